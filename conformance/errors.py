@@ -1,0 +1,17 @@
+"""The one exception that reaches a user as a plain message."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SuiteError(Exception):
+    """Bad usage, bad input or a broken environment: printed without a traceback, exit status 2."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> SuiteError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    names = {candidate.lower(): candidate for candidate in sorted(known)}
+    if close := get_close_matches(name.lower(), names, n=1):
+        return SuiteError(f"unknown {kind} '{name}'. Did you mean '{names[close[0]]}'?")
+    choices = f" Choose from: {', '.join(names.values())}." if 0 < len(names) <= 20 else ""
+    return SuiteError(f"unknown {kind} '{name}'.{choices}")

@@ -1,0 +1,23 @@
+"""Where the cache lives, and how files are written so that an interrupt loses nothing."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+def cache_dir() -> Path:
+    """The cache of environments and expected values. It is safe to delete while nothing runs."""
+    chosen = os.environ.get("ONNX_CONFORMANCE_CACHE")
+    return Path(chosen).absolute() if chosen else user_cache_path("onnx-conformance", appauthor=False)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace a file in one step: a reader sees the old content or the new, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

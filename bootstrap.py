@@ -1,0 +1,135 @@
+#!/usr/bin/env python3
+"""Installs tox into .bootstrap/, and Wine where the job needs it, then runs tox.
+
+    python3 bootstrap.py            the main job: tox -e py-linux,py-windows
+    python3 bootstrap.py -e test    any arguments go to tox
+
+This file keeps to Python 3.6's syntax, so that an old Python gets as far as the version check.
+"""
+
+import argparse
+import os
+import platform
+import runpy
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+OLDEST_PYTHON = (3, 11)
+MAIN_JOB = "py-linux,py-windows"
+RUNS_NOTHING = {
+    "list",
+    "l",
+    "config",
+    "c",
+    "depends",
+    "de",
+    "-l",
+    "-a",
+    "-h",
+    "--help",
+    "--version",
+    "--notest",
+}
+
+
+class SetupError(Exception):
+    """Printed without a traceback."""
+
+
+def say(message: str) -> None:
+    print(f"bootstrap: {message}", file=sys.stderr, flush=True)
+
+
+def ensure_tox(venv: Path, pins: Path) -> Path:
+    """The interpreter of a venv with the pinned tox. A half-made, outdated or broken venv is made again."""
+    python = venv / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    mark, wanted = venv / "complete", pins.read_bytes() + sys.version.encode()
+    if mark.exists() and mark.read_bytes() == wanted and has_tox(python):
+        return python
+
+    if not (find_spec("venv") and find_spec("ensurepip")):
+        package = "python{}.{}-venv".format(*sys.version_info)
+        raise SetupError(f"this Python cannot create a venv. On Debian or Ubuntu: apt-get install {package}")
+    say(f"installing tox into {venv}")
+    if venv.exists():
+        shutil.rmtree(venv)
+    if subprocess.call([sys.executable, "-m", "venv", str(venv)]):
+        raise SetupError(f"could not create the venv {venv}: see the message above")
+    if subprocess.call(
+        [str(python), "-m", "pip", "install", "-q", "--disable-pip-version-check", "-r", str(pins)]
+    ):
+        raise SetupError("pip could not install tox: see its message above")
+    mark.write_bytes(wanted)
+    return python
+
+
+def has_tox(python: Path) -> bool:
+    probe = [str(python), "-c", "import tox"]
+    return python.exists() and subprocess.call(probe, stderr=subprocess.DEVNULL) == 0
+
+
+def needs_wine(arguments: "list[str]") -> bool:
+    """Whether the tox envs that these arguments choose start Wine on Linux."""
+    own = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    if RUNS_NOTHING.intersection(own):
+        return False
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("-e", action="append", default=[])
+    parser.add_argument("-f", action="append", default=[])
+    options = parser.parse_known_args(own)[0]
+    chosen = ",".join(options.e + options.f) or os.environ.get("TOXENV") or MAIN_JOB
+    names = [name.strip() for name in chosen.split(",")]
+    return any(name in ("test", "ALL") or "windows" in name or "wine" in name for name in names)
+
+
+def offer_wine(line: "str | None", root: bool) -> None:
+    """Install Wine if we may. If not, tox still runs, and the envs that need Wine say so."""
+    say("Wine is missing. It runs the Windows environments on Linux.")
+    if line is None:
+        say("install your distribution's package of 64-bit Wine. Going on without it.")
+    elif not (root or agrees(f"Run '{line}' now? [y/N] ")):
+        say(f"going on without Wine. Install it with: {line}")
+    else:
+        say(f"running: {line}")
+        if subprocess.call(line, shell=True, env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"}):
+            say("that failed. Going on without Wine.")
+
+
+def agrees(question: str) -> bool:
+    if not (sys.stdin and sys.stdin.isatty()):
+        return False
+    print(question, end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def main(arguments: "list[str]") -> int:
+    if sys.version_info < OLDEST_PYTHON:
+        oldest = "{}.{}".format(*OLDEST_PYTHON)
+        raise SetupError(
+            f"needs Python {oldest} or later, and {sys.executable} is {platform.python_version()}"
+        )
+    python = ensure_tox(ROOT / ".bootstrap", ROOT / "requirements" / "tox.txt")
+    if sys.platform == "linux" and platform.machine() == "x86_64" and needs_wine(arguments):
+        wine = runpy.run_path(str(ROOT / "conformance" / "environments" / "wine_package.py"))
+        if not wine["programs"]():
+            offer_wine(wine["install_line"](), wine["is_root"]())
+
+    command = [str(python), "-m", "tox", *(arguments or ["-e", MAIN_JOB])]
+    os.chdir(ROOT)
+    if os.name == "posix":
+        os.execv(python, command)  # So that signals reach tox, which stops its children.
+    return subprocess.call(command)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except (SetupError, OSError) as error:
+        say(str(error))
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

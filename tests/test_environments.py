@@ -37,7 +37,7 @@ def pretend_host(monkeypatch, system, cpu="x86_64"):
 
 def output(target, script):
     wake(target)
-    quiet = {"ORT_DISABLE_TELEMETRY": "1", "CI": "true", "PYTHONIOENCODING": "utf-8"}
+    quiet = {"ORT_DISABLE_TELEMETRY": "1", "CI": "true"}
     result = subprocess.run(
         [*target.command, "-c", script],
         env={**os.environ, **target.variables, **quiet},

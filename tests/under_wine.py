@@ -26,7 +26,6 @@ def main(arguments: list[str]) -> int:
         **os.environ,
         **target.variables,
         "PYTHONPATH": target.path(ROOT),
-        "PYTHONIOENCODING": "utf-8",
         "ORT_DISABLE_TELEMETRY": "1",
         "CI": "true",
     }

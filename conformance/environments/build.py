@@ -20,7 +20,7 @@ def ensure(definition: Definition) -> Target:
     folder = cache_dir() / "environments" / f"{definition.system}-{definition.digest}"
     python = folder / ("python/python.exe" if definition.system == "windows" else "venv/bin/python")
     command: tuple[str, ...] = (str(python),)
-    variables = {"PYTHONNOUSERSITE": "1"}
+    variables = {"PYTHONNOUSERSITE": "1", "PYTHONIOENCODING": "utf-8"}
     if kind == "wine":
         loader, for_wine = wine.prepare()
         command, variables = (loader, *command), variables | for_wine
@@ -39,7 +39,11 @@ def _fill(definition: Definition, folder: Path, target: Target) -> None:
     steps.say(f"{definition.name}: building in {folder}")
     if definition.system == "windows":
         # No venv: its python.exe is a launcher, which would stand between the driver and the worker.
-        site = _fetch_python(definition, folder) / "Lib" / "site-packages"
+        home = _fetch_python(definition, folder)
+        if target.emulated:
+            # WMI is off under Wine. Each query by `platform` would take 2 s to find that out.
+            (home / "DLLs" / "_wmi.pyd").unlink(missing_ok=True)
+        site = home / "Lib" / "site-packages"
         place = ["--target", str(site), "--python", sys.executable, "--python-version", definition.python]
         place += ["--python-platform", "x86_64-pc-windows-msvc"]
     else:
@@ -81,7 +85,7 @@ def _make_venv(definition: Definition, folder: Path) -> Path:
 
 
 def _install(definition: Definition, folder: Path, place: list[str]) -> None:
-    steps.say(f"{definition.name}: installing {len(definition.pins)} pinned packages")
+    steps.say(f"{definition.name}: installing the pinned packages")
     (folder / "pins.txt").write_text("\n".join(definition.pins) + "\n", encoding="utf-8")
     command = _uv("pip", "install", "-q", "--only-binary", ":all:", "-r", "pins.txt", *place)
     steps.run(f"install the packages of '{definition.name}'", command, folder)

@@ -74,13 +74,9 @@ def _make_venv(definition: Definition, folder: Path) -> Path:
     base: str | Path = sys.executable
     if definition.python != f"{sys.version_info.major}.{sys.version_info.minor}":
         search = _uv("python", "find", "--system", "--no-project", f"cpython@{definition.python}")
-        base = (
-            steps.attempt(search, folder).stdout.strip() or _fetch_python(definition, folder) / "bin/python"
-        )
+        base = steps.attempt(search, folder).stdout.strip() or _fetch_python(definition, folder) / "bin/python"
     venv = folder / "venv"
-    steps.run(
-        f"create '{definition.name}'", _uv("venv", "-q", "--no-project", "--python", base, venv), folder
-    )
+    steps.run(f"create '{definition.name}'", _uv("venv", "-q", "--no-project", "--python", base, venv), folder)
     return venv
 
 

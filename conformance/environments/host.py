@@ -22,12 +22,8 @@ def kind(definition: Definition) -> str:
     elif (definition.system, here) == ("windows", "linux"):
         kind, cpus = "wine", ("x86-64",)
     else:
-        hosts = SYSTEMS[definition.system] + (
-            ", or Linux with Wine" if definition.system == "windows" else ""
-        )
-        raise SuiteError(
-            f"environment '{definition.name}' needs {hosts}, and this host runs {SYSTEMS.get(here, here)}"
-        )
+        hosts = SYSTEMS[definition.system] + (", or Linux with Wine" if definition.system == "windows" else "")
+        raise SuiteError(f"environment '{definition.name}' needs {hosts}, and this host runs {SYSTEMS.get(here, here)}")
     if _CPUS.get(cpu.lower()) not in cpus:
         raise SuiteError(f"environment '{definition.name}' needs an {' or '.join(cpus)} CPU, not {cpu}")
     return kind

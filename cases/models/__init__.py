@@ -1,0 +1,1 @@
+"""Whole graphs: what fails only where operators meet."""

@@ -1,0 +1,1 @@
+"""The reported problems that the suite was founded on."""

@@ -1,0 +1,29 @@
+"""The API for writing cases. The names in `__all__` are public; the modules below are not."""
+
+from conformance.authoring.case import Unspecified, Within
+from conformance.authoring.draw import Draw
+from conformance.authoring.dtypes import as_dtype, element_type, is_float, is_integer, limits
+from conformance.authoring.family import Broken, Example, family
+from conformance.authoring.models import model
+from conformance.authoring.operators.context import Call, Context, Operand
+from conformance.authoring.operators.definition import Operator, operator
+
+__all__ = [
+    "Broken",
+    "Call",
+    "Context",
+    "Draw",
+    "Example",
+    "Operand",
+    "Operator",
+    "Unspecified",
+    "Within",
+    "as_dtype",
+    "element_type",
+    "family",
+    "is_float",
+    "is_integer",
+    "limits",
+    "model",
+    "operator",
+]

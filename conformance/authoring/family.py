@@ -1,0 +1,122 @@
+"""Families of whole models: one case for each combination of the parameters."""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import onnx
+
+from conformance.authoring import registry
+from conformance.authoring.case import (
+    Case,
+    DefinitionError,
+    Entry,
+    Family,
+    Invalid,
+    Leeway,
+    Value,
+    check_id,
+    runtime_inputs,
+)
+from conformance.authoring.draw import Draw
+from conformance.authoring.statement import as_outputs, narrowed, widened
+
+
+@dataclass(frozen=True)
+class Broken:
+    """Marks an example as invalid. `twin` holds the parameters to change to get its valid twin."""
+
+    rule: str
+    visible: Literal["import", "run"]
+    twin: Mapping[str, Any]
+    spec: str = ""
+
+
+@dataclass(frozen=True)
+class Example:
+    """What a family's function returns."""
+
+    model: onnx.ModelProto
+    inputs: Sequence[Mapping[str, Value]]
+    """One mapping per data set."""
+    statement: Callable[..., Any] | None = None
+    """Takes a data set's inputs in the graph's order, and gives the output or a tuple of them."""
+    broken: Broken | None = None
+    leeway: Mapping[int, Leeway] = field(default_factory=dict)
+    external: Mapping[str, bytes] = field(default_factory=dict)
+
+
+Predicate = Callable[[Mapping[str, Any]], bool]
+
+
+def _label(name: str, value: Any) -> str:
+    return value if isinstance(value, str) else f"{name}{value}"
+
+
+class ModelFamily(Family):
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Example],
+        params: Mapping[str, Iterable[Any]],
+        quick: bool | Predicate,
+        where: Predicate | None,
+    ) -> None:
+        self.name, self.prefix = name, f"{name}/"
+        self._function, self._quick, self._where = function, quick, where
+        self._params = {key: tuple(values) for key, values in params.items()}
+
+    def entries(self, quick: bool) -> list[Entry]:
+        rows = [dict(zip(self._params, row, strict=True)) for row in itertools.product(*self._params.values())]
+        rows = [row for row in rows if self._where is None or self._where(row)]
+        if quick:
+            rows = [row for row in rows if (self._quick(row) if callable(self._quick) else self._quick)]
+        return [Entry(self._id(row), partial(self._build, row)) for row in rows]
+
+    def _id(self, row: Mapping[str, Any]) -> str:
+        labels = [label for name, value in row.items() if (label := _label(name, value))]
+        return check_id(self.prefix + ("-".join(labels) or "plain"))
+
+    def _build(self, row: Mapping[str, Any]) -> Case:
+        case_id = self._id(row)
+        example = self._function(Draw(case_id), **row)
+        graph = example.model.graph
+        names = [value.name for value in runtime_inputs(graph)]
+        if not example.inputs or any(set(feed) != set(names) for feed in example.inputs):
+            raise DefinitionError(f"it needs one or more data sets, each with exactly the inputs {names}")
+        inputs = tuple({name: _value(feed[name]) for name in names} for feed in example.inputs)
+        invalid = stated = None
+        if broken := example.broken:
+            if all(row[name] == value for name, value in broken.twin.items()):
+                raise DefinitionError("its twin is broken too")
+            invalid = Invalid(broken.rule, broken.visible, broken.spec, self._build({**row, **broken.twin}))
+        elif example.statement:
+            with np.errstate(all="ignore"):
+                results = [example.statement(*widened(list(feed.values()))) for feed in inputs]
+            stated = tuple(narrowed(as_outputs(result), graph.output) for result in results)
+        params = {name: str(value) for name, value in row.items()}
+        return Case(case_id, example.model, inputs, stated, invalid, example.leeway, example.external, params)
+
+
+def _value(value: Value) -> Value:
+    return np.asarray(value) if isinstance(value, np.generic) else value
+
+
+def family(
+    name: str, /, *, quick: bool | Predicate = False, where: Predicate | None = None, **params: Iterable[Any]
+) -> Callable[[Callable[..., Example]], Callable[..., Example]]:
+    """Define a family from a function of a `Draw` and one value per parameter.
+
+    A case's id is `name/` and its values: a string as it is, anything else after its parameter's name. The
+    empty string adds nothing, so a new parameter whose first value is "" leaves the existing ids alone.
+    `where` leaves combinations out, and `quick` puts them into the quick tier. Both get the values by name.
+    """
+
+    def register(function: Callable[..., Example]) -> Callable[..., Example]:
+        registry.add(ModelFamily(name, function, params, quick, where))
+        return function
+
+    return register

@@ -1,0 +1,158 @@
+"""From a layout to a model, with its inputs and its declared outputs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, helper
+
+from conformance.authoring.case import DefinitionError, Value
+from conformance.authoring.dtypes import element_type
+from conformance.authoring.models import lowest_ir_version, model, tensor_of
+from conformance.authoring.operators.layout import Layout, Slot, donor_shapes
+from conformance.authoring.operators.schemas import Version
+
+SCAFFOLDING = frozenset({"Constant", "Shape", "Gather", "Add", "Cast"})
+"""The operators that can stand beside the one under test."""
+
+
+def _attribute(version: Version, name: str, value: Any) -> AttributeProto:
+    kind = int(version.attributes[name].type)
+    if kind == AttributeProto.TENSOR and not isinstance(value, onnx.TensorProto):
+        value = tensor_of(value)
+    elif kind == AttributeProto.GRAPH and isinstance(value, str):
+        value = onnx.parser.parse_graph(value)
+    elif kind in (AttributeProto.FLOAT, AttributeProto.FLOATS):
+        value = np.asarray(value, np.float64).tolist()
+    elif kind in (AttributeProto.INT, AttributeProto.INTS):
+        value = np.asarray(value, np.int64).tolist()
+    return helper.make_attribute(name, value, attr_type=kind)  # type: ignore[arg-type]
+
+
+def _derive(graph: onnx.GraphProto, feeds: Sequence[dict[str, Value]], slot: Slot) -> None:
+    """Compute an operand from the shape of one more input, as exporters do."""
+    shapes, first, donor = donor_shapes(slot.values), slot.values[0], f"{slot.name}_donor"
+    assert shapes
+    graph.input.append(helper.make_tensor_value_info(donor, onnx.TensorProto.FLOAT, slot.dims))
+    for feed, shape in zip(feeds, shapes, strict=True):
+        feed[donor] = np.zeros(shape, np.float32)
+    offset = first.astype(np.int64) - np.reshape(shapes[0], first.shape)
+    steps: list[tuple[str, Any]] = [("Shape", None)]
+    steps += [("Gather", np.int64(0))] if first.ndim == 0 else []
+    steps += [("Add", offset)] if offset.any() else []
+    steps += [("Cast", None)] if first.dtype != np.int64 else []
+    current = donor
+    for index, (operator, constant) in enumerate(steps, start=1):
+        result = slot.name if index == len(steps) else f"{slot.name}_{operator.lower()}"
+        inputs = [current]
+        if constant is not None:
+            inputs.append(f"{slot.name}_{operator.lower()}_by")
+            graph.initializer.append(tensor_of(constant, inputs[1]))
+        attributes: dict[str, Any] = {"to": element_type(first.dtype)} if operator == "Cast" else {}
+        graph.node.append(helper.make_node(operator, inputs, [result], **attributes))
+        current = result
+
+
+def assemble(version: Version, layout: Layout) -> tuple[onnx.ModelProto, tuple[dict[str, Value], ...]]:
+    """The model, whose outputs have no types yet, and its inputs per data set."""
+    graph = onnx.GraphProto(name=version.operator)
+    feeds: tuple[dict[str, Value], ...] = tuple({} for _ in layout.calls)
+    for slot in filter(None, layout.slots):
+        if slot.origin == "initializer":
+            graph.initializer.append(tensor_of(slot.values[0], slot.name))
+        elif slot.origin == "constant":
+            graph.node.append(helper.make_node("Constant", [], [slot.name], value=tensor_of(slot.values[0])))
+        elif slot.origin == "shape":
+            _derive(graph, feeds, slot)
+        else:
+            declared = slot.operand.type or helper.make_tensor_type_proto(element_type(slot.values[0].dtype), slot.dims)
+            graph.input.append(helper.make_value_info(slot.name, declared))
+            for feed, value in zip(feeds, slot.values, strict=True):
+                feed[slot.name] = value
+    outputs = [f"out{position}" if named else "" for position, named in enumerate(layout.calls[0].outputs)]
+    inputs = [slot.name if slot else "" for slot in layout.slots]
+    node = helper.make_node(version.operator, inputs, outputs, domain=version.domain or None)
+    node.attribute.extend(_attribute(version, *item) for item in sorted(layout.attributes.items()))
+    graph.node.append(node)
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs if name)
+    return model(graph, version.opsets), feeds
+
+
+def _infer(untyped: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    try:
+        return list(onnx.shape_inference.infer_shapes(untyped, strict_mode=True).graph.output)
+    except onnx.shape_inference.InferenceError as error:
+        raise DefinitionError(f"shape inference refuses this valid case: {error}") from None
+
+
+def inferred_outputs(version: Version, layout: Layout, untyped: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """The outputs' types by shape inference. A rank that only the operands' values show is filled in."""
+    outputs = _infer(untyped)
+    rankless = [o.type.HasField("tensor_type") and not o.type.tensor_type.HasField("shape") for o in outputs]
+    if any(rankless):
+        slots = [s and (s if s.operand.type else replace(s, origin="initializer")) for s in layout.slots]
+        folded = _infer(assemble(version, replace(layout, slots=tuple(slots)))[0])
+        for output, known, missing in zip(outputs, folded, rankless, strict=True):
+            if missing and known.type.tensor_type.HasField("shape"):
+                _set_dims(output, [None] * len(known.type.tensor_type.shape.dim))
+    return outputs
+
+
+def _set_dims(output: onnx.ValueInfoProto, dims: Sequence[int | str | None]) -> None:
+    output.type.CopyFrom(helper.make_tensor_type_proto(output.type.tensor_type.elem_type, dims))
+
+
+def _forget_dims(type_proto: onnx.TypeProto) -> None:
+    kind = type_proto.WhichOneof("value")
+    if kind in ("sequence_type", "optional_type"):
+        _forget_dims(getattr(type_proto, kind).elem_type)
+    elif kind == "tensor_type":
+        for dim in type_proto.tensor_type.shape.dim:
+            dim.Clear()
+
+
+def declare_like(untyped: onnx.ModelProto, outputs: Sequence[onnx.ValueInfoProto]) -> None:
+    """Give an invalid model its twin's output dtypes and ranks, so that no second rule is broken."""
+    for position, output in enumerate(untyped.graph.output):
+        output.type.CopyFrom(outputs[min(position, len(outputs) - 1)].type)
+        _forget_dims(output.type)
+    untyped.ir_version = lowest_ir_version(untyped)
+
+
+def declare(
+    untyped: onnx.ModelProto,
+    outputs: Sequence[onnx.ValueInfoProto],
+    feeds: Sequence[dict[str, Value]],
+    stated: Sequence[list[Value]] | None,
+) -> None:
+    """Declare the outputs as inferred. A dim that the statement does not bear out is left unknown."""
+    sizes: dict[int | str, list[int]] = {
+        dim.dim_param: [feed[value.name].shape[axis] for feed in feeds]
+        for value in untyped.graph.input
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim)
+        if dim.dim_param
+    }
+    for position, output in enumerate(outputs):
+        values = [results[position] for results in stated or ()]
+        if output.type.WhichOneof("value") not in (None, "tensor_type"):
+            _forget_dims(output.type)
+            continue
+        tensor = output.type.tensor_type
+        if not (tensor.HasField("shape") and tensor.elem_type):
+            if not values:
+                raise DefinitionError(f"shape inference cannot type {output.name}, so it needs a statement")
+            tensor.elem_type = tensor.elem_type or element_type(values[0].dtype)
+            _set_dims(output, [None] * values[0].ndim)
+        dims: list[Any] = [
+            dim.dim_value if dim.HasField("dim_value") else dim.dim_param if dim.dim_param in sizes else None
+            for dim in output.type.tensor_type.shape.dim
+        ]
+        if values and len(dims) == values[0].ndim:
+            actual = [[value.shape[axis] for value in values] for axis in range(len(dims))]
+            dims = [d if sizes.get(d, [d] * len(a)) == a else None for d, a in zip(dims, actual, strict=True)]
+        _set_dims(output, dims)
+    del untyped.graph.output[:]
+    untyped.graph.output.extend(outputs)
+    untyped.ir_version = lowest_ir_version(untyped)

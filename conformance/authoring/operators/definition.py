@@ -1,0 +1,264 @@
+"""An operator's definition, and the cases that it expands into."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Literal
+
+import numpy as np
+
+from conformance.authoring import registry
+from conformance.authoring.case import Case, DefinitionError, Entry, Family, Invalid, NotApplicable, check_id
+from conformance.authoring.dtypes import DTYPES
+from conformance.authoring.operators import plan
+from conformance.authoring.operators.assemble import (
+    SCAFFOLDING,
+    assemble,
+    declare,
+    declare_like,
+    inferred_outputs,
+)
+from conformance.authoring.operators.context import SIZES, Call, Context, Operand
+from conformance.authoring.operators.layout import SHAPES, SOURCES, Layout, WrongVersion, lay_out
+from conformance.authoring.operators.plan import Row
+from conformance.authoring.operators.schemas import Version, in_force, versions_of
+from conformance.authoring.statement import as_outputs, narrowed, widened
+from conformance.errors import unknown
+
+USUAL_OPSET = 18
+"""Cases use the version in force here unless they are about another: every importer reads it."""
+
+Function = Callable[..., Call]
+ShownBy = Literal["node", "shape", "value", "data"]
+_VIEWS: dict[ShownBy, list[Row]] = {
+    "node": [{}],
+    "shape": [{}, {"shapes": "rankonly"}],
+    "value": [{}, {"source": "inputs"}],
+    "data": [{}],
+}
+
+
+@dataclass(frozen=True)
+class _Fault:
+    function: Function
+    rule: str
+    shown_by: ShownBy
+    spec: str
+
+
+class Operator(Family):
+    def __init__(
+        self,
+        name: str,
+        function: Function,
+        statement: Callable[..., Any] | None,
+        dtype_of: str | None,
+        dimensions: Mapping[str, Mapping[str, Any]],
+    ) -> None:
+        if name not in in_force():
+            raise DefinitionError(str(unknown("operator", name, in_force())))
+        labels = [label for values in dimensions.values() for label in list(values)[1:]]
+        taken = [*labels, *SOURCES, *SHAPES]
+        if doubled := {label for label in labels if taken.count(label) > 1 or "-" in label or not label}:
+            raise DefinitionError(f"{name}: labels must be unique, not empty and without '-': {sorted(doubled)}")
+        if reserved := dimensions.keys() & {"version", "dtype", "source", "shapes", "fault", "broken"}:
+            raise DefinitionError(f"{name}: the engine keeps these names for itself: {sorted(reserved)}")
+        self.name, self.prefix = name, f"{name}/"
+        self._function, self._statement, self._dtype_of = function, statement, dtype_of
+        self._dimensions = dimensions
+        self._faults: dict[str, _Fault] = {}
+        self._settled: dict[frozenset[tuple[str, Any]], Row | None] = {}
+
+    def invalid(self, label: str, rule: str, *, shown_by: ShownBy, spec: str = "") -> Callable[[Function], Function]:
+        """Add an invalid form from a function of a `Context` and `broken`, which gives the twin when False.
+
+        `shown_by` is what reveals the fault. "node" is an attribute, a rank or a dtype. "shape" is a size, and
+        "value" the content of a parameter: those two also get a case in which only the run can see it.
+        "data" is the content of a run-time input.
+        """
+
+        def register(function: Function) -> Function:
+            self._faults[label] = _Fault(function, rule, shown_by, spec)
+            return function
+
+        return register
+
+    def may_contain(self, operator: str) -> bool:
+        bodies = any(a.type.name == "GRAPH" for v in self._versions.values() for a in v.attributes.values())
+        return operator == self.name or operator in SCAFFOLDING or bodies
+
+    @cached_property
+    def _versions(self) -> dict[int, Version]:
+        """In the order of preference: the usual one, the later ones, then the earlier ones."""
+        versions = versions_of(self.name)
+        usual = max((number for number in versions if number <= USUAL_OPSET), default=0)
+        return {n: versions[n] for n in sorted(versions, key=lambda n: (n < usual, abs(n - usual)))}
+
+    def _variable(self, version: Version) -> str:
+        return self._dtype_of if self._dtype_of and self._dtype_of in version.types else version.first_type
+
+    @cached_property
+    def _dtypes(self) -> list[str]:
+        """The default comes first, and a later version's additions last."""
+        return list(dict.fromkeys(d for v in self._versions.values() for d in v.dtypes(self._variable(v))))
+
+    @cached_property
+    def _other_types(self) -> dict[str, list[str]]:
+        found: dict[str, dict[str, None]] = {}
+        for version in self._versions.values():
+            for variable, dtypes in version.types.items():
+                if variable != self._variable(version) and len(dtypes) > 1:
+                    found.setdefault(f"type {variable}", {}).update(dict.fromkeys(dtypes))
+        return {name: list(dtypes) for name, dtypes in found.items()}
+
+    def _id(self, row: Row) -> str:
+        labels = sorted(row[name] for name in self._dimensions if name in row)
+        labels += sorted(f"{name[5:]}_{row[name]}" for name in self._other_types if name in row)
+        labels += [f"{'invalid' if row['broken'] else 'twin'}-{row['fault']}"] if "fault" in row else []
+        parts = [
+            row["dtype"],
+            row.get("shapes", "static"),
+            *([row["source"]] if "source" in row else []),
+            *labels,
+        ]
+        return f"{self.name}/{row['version']}/{'-'.join(parts)}"
+
+    def _call(self, row: Row, sizing: Mapping[str, int] | int) -> tuple[Call, Context]:
+        types = {name[5:]: row[name] for name in self._other_types if name in row}
+        context = Context(self._versions[row["version"]], row["dtype"], types, self._id(row), sizing)
+        try:
+            if "fault" in row:
+                call = self._faults[row["fault"]].function(context, row["broken"])
+            else:
+                values = {n: labels[row.get(n) or next(iter(labels))] for n, labels in self._dimensions.items()}
+                call = self._function(context, **values)
+        except NotApplicable:
+            if "dtype" in context.consulted:
+                raise
+            raise WrongVersion from None
+        if not types.keys() <= context.consulted:
+            raise WrongVersion("the definition does not use this type variable")
+        return call, context
+
+    def _lay_out(self, row: Row) -> Layout:
+        shapes = row.get("shapes", "static")
+        call, context = self._call(row, 0)
+        calls, symbols = [call], dict(context.symbols)
+        if shapes == "one":
+            # A broadcast dim is 1 and then full size. Without one, the first letter is.
+            letters = [name for name in symbols if name.islower() and name.upper() in SIZES]
+            letters = letters or [name for name in symbols if name in SIZES][:1]
+            symbols = {letter: (1, SIZES[letter.upper()][0]) for letter in letters}
+            calls = [self._call(row, {name: sizes[i] for name, sizes in symbols.items()})[0] for i in (0, 1)]
+        elif shapes != "static" and "fault" not in row:
+            calls.append(self._call(row, 1)[0])
+        version = self._versions[row["version"]]
+        layout = lay_out(version, calls, row.get("source", "usual"), shapes, symbols)
+        if not row.get("broken") and not version.admits(len(layout.slots), len(call.outputs)):
+            raise WrongVersion("this version has fewer inputs or outputs")
+        return layout
+
+    def _settle(self, row: Row) -> Row | None:
+        """The row with the nearest version and dtype that make a case, if there are any."""
+        key = frozenset(row.items())
+        if key not in self._settled:
+            self._settled[key] = self._search(row)
+        return self._settled[key]
+
+    def _search(self, row: Row) -> Row | None:
+        for dtype in [row["dtype"]] if "dtype" in row else self._dtypes:
+            tried = dtype_matters = False
+            for number in [row["version"]] if "version" in row else self._versions:
+                version = self._versions[number]
+                if dtype not in version.dtypes(self._variable(version)):
+                    continue
+                tried, settled = True, {**row, "version": number, "dtype": dtype}
+                try:
+                    for broken in (True, False) if "fault" in row else (None,):
+                        self._lay_out({**settled, "broken": broken})
+                except NotApplicable as reason:
+                    dtype_matters |= not isinstance(reason, WrongVersion)
+                except Exception as error:
+                    error.add_note(f"in {self._id({**settled, 'broken': True})}")
+                    raise
+                else:
+                    return settled
+            if tried and not dtype_matters:
+                break
+        return None
+
+    def _fault_rows(self, quick: bool) -> Iterator[Row]:
+        for label, fault in list(self._faults.items())[: 1 if quick else None]:
+            views = _VIEWS[fault.shown_by]
+            for view in views[:1] if quick else views:
+                for version in [{}] if quick else [{"version": number} for number in self._versions]:
+                    if row := self._settle({"fault": label, **view, **version}):
+                        yield from ({**row, "broken": broken} for broken in (False, True))
+
+    def entries(self, quick: bool) -> list[Entry]:
+        own = {name: list(labels)[1:] for name, labels in self._dimensions.items()} | self._other_types
+        wanted = (
+            [{}, {"shapes": "symbolic"}] if quick else plan.rows(list(self._versions), self._dtypes, own, self._settle)
+        )
+        settled = [*filter(None, map(self._settle, wanted)), *self._fault_rows(quick)]
+        if self._settle({}) is None:
+            raise DefinitionError(f"{self.name}: the default values make no case")
+        by_id = {check_id(self._id(row)): row for row in settled}
+        return [Entry(case_id, partial(self._build, row)) for case_id, row in sorted(by_id.items())]
+
+    def _state(self, row: Row, call: Call) -> list[Any]:
+        assert self._statement
+
+        def plain(value: Any) -> Any:
+            return widened(value.value) if isinstance(value, Operand) else value
+
+        extras = {"version": row["version"], "dtype": DTYPES[row["dtype"]], "outputs": len(call.outputs)}
+        asked = {} if isinstance(self._statement, np.ufunc) else inspect.signature(self._statement).parameters
+        named = {
+            name: value for name, value in extras.items() if name in asked and asked[name].kind.name == "KEYWORD_ONLY"
+        }
+        named |= {name: plain(value) for name, value in call.named.items()}
+        with np.errstate(all="ignore"):
+            results = as_outputs(self._statement(*map(plain, call.positional), **named))
+        return [result for result, wanted in zip(results, call.outputs, strict=False) if wanted]
+
+    def _build(self, row: Row) -> Case:
+        version, layout = self._versions[row["version"]], self._lay_out(row)
+        model, feeds = assemble(version, layout)
+        params = {"source": "usual", "shapes": "static"}
+        params |= {name: next(iter(labels)) for name, labels in self._dimensions.items() if "fault" not in row}
+        params |= {name: str(value) for name, value in row.items()}
+        if row.get("broken"):
+            fault, twin = self._faults[row["fault"]], self._build({**row, "broken": False})
+            declare_like(model, twin.model.graph.output)
+            hidden = fault.shown_by == "data" or "shapes" in row or "source" in row
+            invalid = Invalid(fault.rule, "run" if hidden else "import", fault.spec, twin)
+            return Case(self._id(row), model, feeds, invalid=invalid, params=params)
+        outputs = inferred_outputs(version, layout, model)
+        stated = self._statement and tuple(narrowed(self._state(row, call), outputs) for call in layout.calls)
+        declare(model, outputs, feeds, stated or None)
+        return Case(self._id(row), model, feeds, stated or None, leeway=layout.calls[0].leeway, params=params)
+
+
+def operator(
+    name: str,
+    statement: Callable[..., Any] | None = None,
+    /,
+    *,
+    dtype_of: str | None = None,
+    **dimensions: Mapping[str, Any],
+) -> Callable[[Function], Operator]:
+    """Define an operator's cases from a function of a `Context` and one value per dimension.
+
+    A dimension maps labels to values, and its first value is the default. `statement` is the spec in NumPy:
+    it gets the arguments of `Context.call`, and also `version`, `dtype` and `outputs` if it has them as
+    keyword-only parameters. `dtype_of` names the type variable of `Context.dtype`, if not the first input's.
+    """
+
+    def register(function: Function) -> Operator:
+        defined = Operator(name, function, statement, dtype_of, dimensions)
+        registry.add(defined)
+        return defined
+
+    return register

@@ -1,0 +1,79 @@
+"""The `onnx-conformance` command. Each subcommand is a module with `main(options)`, imported only when used."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from conformance import __version__
+from conformance.errors import SuiteError
+from conformance.options import RUN, SELECTION, Options
+
+_COMMANDS: dict[str, tuple[str, Options]] = {
+    "run": (
+        "run cases through importers",
+        SELECTION | RUN | {"-n": {"metavar": "N", "default": "auto", "help": "parallel processes (default: auto)"}},
+    ),
+    "list": ("print one case id a line", SELECTION),
+    "export": (
+        "write cases in ONNX's test-data layout",
+        SELECTION | {"--out": {"metavar": "DIR", "required": True, "help": "gets one folder per case"}},
+    ),
+    "coverage": (
+        "show which operators and versions the cases cover, and which they do not",
+        SELECTION | {"--tier": SELECTION["--tier"] | {"default": "full", "help": "default: full"}},
+    ),
+    "diff": ("show what differs between two runs", {"a": {"metavar": "RUN_A"}, "b": {"metavar": "RUN_B"}}),
+    "report": (
+        "build the HTML report",
+        {
+            "runs": {"metavar": "RUN", "nargs": "*", "help": "default: every run in reports/runs"},
+            "--out": {"metavar": "DIR", "default": "reports", "help": "gets index.html (default: reports)"},
+        },
+    ),
+    "baseline": (
+        "accept a run's verdicts as expected",
+        {
+            "run": {"metavar": "RUN"},
+            "--baseline": {"metavar": "PATH", "help": "default: the environment's file in reports/baselines"},
+            "--unstable": {"metavar": "REASON", "help": "keep the old verdict beside each one that differs"},
+        },
+    ),
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="onnx-conformance",
+        description="A conformance test suite for ONNX importers.",
+        epilog="Exit status: 0 all as expected; 1 failures or changes; 2 bad usage or a fault of the suite.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, options) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        for flag, settings in options.items():
+            command.add_argument(flag, **settings)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        return importlib.import_module(f"{__name__}.{options.command}_command").main(options)
+    except BrokenPipeError:  # as with `list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except SuiteError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except KeyboardInterrupt:
+        message = "interrupted"
+    print(f"error: {message}", file=sys.stderr)
+    return 2

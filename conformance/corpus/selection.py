@@ -1,0 +1,142 @@
+"""From the command line's selection to the cases that it names."""
+
+import re
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+
+from conformance.authoring.case import Entry, Family
+from conformance.authoring.operators.schemas import in_force
+from conformance.corpus import definitions
+from conformance.corpus.folders import FolderTree
+from conformance.corpus.official import Official
+from conformance.errors import SuiteError, unknown
+
+
+@dataclass(frozen=True)
+class Selection:
+    tier: str = "quick"
+    case: Sequence[str] = ()
+    op: Sequence[str] = ()
+    cases: str | None = None
+    """A source that replaces the bundled cases."""
+    shard: str | None = None
+    paths: Sequence[str] = ()
+    """The files or folders of the bundled cases that pytest was given."""
+
+
+@dataclass(frozen=True)
+class Chosen:
+    family: Family
+    entries: list[Entry]
+    quick: bool
+    """Whether the family's quick tier holds them all, which is faster to list again."""
+
+
+def selection_of(options: Namespace, paths: list[str] | None = None) -> Selection:
+    source = options.cases
+    if source not in (None, "official") and Path(source).exists():
+        source = str(Path(source).resolve())
+    shard = getattr(options, "shard", None)
+    return Selection(options.tier, options.case or [], options.op or [], source, shard, paths or [])
+
+
+def _source(source: str) -> list[Family]:
+    if source == "official":
+        return [Official()]
+    path = Path(source)
+    if not path.exists():
+        raise SuiteError(f"--cases {source}: no such file or folder (the onnx package's tests are 'official')")
+    if path.is_file() and path.suffix != ".py":
+        raise SuiteError(f"--cases {source}: give the folder that holds model.onnx and its test_data_set_0")
+    if path.is_dir() and (tree := FolderTree(path)).entries(False):
+        return [tree]
+    if families := definitions.load(path):
+        return families
+    raise SuiteError(f"--cases {source}: it holds no model.onnx and no case definition")
+
+
+@cache
+def families_of(source: str | None, paths: tuple[str, ...] = ()) -> dict[str, Family]:
+    if source is None:
+        roots = [Path(path) for path in paths] or [definitions.bundled_folder()]
+        families = list(dict.fromkeys(family for root in roots for family in definitions.load(root)))
+    else:
+        families = _source(source)
+    _refuse_doubles("families", [family.name for family in families])
+    return {family.name: family for family in families}
+
+
+def _refuse_doubles(what: str, names: list[str]) -> None:
+    counts = Counter(name.lower() for name in names)
+    if doubled := [name for name in names if counts[name.lower()] > 1]:
+        raise SuiteError(f"two {what} have the same name, letter case aside: {doubled[0]}")
+
+
+def entries_of(family: Family, quick: bool) -> list[Entry]:
+    try:
+        entries = family.entries(quick)
+    except Exception as error:
+        raise SuiteError(f"the definition of {family.name} is broken: {definitions.explain(error)}") from None
+    _refuse_doubles("cases", [entry.id for entry in entries])
+    return entries
+
+
+def _contains(entry: Entry, operators: Sequence[str]) -> bool:
+    try:
+        return not entry.build().operators.isdisjoint(operators)
+    except Exception:
+        return True  # so that the run reports what is wrong with it
+
+
+def _matching(selection: Selection, families: Sequence[Family]) -> Iterator[Chosen]:
+    quick = selection.tier == "quick" and selection.cases is None
+    stems = {glob: re.split(r"[*?\[]", glob)[0] for glob in selection.case}
+    for family in families:
+        globs = [
+            glob for glob, stem in stems.items() if stem.startswith(family.prefix) or family.prefix.startswith(stem)
+        ]
+        if (stems and not globs) or (selection.op and not any(map(family.may_contain, selection.op))):
+            continue
+        entries = entries_of(family, quick)
+        entries = [e for e in entries if not globs or any(e.id == glob or fnmatchcase(e.id, glob) for glob in globs)]
+        # A whole id names its case in any tier.
+        missing = {glob for glob in globs if stems[glob] == glob} - {entry.id for entry in entries}
+        named = [entry for entry in entries_of(family, False) if entry.id in missing] if quick and missing else []
+        entries = [entry for entry in entries + named if not selection.op or _contains(entry, selection.op)]
+        if entries:
+            yield Chosen(family, entries, quick and not named)
+
+
+def _shard(chosen: list[Chosen], shard: str) -> list[Chosen]:
+    match = re.fullmatch(r"(\d+)/(\d+)", shard)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise SuiteError(f"--shard {shard}: expected I/N with I from 1 to N, such as 1/8")
+    ids = set([entry.id for each in chosen for entry in each.entries][int(match[1]) - 1 :: int(match[2])])
+    parts = [Chosen(each.family, [e for e in each.entries if e.id in ids], each.quick) for each in chosen]
+    return [part for part in parts if part.entries]
+
+
+def select(selection: Selection) -> list[Chosen]:
+    """The selected cases by family. A glob or a selection that matches nothing is an error."""
+    families = list(families_of(selection.cases, tuple(selection.paths)).values())
+    chosen = list(_matching(selection, families))
+    ids = [entry.id for each in chosen for entry in each.entries]
+    _refuse_doubles("cases", ids)
+    hint = " in the quick tier (try --tier full)" if selection.tier == "quick" and not selection.cases else ""
+    for operator in selection.op:
+        if operator not in in_force() and not any(_contains(e, [operator]) for c in chosen for e in c.entries):
+            raise unknown("operator", operator, in_force())
+    for glob in selection.case:
+        if not any(case_id == glob or fnmatchcase(case_id, glob) for case_id in ids):
+            folder = any(f"{glob.rstrip('/')}/".startswith(family.prefix) for family in families if family.prefix)
+            more = f". For all cases below it, use '{glob.rstrip('/')}/*'" if folder and "*" not in glob else hint
+            raise SuiteError(f"no selected case matches '{glob}'{more}")
+    chosen = _shard(chosen, selection.shard) if selection.shard else chosen
+    if not chosen:
+        raise SuiteError(f"the selection holds no case{hint}")
+    return chosen

@@ -1,0 +1,52 @@
+"""What the OS can do to hold a worker: end it with the driver, and refuse it memory.
+
+The supervisor also watches resident memory, which works on every OS but only between two looks.
+"""
+
+import ctypes
+import functools
+import signal
+import sys
+from typing import Any
+
+if sys.platform == "win32":
+    _kernel = ctypes.windll.kernel32
+
+    @functools.cache
+    def _job() -> ctypes.c_void_p:
+        """A job object that kills its processes when its last handle, the driver's, closes."""
+        _kernel.CreateJobObjectW.restype = ctypes.c_void_p
+        job = ctypes.c_void_p(_kernel.CreateJobObjectW(None, None))
+        limits = (ctypes.c_uint32 * 36)()  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION
+        limits[4] = 0x2000  # LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+        _kernel.SetInformationJobObject(job, 9, limits, ctypes.sizeof(limits))
+        return job
+
+    def popen_options(memory: int) -> dict[str, Any]:
+        return {"creationflags": 0x200}  # CREATE_NEW_PROCESS_GROUP: Ctrl-C is for the driver alone
+
+    def adopt(pid: int) -> None:
+        _kernel.OpenProcess.restype = ctypes.c_void_p
+        process = ctypes.c_void_p(_kernel.OpenProcess(0x101, False, pid))  # SET_QUOTA | TERMINATE
+        _kernel.AssignProcessToJobObject(_job(), process)
+        _kernel.CloseHandle(process)
+
+else:
+    import resource
+
+    def popen_options(memory: int) -> dict[str, Any]:
+        prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+        def confine() -> None:
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            if prctl is not None:
+                prctl(1, int(signal.SIGKILL))  # PR_SET_PDEATHSIG, which holds through Wine too
+                # Not RLIMIT_AS: Wine reserves 1.8 GiB of addresses. Importers need 2 GiB of this to start.
+                cap, hard = max(memory, 2 << 30), resource.getrlimit(resource.RLIMIT_DATA)[1]
+                if hard == resource.RLIM_INFINITY or cap < hard:
+                    resource.setrlimit(resource.RLIMIT_DATA, (cap, hard))
+
+        return {"preexec_fn": confine, "start_new_session": True}  # Ctrl-C is for the driver alone
+
+    def adopt(pid: int) -> None:
+        """Nothing is left to do once the process runs."""

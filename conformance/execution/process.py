@@ -1,0 +1,155 @@
+"""One worker process: its pipes, its limits and its end."""
+
+import os
+import queue
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from conformance import NO_TELEMETRY, worker
+from conformance.environments import Target, wake
+from conformance.errors import SuiteError
+from conformance.execution import confine
+from conformance.worker import wire
+
+_VARIABLES = {
+    **NO_TELEMETRY,
+    "PYTHONHASHSEED": "0",
+    "PYTHONIOENCODING": "utf-8:backslashreplace",
+    "PYTHONDONTWRITEBYTECODE": "1",  # the environment may be the user's
+    "PYTHONWARNINGS": "ignore",
+    "RUST_BACKTRACE": "0",  # a backtrace costs tract 0.1 s per error
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+    "TVM_NUM_THREADS": "1",
+    # Fresh memory holds a pattern, so that a result that was never written is wrong on every run.
+    "MALLOC_PERTURB_": "165",
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
+}
+_STDERR_KEPT = 1 << 16
+_BACKTRACE_LINE = re.compile(r"^ +(\d+: +0x|at /).*\n", re.MULTILINE)  # Rust's, which would push out the cause
+_POLL_SECONDS = 0.05
+
+
+class WorkerLost(Exception):
+    """The worker died, or was ended for passing a limit."""
+
+    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.timed_out = timed_out
+
+
+class WorkerProcess:
+    def __init__(self, target: Target, memory: int) -> None:
+        variables = {**os.environ, **_VARIABLES, **target.variables}
+        if target.importers is not None:  # a pinned environment must see its pins alone
+            variables = {key: text for key, text in variables.items() if key not in ("PYTHONPATH", "PYTHONHOME")}
+        wake(target)
+        try:
+            self._popen = subprocess.Popen(
+                [*target.command, target.path(Path(worker.__file__).with_name("start.py"))],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=variables,
+                **confine.popen_options(memory),
+            )
+        except OSError as error:
+            raise SuiteError(f"cannot start {target.command[0]}: {error.strerror}") from None
+        confine.adopt(self._popen.pid)
+        self._process = psutil.Process(self._popen.pid)
+        self._memory = memory
+        self._stderr = b""
+        self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._drainer = threading.Thread(target=self._drain, daemon=True)
+        self._drainer.start()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        assert self._popen.stdout
+        with self._popen.stdout as stream:
+            try:
+                while True:
+                    self._messages.put(wire.read(stream))
+            except (EOFError, OSError, MemoryError, wire.WireError) as end:
+                self._messages.put(end)
+
+    def _drain(self) -> None:
+        assert self._popen.stderr
+        with self._popen.stderr as stream, suppress(OSError):
+            while chunk := os.read(stream.fileno(), 65536):
+                self._stderr = (self._stderr + chunk)[-_STDERR_KEPT:]
+
+    def send(self, message: Any) -> None:
+        assert self._popen.stdin
+        self._stderr = b""
+        with suppress(OSError):  # a dead worker shows in `receive`
+            self._popen.stdin.write(wire.encode(message))
+            self._popen.stdin.flush()
+
+    def receive(self, deadline: float) -> Any:
+        """The next message, if it comes before `deadline` on the monotonic clock."""
+        while True:
+            try:
+                message = self._messages.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                self._watch(deadline)
+                continue
+            if isinstance(message, wire.WireError):
+                raise self._lost(f"the worker wrote something else than a reply ({message})")
+            if isinstance(message, Exception):
+                raise self._lost(self._cause_of_death())
+            return message
+
+    def _family(self) -> list[psutil.Process]:
+        """The worker and its children: a venv's python.exe only launches the real interpreter."""
+        try:
+            return [self._process, *(self._process.children(True) if sys.platform == "win32" else [])]
+        except psutil.Error:
+            return []
+
+    def _watch(self, deadline: float) -> None:
+        if time.monotonic() > deadline:
+            raise self._lost("passed its deadline", timed_out=True)
+        with suppress(psutil.Error):
+            # Under Wine a fault can end the main thread alone, and the pipes stay open.
+            if self._process.status() == psutil.STATUS_ZOMBIE:
+                time.sleep(_POLL_SECONDS)
+                if self._messages.empty():
+                    raise self._lost(self._cause_of_death())
+            elif sum(member.memory_info().rss for member in self._family()) > self._memory:
+                raise self._lost(f"passed its memory cap of {self._memory >> 20} MiB")
+
+    def _cause_of_death(self) -> str:
+        try:
+            status = self._popen.wait(1)
+        except subprocess.TimeoutExpired:
+            return "the worker's main thread died"
+        with suppress(ValueError):
+            if status < 0:
+                return f"the worker died of {signal.Signals(-status).name}"
+        return f"the worker exited with status {status if status < 256 else hex(status)}"
+
+    def _lost(self, cause: str, *, timed_out: bool = False) -> WorkerLost:
+        self.kill()
+        self._drainer.join(1)
+        tail = _BACKTRACE_LINE.sub("", self._stderr.decode(errors="replace")).strip()[-800:]
+        return WorkerLost(f"{cause}; stderr ends: {tail}" if tail else cause, timed_out=timed_out)
+
+    def kill(self) -> None:
+        assert self._popen.stdin
+        for member in reversed(self._family()):
+            with suppress(psutil.Error):
+                member.kill()
+        with suppress(OSError):
+            self._popen.stdin.close()
+        self._popen.wait()

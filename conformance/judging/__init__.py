@@ -1,0 +1,1 @@
+"""Expected values, comparison and verdicts. `docs/verdicts.md` states the rules."""

@@ -1,0 +1,159 @@
+"""How far each output may be from its expected value. It follows the operators that feed the output."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, TensorProto, numpy_helper
+
+from conformance.authoring.case import Case, Leeway, Unspecified, nodes_of, subgraphs_of
+from conformance.judging.open_points import open_point
+
+_EXACT = """Abs And ArgMax ArgMin ArrayFeatureExtractor Binarizer BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr
+BitwiseXor CategoryMapper Ceil CenterCropPad Clip Compress Concat ConcatFromSequence Constant ConstantOfShape
+DepthToSpace DictVectorizer Dropout Equal Expand EyeLike FeatureVectorizer Flatten Floor Gather GatherElements
+GatherND GlobalMaxPool Greater GreaterOrEqual Hardmax Identity If Imputer IsInf IsNaN LabelEncoder Less LessOrEqual
+Loop Max MaxPool MaxRoiPool MaxUnpool Min Neg NonMaxSuppression NonZero Not OneHot OneHotEncoder Optional
+OptionalGetElement OptionalHasElement Or Pack Pad ReduceMax ReduceMin Relu Reshape ReverseSequence Round Scan
+Scatter ScatterElements ScatterND SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert
+SequenceLength SequenceMap Shape Sign Size Slice SpaceToDepth Split SplitToSequence Squeeze TensorScatter
+ThresholdedRelu Tile TopK Transpose Trilu Unique Unpack Unsqueeze Where Xor ZipMap"""
+_ROUNDED = "Add Cast CastLike DequantizeLinear Div LeakyRelu Mul PRelu Reciprocal Sqrt Sub"
+_CURVES = """Acos Acosh Asin Asinh Atan Atanh Celu Cos Cosh Elu Erf Exp Expm1 Gelu HardSigmoid HardSwish Log Log1p
+Mish Mod Pow Selu Shrink Sigmoid Sin Sinh Softplus Softsign Swish Tan Tanh"""
+_KINDS = {
+    operator: kind
+    for kind, names in {"exact": _EXACT, "rounded": _ROUNDED, "curve": _CURVES}.items()
+    for operator in names.split()
+} | {"Softmax": "shares"}
+"""Any other operator is of the kind "sum": it adds up terms that can cancel."""
+
+_EPSILON = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
+_BY_CODE = {TensorProto.BFLOAT16: "bfloat16", TensorProto.FLOAT16: "float16", TensorProto.FLOAT: "float32"}
+_LARGEST_TERM = 8.0
+_ITERATIONS = 8
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What is known of the computation behind one output."""
+
+    kind: str = "exact"
+    steps: int = 1
+    """How many inexact operators there are."""
+    length: int = 1
+    """An estimate of the longest reduction."""
+    term: float = 1
+    """The magnitude of the terms that can cancel, at least 1."""
+    coarsest: str = "float64"
+    """The least precise float type that the computation goes through."""
+
+    def allowed(self, expected: np.ndarray) -> np.ndarray | float:
+        """The largest absolute error, per element."""
+        name = {"complex64": "float32", "complex128": "float64"}.get(expected.dtype.name, expected.dtype.name)
+        if self.kind == "exact" or name not in _EPSILON:
+            return 0.0
+        epsilon = max(_EPSILON[name], _EPSILON[self.coarsest])
+        half = epsilon > _EPSILON["float32"]
+        size = np.abs(expected.astype(np.complex128 if expected.dtype.kind == "c" else np.float64))
+        size = np.where(np.isfinite(size), size, 0)
+        if self.kind == "rounded":  # the floor lets subnormal results be flushed to zero
+            floor = {"float16": 2.0**-14, "float64": 2.0**-1022}.get(name, 2.0**-126)
+            return (2 if half else 4) * epsilon * size + floor
+        peak = float(size.max(initial=0))
+        scale = {"curve": 1.0, "shares": peak}.get(self.kind, max(peak, self.term))
+        reduction = 0 if self.kind == "curve" else math.sqrt(self.length)
+        units = 4 + reduction / 2 if half else 128 + 8 * reduction
+        if epsilon == _EPSILON["float64"]:
+            units *= 256
+        return units * math.sqrt(self.steps) * epsilon * (size + scale)
+
+
+def _feeding(model: onnx.ModelProto, output: str) -> list[onnx.NodeProto]:
+    """The nodes that an output depends on, with those of their subgraphs and functions."""
+    functions = {(f.domain, f.name): f for f in model.functions}
+
+    def expanded(nodes: Iterable[onnx.NodeProto], calling: frozenset[tuple[str, str]]) -> Iterator[onnx.NodeProto]:
+        for node in nodes:
+            key = (node.domain, node.op_type)
+            if key not in functions:
+                yield node
+            elif key not in calling:
+                yield from expanded(nodes_of(functions[key]), calling | {key})
+
+    needed, found = {output}, []
+    for node in reversed(model.graph.node):
+        if not needed.isdisjoint(node.output):
+            bodies = subgraphs_of(node)
+            inner = [inside for body in bodies for inside in nodes_of(body)]
+            needed.update(name for each in [node, *inner] for name in each.input if name)
+            needed.update(value.name for body in bodies for value in body.output)
+            found += [node, *inner]
+    return list(expanded(found, frozenset()))
+
+
+def _kind(node: onnx.NodeProto) -> str:
+    if any(a.name == "reduction" and a.s in (b"add", b"mul", b"mean") for a in node.attribute):
+        return "sum"
+    if node.op_type in ("Resize", "Upsample") and all(a.s == b"nearest" for a in node.attribute if a.name == "mode"):
+        return "exact"
+    return _KINDS.get(node.op_type, "sum")
+
+
+def _has_float32_constants(node: onnx.NodeProto) -> bool:
+    """Float attributes, their defaults, and the constants of a function body are float32 for any tensor."""
+    if not onnx.defs.has(node.op_type, node.domain):
+        return True
+    schema = onnx.defs.get_schema(node.op_type, node.domain)
+    floats = any(int(a.type) in (AttributeProto.FLOAT, AttributeProto.FLOATS) for a in schema.attributes.values())
+    return floats or node.op_type in ("Gelu", "HardSwish", "MeanVarianceNormalization") or "Window" in node.op_type
+
+
+def _arrays(values: Iterable[object]) -> Iterator[np.ndarray]:
+    for value in values:
+        if isinstance(value, list):
+            yield from _arrays(value)
+        elif isinstance(value, np.ndarray):
+            yield value
+
+
+def _budget(case: Case, nodes: list[onnx.NodeProto]) -> Budget | Unspecified:
+    if reason := next(filter(None, (open_point(case, node) for node in nodes)), None):
+        return Unspecified(reason)
+    inexact = [node for node in nodes if _kind(node) != "exact"]
+    if not inexact:
+        return Budget()
+    steps = len(inexact) * (_ITERATIONS if {"Loop", "Scan"} & {node.op_type for node in nodes} else 1)
+    kind = _kind(inexact[0]) if steps == 1 else "sum"
+
+    read = {name for node in nodes for name in node.input}
+    tensors = [t for t in case.model.graph.initializer if t.name in read]
+    tensors += [a.t for node in nodes for a in node.attribute if a.HasField("t")]
+    arrays = [*_arrays(value for feed in case.inputs for name, value in feed.items() if name in read)]
+    arrays += [numpy_helper.to_array(t) for t in tensors if t.data_location != TensorProto.EXTERNAL]
+    floats = [array for array in arrays if array.dtype.name in _EPSILON and array.size]
+
+    precisions = {array.dtype.name for array in floats}
+    casts = [a.i for node in inexact for a in node.attribute if a.name == "to"]
+    precisions |= {_BY_CODE[code] for code in casts if code in _BY_CODE}  # type: ignore[index]
+    if any(map(_has_float32_constants, inexact)):
+        precisions.add("float32")
+    if steps == 1 and inexact[0].op_type in ("Cast", "CastLike"):  # one rounding, to the output's type
+        precisions = set()
+    coarsest = max(precisions, key=_EPSILON.__getitem__, default="float64")
+
+    whole = any(node.op_type.startswith(("Reduce", "Global")) for node in inexact)
+    lengths = [a.size if whole else max(*a.shape, a.size // a.shape[0]) for a in floats if a.ndim]
+    peaks = [np.abs(np.nan_to_num(a.astype(np.float64), posinf=0, neginf=0)).max() for a in floats]
+    term = min(max([1.0, *map(float, peaks)]), _LARGEST_TERM)
+    return Budget(kind, steps, max(lengths, default=1), term, coarsest)
+
+
+def budgets(case: Case) -> list[Budget | Leeway]:
+    """One per output."""
+    return [
+        case.leeway.get(position) or _budget(case, _feeding(case.model, output.name))
+        for position, output in enumerate(case.model.graph.output)
+    ]

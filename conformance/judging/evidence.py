@@ -1,0 +1,104 @@
+"""What a case's outputs should be, or why that cannot be said. Pure: the oracles' outcomes are passed in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import onnx
+
+from conformance.authoring.case import Case, Leeway, Value
+from conformance.authoring.dtypes import name_of
+from conformance.execution.supervisor import Outcome
+from conformance.judging.budget import Budget
+from conformance.judging.compare import compare, kind_of
+
+
+@dataclass(frozen=True)
+class Evidence:
+    sources: Sequence[str] = ()
+    """Of a valid case, those that agree on its outputs. Of an invalid one, those that confirm the fault."""
+    expected: Sequence[list[Value]] = ()
+    problem: str = ""
+    """Why the case cannot be scored."""
+    fault: str = ""
+    """What is wrong with the case's definition."""
+    visible_at_import: bool = False
+
+
+def _first_line(text: str) -> str:
+    return " ".join(text.split())[:300]
+
+
+def _contradiction(case: Case, outputs: Sequence[list[Value]]) -> str:
+    """How a source's outputs go against the types that the model declares."""
+    for values in outputs:
+        if len(values) != len(case.output_ports):
+            return f"gives {len(values)} outputs for {len(case.output_ports)}"
+        for value, port, declared in zip(values, case.output_ports, case.model.graph.output, strict=True):
+            if value is None and port.kind.startswith("optional"):
+                continue
+            kind = port.kind.removeprefix("optional ").split()[0]
+            if kind_of(value) != f"a {kind}":
+                return f"gives {kind_of(value)} for the {kind} {port.name}"
+            for item in [value] if kind == "tensor" else value if port.kind.endswith("sequence") else []:
+                if not isinstance(item, np.ndarray) or name_of(item.dtype) != port.dtype:
+                    return f"gives {getattr(item, 'dtype', kind_of(item))} for {port.name}, which is {port.dtype}"
+            if port.kind == "tensor" and not _fits(value.shape, declared.type.tensor_type):
+                return f"gives shape {list(value.shape)} for {port.name}, against its declared shape"
+    return ""
+
+
+def _fits(shape: tuple[int, ...], declared: onnx.TypeProto.Tensor) -> bool:
+    dims = declared.shape.dim
+    return not declared.HasField("shape") or (
+        len(dims) == len(shape)
+        and all(
+            d.dim_value == n for d, n in zip(dims, shape, strict=True) if d.HasField("dim_value") and d.dim_value >= 0
+        )
+    )
+
+
+def of_valid(
+    case: Case, budgets: Sequence[Budget | Leeway], checker: Outcome, oracles: Mapping[str, Outcome]
+) -> Evidence:
+    if checker.status != "ran":
+        cause = f"onnx's full check refuses the model: {_first_line(checker.message)}"
+        return Evidence(problem=cause) if case.stored else Evidence(fault=cause)
+    own = "stored" if case.stored else "statement"
+    offered = ({own: case.stated} if case.stated else {}) | {
+        n: o.outputs for n, o in oracles.items() if o.status == "ran"
+    }
+    silent = {name: _first_line(outcome.message) for name, outcome in oracles.items() if outcome.status != "ran"}
+    silent |= {name: why for name, outputs in offered.items() if (why := _contradiction(case, outputs))}
+    if own in silent:
+        return Evidence(problem=f"disputed: the case itself {silent[own]}")
+    answers = {name: outputs for name, outputs in offered.items() if name not in silent}
+    if not answers:
+        return Evidence(problem="no oracle runs it: " + "; ".join(f"{name}: {why}" for name, why in silent.items()))
+
+    # The first answer leads. Where that is the case's own, two runtimes that share a bug cannot outvote it.
+    differences = {(a, b): compare(answers[a], answers[b], budgets) for a, b in combinations(answers, 2)}
+    leader, *others = answers
+    agreeing = [name for name in others if differences[leader, name] is None]
+    if others and not agreeing:
+        details = [f"{a} against {b}: {m.message if m else 'the same'}" for (a, b), m in differences.items()]
+        return Evidence(problem="disputed: " + "; ".join(details))
+    return Evidence([leader, *agreeing], answers[leader])
+
+
+def of_invalid(case: Case, checker: Outcome, oracles: Mapping[str, Outcome], twin: Evidence | None) -> Evidence:
+    assert case.invalid
+    if twin and (twin.fault or twin.problem):
+        return Evidence(
+            problem=twin.problem and f"its twin: {twin.problem}",
+            fault=twin.fault and f"its twin: {twin.fault}",
+        )
+    # An oracle that does not get the twin right may refuse the case for any reason.
+    witnesses = {"checker": checker} | {n: o for n, o in oracles.items() if twin is None or n in twin.sources}
+    sources = [name for name, outcome in witnesses.items() if outcome.status == "refused"]
+    sources += ["spec"] if case.invalid.spec else []
+    if not sources:
+        return Evidence(problem="neither the checker nor an oracle refuses it, and it does not cite the spec")
+    visible = case.invalid.visible == "import" if case.invalid.visible else "checker" in sources
+    return Evidence(sources, visible_at_import=visible)

@@ -1,0 +1,58 @@
+"""The options that the command line and the pytest plugin share. This imports nothing heavy."""
+
+from argparse import ArgumentTypeError
+from typing import Any
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"expected a whole number above 0, found '{text}'")
+    return int(text)
+
+
+Options = dict[str, dict[str, Any]]
+
+SELECTION: Options = {
+    "--tier": {
+        "choices": ["quick", "full"],
+        "default": "quick",
+        "help": "full includes quick (default: quick)",
+    },
+    "--case": {"action": "append", "metavar": "GLOB", "help": "cases whose id matches; repeats"},
+    "--op": {"action": "append", "metavar": "NAME", "help": "cases that contain the operator; repeats"},
+    "--cases": {
+        "metavar": "SOURCE",
+        "help": "instead of the bundled cases, all of: a folder or file of definitions, a tree of test-data "
+        "folders, or 'official' for the onnx package's node tests",
+    },
+}
+RUN: Options = {
+    "--importer": {
+        "action": "append",
+        "metavar": "NAME",
+        "help": "default: all that the environment has; repeats",
+    },
+    "--env": {"metavar": "NAME", "help": "a pinned environment, such as linux or windows, or a pins file"},
+    "--python": {"metavar": "PATH", "help": "an interpreter or venv of yours (default: the current one)"},
+    "--shard": {"metavar": "I/N", "help": "only the I-th of N even parts of the selection"},
+    "--resume": {"action": "store_true", "help": "keep the results that the output folder already has"},
+    "--baseline": {"metavar": "PATH", "help": "default: the environment's file in reports/baselines, if any"},
+    "--gate": {
+        "choices": ["failures", "baseline"],
+        "default": "failures",
+        "help": "with 'baseline', failures do not make the run red when there is no baseline",
+    },
+    "--case-timeout": {
+        "type": positive,
+        "default": 60,
+        "metavar": "SECONDS",
+        "help": "per case (default: 60)",
+    },
+    "--case-memory": {
+        "type": positive,
+        "default": 2048,
+        "metavar": "MIB",
+        "help": "per worker (default: 2048)",
+    },
+    "--out": {"metavar": "DIR", "help": "default: reports/runs/<env>"},
+}

@@ -1,0 +1,60 @@
+"""The pytest plugin. Load it with `-p conformance.plugin`, or with `pytest_plugins` in a `conftest.py`.
+
+It stays idle unless pytest gets `--conformance`, `--cases`, or a path in the `conformance_cases` folder.
+"""
+
+from argparse import SUPPRESS
+from pathlib import Path
+
+import pytest
+
+from conformance.errors import SuiteError
+from conformance.options import RUN, SELECTION
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("onnx-conformance")
+    group.addoption("--conformance", action="store_true", help="run the bundled conformance cases")
+    group.addoption("--case-progress", action="store_true", help=SUPPRESS)
+    for flag, settings in (SELECTION | RUN).items():
+        group.addoption(flag, **settings)
+    parser.addini("conformance_cases", "a folder of case definitions, which runs when pytest is given it")
+
+
+def _take_case_paths(config: pytest.Config) -> list[str]:
+    """Definitions are no test modules, so pytest itself must not import them."""
+    if not config.getini("conformance_cases"):
+        return []
+    folder = (config.rootpath / config.getini("conformance_cases")).resolve()
+    paths = {arg: Path(config.invocation_params.dir, arg).resolve() for arg in config.args}
+    config.args[:] = [arg for arg, path in paths.items() if not path.is_relative_to(folder)]
+    return [str(path) for path in paths.values() if path.is_relative_to(folder)]
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    paths = _take_case_paths(config)
+    if not (paths or config.option.conformance or config.option.cases) or config.option.help:
+        return
+    if config.args_source != pytest.Config.ArgsSource.ARGS:
+        config.args[:] = []
+
+    from conformance.report import terminal
+    from conformance.runner.items import PROPERTY, Bench
+    from conformance.runner.job import Job, plan
+    from conformance.runner.recorder import Recorder
+
+    try:
+        if hasattr(config, "workerinput"):
+            job = Job.from_json(config.workerinput[PROPERTY])
+        elif config.option.collectonly:
+            job, _ = plan(config.option, paths)
+        else:
+            recorder = Recorder(config, paths)
+            config.pluginmanager.register(recorder)
+            job = recorder.job
+        config.pluginmanager.register(Bench(config, job))
+    except (SuiteError, OSError) as error:
+        if config.option.case_progress:
+            raise
+        terminal.error(str(error))
+        pytest.exit("the conformance run did not start", returncode=2)

@@ -1,0 +1,1 @@
+"""Runs, baselines and diffs. `docs/formats.md` describes the files."""

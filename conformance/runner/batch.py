@@ -1,0 +1,47 @@
+"""Building a batch of cases with their evidence."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from conformance.authoring.case import Case, Entry, Leeway
+from conformance.corpus.definitions import explain
+from conformance.corpus.selection import Chosen
+from conformance.judging.budget import Budget, budgets
+from conformance.judging.evidence import Evidence
+from conformance.judging.oracles import Oracles
+
+BATCH_SIZE = 48
+"""A pytest item costs more than an onnxruntime case, so an item is one importer on this many cases."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    id: str
+    case: Case | None
+    """None if it could not be built. The evidence then has the fault."""
+    evidence: Evidence
+    budgets: Sequence[Budget | Leeway] = field(default_factory=list)
+
+
+def batched(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
+    return (entries[start : start + BATCH_SIZE] for start in range(0, len(entries), BATCH_SIZE))
+
+
+def prepare(entries: Sequence[Entry], oracles: Oracles) -> list[Prepared]:
+    """Valid cases come first: an invalid one can leave a worker damaged."""
+    built, broken = [], []
+    for entry in entries:
+        try:
+            case = entry.build()
+            built.append((case, [] if case.invalid else budgets(case)))
+        except Exception as error:
+            broken.append(Prepared(entry.id, None, Evidence(fault=explain(error))))
+    built.sort(key=lambda pair: pair[0].invalid is not None)
+    evidence = oracles.weigh([case for case, _ in built])
+    return [Prepared(case.id, case, evidence[case.id], allowed) for case, allowed in built] + broken
+
+
+def prepare_all(chosen: Sequence[Chosen], oracles: Oracles) -> Iterator[Prepared]:
+    for each in chosen:
+        for entries in batched(each.entries):
+            yield from prepare(entries, oracles)

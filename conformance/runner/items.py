@@ -1,0 +1,122 @@
+"""The pytest items of a run, and the workers that the items of one process share."""
+
+import dataclasses
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from conformance import environments
+from conformance.authoring.case import Entry
+from conformance.corpus.selection import entries_of, families_of
+from conformance.errors import SuiteError
+from conformance.execution.supervisor import Limits
+from conformance.judging.oracles import Oracles
+from conformance.results import baseline as baselines
+from conformance.results.result import FAILURES, Result
+from conformance.runner.batch import Prepared, prepare
+from conformance.runner.job import Batch, Job
+from conformance.runner.trial import Trial
+
+PROPERTY = "onnx-conformance"
+"""The user property in which an item's results travel to the controlling process."""
+
+
+class Bench:
+    """A pytest plugin in each process that runs items."""
+
+    def __init__(self, config: pytest.Config, job: Job) -> None:
+        self.job, self._options = job, config.option
+        self._limits = Limits(config.option.case_timeout, config.option.case_memory << 20)
+        self.baseline = baselines.read(Path(job.baseline)) if job.baseline else None
+        self._oracles = Oracles(self._limits)
+        self._trials: dict[str, Trial] = {}
+        self._entries: dict[str, Entry] = {}
+        self._prepared: tuple[Batch | None, list[Prepared]] = (None, [])
+
+    @cached_property
+    def _target(self) -> environments.Target:
+        return environments.resolve(self._options.env, self._options.python)
+
+    def _prepare(self, batch: Batch) -> list[Prepared]:
+        """The scheduler sends a batch's items to one process in a row, so the last batch is worth keeping."""
+        if self._prepared[0] is not batch:
+            if not self._entries.keys() >= set(batch.ids):
+                family = families_of(self.job.selection.cases, tuple(self.job.selection.paths))[batch.family]
+                self._entries = {entry.id: entry for entry in entries_of(family, batch.quick)}
+            if gone := [case_id for case_id in batch.ids if case_id not in self._entries]:
+                raise SuiteError(f"the case {gone[0]} disappeared while the run was going on")
+            self._prepared = batch, prepare([self._entries[case_id] for case_id in batch.ids], self._oracles)
+        return self._prepared[1]
+
+    def trial(self, importer: str) -> Trial:
+        if importer not in self._trials:
+            adapter = self.job.importers[importer]
+            self._trials[importer] = Trial(self._target, importer, adapter, self._limits, self.baseline)
+        return self._trials[importer]
+
+    def run(self, batch: Batch, importer: str) -> Iterator[Result]:
+        done = self.job.done.get(importer, {})
+        left = [p for p in self._prepare(batch) if p.case is None or done.get(p.id) != p.case.digest]
+        return self.trial(importer).run(left)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Any:
+        report = yield
+        if isinstance(collector, pytest.Session):
+            for batch in self.job.batches:
+                group = BatchGroup.from_parent(collector, name=batch.name, nodeid=batch.name)
+                group.bench, group.batch = self, batch
+                report.result.append(group)
+        return report
+
+    def pytest_unconfigure(self) -> None:
+        self._oracles.close()
+        for trial in self._trials.values():
+            trial.worker.close()
+
+
+class BatchGroup(pytest.Collector):
+    bench: Bench
+    batch: Batch
+
+    def collect(self) -> list[pytest.Item]:
+        return [BatchItem.from_parent(self, name=importer) for importer in self.bench.job.importers]
+
+
+class BatchItem(pytest.Item):
+    """One importer on one batch. It fails on a surprise, and is an xfail if all its failures are known."""
+
+    parent: BatchGroup
+
+    def runtest(self) -> None:
+        bench = self.parent.bench
+        record: dict[str, Any] = {"importer": self.name}
+        self.user_properties.append((PROPERTY, record))
+        try:
+            results = list(bench.run(self.parent.batch, self.name))
+        except SuiteError as error:
+            record["fault"] = str(error)
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        record["results"] = [dataclasses.asdict(result) for result in results]
+        record["settings"] = bench.trial(self.name).worker.about["settings"]
+
+        failures = [result for result in results if result.verdict in FAILURES]
+        if bench.baseline:
+            red = [result for result in results if bench.baseline.standing(result) == "changed"]
+        else:
+            red = failures if self.config.option.gate == "failures" else []
+        red = list(dict.fromkeys(red + [result for result in results if result.verdict == "harness-error"]))
+        if red:
+            lines = [f"{result.case}: {result.state}: {' '.join(result.message.split())}" for result in red]
+            pytest.fail("\n".join([*lines, f"To accept these verdicts: {bench.job.accept}"]), pytrace=False)
+        if failures:
+            pytest.xfail(f"{len(failures)} of {len(results)} cases fail and do not gate")
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        return str(excinfo.value) if excinfo.errisinstance(pytest.fail.Exception) else super().repr_failure(excinfo)
+
+    def reportinfo(self) -> tuple[Path, None, str]:
+        return self.path, None, self.nodeid

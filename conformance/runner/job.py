@@ -1,0 +1,102 @@
+"""A run as the controlling process plans it, and as each xdist process receives it."""
+
+import dataclasses
+import json
+from argparse import Namespace
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from conformance import environments
+from conformance.corpus.selection import Selection, select, selection_of
+from conformance.environments import Target
+from conformance.errors import SuiteError, unknown
+from conformance.execution.supervisor import describe
+from conformance.judging.oracles import toolchain
+from conformance.runner.batch import batched
+from conformance.worker.adapters import BUILT_IN
+
+
+@dataclass(frozen=True)
+class Batch:
+    name: str
+    family: str
+    quick: bool
+    ids: list[str]
+
+
+@dataclass(frozen=True)
+class Job:
+    selection: Selection
+    batches: list[Batch]
+    importers: dict[str, str]
+    """The adapter by the importer's name."""
+    baseline: str | None = None
+    accept: str = ""
+    """The command that accepts this run's verdicts."""
+    done: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)
+    """Of a resumed run: the digests of the finished cases, by importer and case."""
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Job":
+        fields = json.loads(text)
+        nested = {
+            "selection": Selection(**fields["selection"]),
+            "batches": [Batch(**b) for b in fields["batches"]],
+        }
+        return cls(**fields | nested)
+
+
+def _adapters(names: list[str]) -> dict[str, str]:
+    adapters = {}
+    for name in names:
+        file, _, attribute = name.rpartition(":")
+        if name in BUILT_IN:
+            adapters[name] = name
+        elif not file.endswith(".py"):
+            raise unknown("importer", name, BUILT_IN)
+        elif not Path(file).is_file():
+            raise SuiteError(f"--importer {name}: there is no file {file}")
+        else:
+            adapters[attribute] = f"{Path(file).resolve()}:{attribute}"
+    return adapters
+
+
+def _available(asked: dict[str, str], target: Target, installed: list[str]) -> dict[str, str]:
+    present = [name for name in target.importers or installed if name not in target.unavailable]
+    for name in (name for name, adapter in asked.items() if adapter in BUILT_IN and name not in present):
+        reason = target.unavailable.get(name, f"it has {', '.join(present) or 'no importer'}")
+        raise SuiteError(f"{name} is not available in '{target.name}': {reason}")
+    if not asked and not present:
+        raise SuiteError(f"'{target.name}' has none of the importers {', '.join(BUILT_IN)}")
+    return asked or {name: name for name in present}
+
+
+def plan(options: Namespace, paths: list[str]) -> tuple[Job, dict[str, Any]]:
+    """The job, and the description for `run.json`. Mistakes show before an environment is built."""
+    started = datetime.now(UTC).isoformat(timespec="seconds")
+    selection, asked = selection_of(options, paths), _adapters(options.importer or [])
+    batches = [
+        Batch(f"{each.family.name}[{number}]", each.family.name, each.quick, [entry.id for entry in entries])
+        for each in select(selection)
+        for number, entries in enumerate(batched(each.entries))
+    ]
+    target = environments.resolve(options.env, options.python)
+    host = describe(target)
+    importers = _available(asked, target, host.pop("importers"))
+    about = {
+        "env": target.name,
+        "emulated": target.emulated,
+        **host,
+        "importers": list(importers),
+        "unavailable": dict(target.unavailable),
+        "settings": {},
+        "driver": toolchain(),
+        "selection": dataclasses.asdict(selection),
+        "started": started,
+    }
+    return Job(selection, batches, importers), about

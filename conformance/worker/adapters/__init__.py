@@ -1,0 +1,35 @@
+"""One adapter per importer. Each takes the importer's documented path, and repairs nothing."""
+
+from __future__ import annotations
+
+import importlib
+import runpy
+from typing import NamedTuple
+
+from ..adapter import Adapter
+
+
+class BuiltIn(NamedTuple):
+    adapter: str
+    needs: str
+    """The module whose presence means that the importer is installed."""
+
+
+BUILT_IN = {
+    "tvm": BuiltIn(".tvm:Tvm", "tvm"),
+    "openvino": BuiltIn(".openvino:OpenVino", "openvino"),
+    "opencv": BuiltIn(".opencv:OpenCv", "cv2"),
+    "tract": BuiltIn(".tract:Tract", "tract"),
+    "onnxruntime": BuiltIn(".onnxruntime:OnnxRuntime", "onnxruntime"),
+    "reference": BuiltIn(".reference:Reference", "onnx.reference"),
+    "checker": BuiltIn(".checker:Checker", "onnx"),
+}
+UNOPTIMIZED_ONNXRUNTIME = ".onnxruntime:Unoptimized"
+
+
+def create(name: str) -> Adapter:
+    """The adapter for a built-in name, `.module:Class` in this folder, or `file.py:Class`."""
+    where, _, attribute = (BUILT_IN[name].adapter if name in BUILT_IN else name).rpartition(":")
+    if where.endswith(".py"):
+        return runpy.run_path(where, {"Adapter": Adapter})[attribute]()
+    return getattr(importlib.import_module(where, __name__), attribute)()

@@ -1,0 +1,41 @@
+from __future__ import annotations
+
+from typing import Any
+
+import onnx
+
+from ..adapter import Adapter, Model
+from ..wire import Inferred
+from .elements import ELEMENT_NAMES
+
+
+def _inferred(type_proto: Any) -> Inferred:
+    kind = type_proto.WhichOneof("value")
+    if kind != "tensor_type":
+        return Inferred(kind and kind[: -len("_type")], None, None)
+    tensor = type_proto.tensor_type
+    dims = [getattr(dim, dim.WhichOneof("value") or "dim_param") for dim in tensor.shape.dim]
+    known = [None if dim == "" else dim for dim in dims] if tensor.HasField("shape") else None
+    return Inferred("tensor", ELEMENT_NAMES.get(tensor.elem_type), known)
+
+
+class Checker(Adapter):
+    """Its outputs are the types that it infers once the declared output shapes are taken away."""
+
+    uses_onnx = True
+
+    def load(self, model: Model) -> Any:
+        onnx.checker.check_model(model.path() if model.external else model.proto(), full_check=True)
+        return model.proto()
+
+    def compile(self, proto: Any, model: Model) -> Any:
+        given = {value.name for value in [*proto.graph.input, *proto.graph.initializer]}
+        for output in proto.graph.output:
+            if output.type.HasField("tensor_type") and output.name not in given:
+                output.type.tensor_type.ClearField("shape")
+        recent = tuple(int(part) for part in onnx.__version__.split(".")[:2]) >= (1, 10)
+        options = {"strict_mode": True, "data_prop": True} if recent else {}
+        return onnx.shape_inference.infer_shapes(proto, check_type=True, **options)
+
+    def run(self, proto: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
+        return [_inferred(output.type) for output in proto.graph.output]

@@ -1,0 +1,26 @@
+"""ONNX's element types by NumPy's names, for adapters whose environment may lack the onnx package."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..adapter import BindingLimit
+from ..wire import Bits
+
+_NAMES = """float32 uint8 int8 uint16 int16 int32 int64 string bool float16 float64 uint32 uint64 complex64
+complex128 bfloat16 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz uint4 int4 float4_e2m1fn
+float8_e8m0fnu uint2 int2 float6_e2m3fn float6_e3m2fn"""
+ELEMENT_TYPES = {name: code for code, name in enumerate(_NAMES.split(), start=1)}
+ELEMENT_NAMES = {code: name for name, code in ELEMENT_TYPES.items()}
+
+
+def with_ml_dtypes(value: Any) -> Any:
+    """The value with every `Bits` in it as an ml_dtypes array."""
+    if isinstance(value, list):
+        return [with_ml_dtypes(item) for item in value]
+    if not isinstance(value, Bits):
+        return value
+    try:
+        return value.array()
+    except (ImportError, AttributeError):
+        raise BindingLimit(f"take {value.dtype} without an ml_dtypes that has it") from None

@@ -1,0 +1,64 @@
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+
+from ..adapter import Adapter, BindingLimit, Model
+from ..wire import NARROW_BITS, Bits
+from .elements import ELEMENT_TYPES
+
+
+def _ort_value(value: Any) -> Any:
+    if isinstance(value, Bits) and hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
+        made = ort.OrtValue.ortvalue_from_shape_and_type(value.patterns.shape, ELEMENT_TYPES[value.dtype])
+        packed = value.packed()
+        if made.tensor_size_in_bytes() != len(packed):
+            raise BindingLimit(f"take packed {value.dtype} tensors")
+        if packed:
+            ctypes.memmove(made.data_ptr(), packed, len(packed))
+        return made
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        return ort.OrtValue.ortvalue_from_numpy(value)
+    raise BindingLimit("pass strings or containers together with a dtype that NumPy lacks")
+
+
+def _result(value: Any) -> Any:
+    if not (value.has_value() and value.is_tensor()):
+        raise BindingLimit("return containers together with a dtype that NumPy lacks")
+    dtype = next((name for name, code in ELEMENT_TYPES.items() if code == value.element_type()), "")
+    if dtype not in NARROW_BITS:
+        return value.numpy()
+    size = value.tensor_size_in_bytes()
+    return Bits.unpack(dtype, value.shape(), ctypes.string_at(value.data_ptr(), size) if size else b"")
+
+
+class OnnxRuntime(Adapter):
+    settings = {"intra_op_num_threads": 1}  # noqa: RUF012
+    refusals = r"NOT_IMPLEMENTED|is not a registered function/op|official support for domain|No Op registered"
+    optimization = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+
+    def load(self, model: Model) -> Any:
+        options = ort.SessionOptions()
+        options.graph_optimization_level = self.optimization
+        options.intra_op_num_threads = self.settings["intra_op_num_threads"]
+        options.log_severity_level = 4
+        source = model.path() if model.external else model.data
+        return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+    def run(self, session: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
+        if any(port.dtype in NARROW_BITS for port in model.outputs):
+            if not hasattr(session, "run_with_ort_values"):
+                raise BindingLimit("return a dtype that NumPy lacks")
+            values = {name: _ort_value(value) for name, value in inputs.items()}
+            return [_result(value) for value in session.run_with_ort_values(None, values)]
+        narrow = {port.name: _ort_value(inputs[port.name]) for port in model.inputs if port.dtype in NARROW_BITS}
+        return session.run(None, {**inputs, **narrow})
+
+
+class Unoptimized(OnnxRuntime):
+    """The oracle."""
+
+    optimization = ort.GraphOptimizationLevel.ORT_DISABLE_ALL

@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import openvino as ov
+
+from ..adapter import Adapter, BindingLimit, Model
+from ..wire import Bits
+
+_NARROW = {
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "f8e4m3",
+    "float8_e5m2": "f8e5m2",
+    "float8_e8m0fnu": "f8e8m0",
+    "float4_e2m1fn": "f4e2m1",
+    "int4": "i4",
+    "uint4": "u4",
+}
+
+
+def _tensor(value: Any) -> Any:
+    if isinstance(value, Bits) and hasattr(ov.Type, _NARROW.get(value.dtype, "")):
+        tensor = ov.Tensor(getattr(ov.Type, _NARROW[value.dtype]), list(value.patterns.shape))
+        if value.patterns.size:
+            tensor.data.reshape(-1).view(np.uint8)[:] = np.frombuffer(value.packed(), np.uint8)
+        return tensor
+    if not isinstance(value, np.ndarray) or value.dtype.kind == "c":
+        raise BindingLimit(f"take {getattr(value, 'dtype', 'sequences, maps or empty optionals')}")
+    if value.dtype == object:
+        return ov.Tensor(value.astype(str))
+    tensor = ov.Tensor(ov.Type(value.dtype), list(value.shape))
+    if value.size:
+        tensor.data[...] = value
+    return tensor
+
+
+def _result(tensor: Any) -> Any:
+    element = tensor.element_type.get_type_name()
+    for dtype, name in _NARROW.items():
+        if element == name:
+            return Bits.unpack(dtype, list(tensor.shape), tensor.data.tobytes())
+    return tensor.str_data if element == "string" else tensor.data.copy()
+
+
+class OpenVino(Adapter):
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1"}  # noqa: RUF012
+    refusals = r"No conversion rule found"
+
+    def __init__(self) -> None:
+        self.core = ov.Core()
+
+    def load(self, model: Model) -> Any:
+        return self.core.read_model(model.path() if model.external else model.data)
+
+    def compile(self, loaded: Any, model: Model) -> Any:
+        return self.core.compile_model(loaded, "CPU", self.settings).create_infer_request()
+
+    def run(self, request: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
+        if any(port.kind.endswith(("sequence", "map")) for port in model.outputs):
+            raise BindingLimit("return sequences or maps")
+        # By position where all inputs are there, as an input that is also an output can lose its name.
+        by_position = len(request.model_inputs) == len(inputs)
+        for position, (name, value) in enumerate(inputs.items()):
+            request.set_tensor(request.model_inputs[position] if by_position else name, _tensor(value))
+        request.infer(share_outputs=True)
+        return [_result(tensor) for tensor in request.output_tensors]

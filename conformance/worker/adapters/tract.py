@@ -1,0 +1,33 @@
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import tract
+
+from ..adapter import Adapter, BindingLimit, Model
+
+
+def _result(tensor: Any) -> Any:
+    try:
+        return tensor.to_numpy()
+    except tract.TractError as error:
+        raise BindingLimit(f"return this output ({error})") from None
+
+
+class Tract(Adapter):
+    refusals = r"Unknown DatumType|unknown ONNX TensorProto.DataType"
+
+    def load(self, model: Model) -> Any:
+        onnx = tract.onnx()
+        return onnx.load(model.path()) if hasattr(onnx, "load") else onnx.model_for_path(model.path())
+
+    def compile(self, loaded: Any, model: Model) -> Any:
+        typed = loaded.into_model() if hasattr(loaded, "into_model") else loaded.into_optimized()
+        return typed.into_runnable()
+
+    def run(self, runnable: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
+        for value in inputs.values():
+            if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
+                raise BindingLimit("take anything but tensors of bool, integers, float16, float32 or float64")
+        return [_result(tensor) for tensor in runnable.run(list(inputs.values()))]

@@ -1,0 +1,80 @@
+"""The worker's loop: read a request, report each stage as it starts, then reply."""
+
+from __future__ import annotations
+
+import copy
+import os
+import re
+import traceback
+from typing import IO, Any, Callable
+
+from . import adapters, host, wire
+from .adapter import Adapter, Model
+
+_OUT_OF_MEMORY = re.compile(
+    r"bad_alloc|bad allocation|(Failed|Unable) to allocate|Insufficient memory|out of memory", re.IGNORECASE
+)
+
+
+def _is_ours(error: BaseException) -> bool:
+    """Whether an exception is a slip in the worker's or a built-in adapter's own code."""
+    innermost = traceback.extract_tb(error.__traceback__)[-1].filename
+    slips = (NameError, AttributeError, ImportError, OSError)
+    return isinstance(error, slips) and innermost.startswith(os.path.dirname(__file__))
+
+
+def _refusal(adapter: Adapter, error: BaseException) -> dict[str, Any]:
+    message = adapter.describe(error)
+    if _is_ours(error):
+        status = "fault"
+    elif isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(message):
+        status = "exhausted"
+    else:
+        status = "unsupported" if adapter.is_unsupported(error, message) else "refused"
+    return {"status": status, "message": message}
+
+
+def _execute(adapter: Adapter, model: Model, feeds: list[Any], send: Callable[[Any], None]) -> dict[str, Any]:
+    try:
+        loaded = adapter.load(model)
+        send({"stage": "compile"})
+        compiled = adapter.compile(loaded, model)
+        send({"stage": "run"})
+        # Copied at once: an importer may reuse an output's buffer for the next data set.
+        outputs = [copy.deepcopy(list(adapter.run(compiled, inputs, model))) for inputs in feeds]
+    except Exception as error:
+        return _refusal(adapter, error)
+    return {"status": "ran", "outputs": outputs}
+
+
+def _onnx_limits() -> dict[str, Any]:
+    import onnx
+
+    opsets: dict[str, int] = {"": onnx.defs.onnx_opset_version()}
+    for schema in onnx.defs.get_all_schemas_with_history():
+        opsets[schema.domain] = max(opsets.get(schema.domain, 0), schema.since_version)
+    return {"version": onnx.__version__, "ir": onnx.IR_VERSION, "opsets": opsets}
+
+
+def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
+    def send(message: Any) -> None:
+        replies.write(wire.encode(message))
+        replies.flush()
+
+    hello = wire.read(requests)
+    if hello["adapter"] is None:
+        send({"status": "ready", "about": host.describe()})
+        return
+    try:
+        adapter = adapters.create(hello["adapter"])
+        about = {"settings": adapter.settings, "onnx": _onnx_limits() if adapter.uses_onnx else None}
+    except Exception as error:
+        send({"status": "fault", "message": f"{type(error).__name__}: {error}"})
+        return
+    send({"status": "ready", "about": about})
+    while True:
+        try:
+            request = wire.read(requests, narrow=lambda bits: bits)
+        except EOFError:
+            return
+        send(_execute(adapter, Model(request, hello["scratch"]), request["feeds"], send))

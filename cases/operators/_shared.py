@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from conformance.authoring import Call, Context, Operand, Operator, is_float, is_integer, limits, operator
@@ -17,6 +18,7 @@ ANY_SHAPE = {
     "empty": "A 0 C",
     "wide": "A V",
 }
+FEW_SHAPES = {label: ANY_SHAPE[label] for label in ("rank3", "rank0", "empty", "wide")}
 BROADCASTS = {
     "same": ("A B C", "A B C"),
     "scalars": ("", ""),
@@ -30,6 +32,9 @@ BROADCASTS = {
     "empty": ("A 0 C", "1 C"),
     "wide": ("A V", "V"),
 }
+FEW_BROADCASTS = {
+    label: BROADCASTS[label] for label in ("same", "scalars", "scalar_right", "ones_left", "both_ways", "empty")
+}
 SPECIALS = (np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0)
 
 
@@ -38,11 +43,28 @@ def has_specials(c: Context) -> bool:
     return is_float(c.dtype) and c.dtype.itemsize >= 2
 
 
+def common_dtype_unless(c: Context, usual_shape: bool) -> None:
+    """Pair the other shapes with the common dtypes only. How shapes are handled rarely depends on the dtype."""
+    c.require(usual_shape or c.dtype.name in ("float32", "int32", "int64", "bool", "object"))
+
+
 def large_integers(c: Context, shape: str, share: int = 1) -> Operand:
     """Integers up to a share of the dtype's range: past 2^24 for 32 bits, and past 2^53 for 64."""
     c.require(is_integer(c.dtype))
     low, high = limits(c.dtype)
     return c.tensor(shape, -(-low // share), high // share)
+
+
+def wide_values(c: Context, shape: str, bits: int, share: int = 1) -> Operand:
+    """Values that a narrower type would lose: with `bits` 32, integers up to that width; with 64, also floats."""
+    c.require(c.dtype.itemsize == 8 if bits == 64 else c.dtype.itemsize <= 4)
+    return c.data(c.tensor(shape).value / 3) if c.dtype == np.float64 else large_integers(c, shape, share)
+
+
+def normal(values: Sequence[float], dtype: np.dtype) -> list[float]:
+    """The values that neither overflow a float dtype nor are subnormal in it."""
+    info = ml_dtypes.finfo(dtype)
+    return [v for v in values if v == 0 or not np.isfinite(v) or float(info.tiny) <= abs(v) <= float(info.max)]
 
 
 def unary(
@@ -54,13 +76,29 @@ def unary(
     edges: Sequence[float] = SPECIALS,
     **attributes: dict[str, Any],
 ) -> Operator:
-    """An elementwise operator on values from `low` to `high`, and on `edges` where the spec defines it."""
+    """An elementwise operator on values from `low` to `high`, and on `edges` where the spec defines it.
 
-    @operator(name, statement, shape=ANY_SHAPE, values={"ordinary": False, "edges": True}, **attributes)
-    def definition(c: Context, shape: str, values: bool, **given: Any) -> Call:
-        if values:
-            c.require(edges and has_specials(c))
-        return c.call(c.among(edges, shape) if values else c.tensor(shape, low, high), **given)
+    Edges that are or give NaN or infinity get cases of their own, so that a failure there hides no other.
+    """
+    with np.errstate(all="ignore"):
+        finite = np.isfinite(edges) & np.isfinite(statement(np.array(edges, np.float64)))
+    pools = {
+        "ordinary": None,
+        "edges": [edge for edge, plain in zip(edges, finite, strict=True) if plain],
+        "specials": [] if finite.all() else edges,
+    }
+
+    @operator(name, statement, shape=FEW_SHAPES, values={label: label for label in pools}, **attributes)
+    def definition(c: Context, shape: str, values: str, **given: Any) -> Call:
+        common_dtype_unless(c, shape == ANY_SHAPE["rank3"] or (shape == ANY_SHAPE["wide"] and c.dtype == np.float16))
+        if (pool := pools[values]) is None:
+            return c.call(c.tensor(shape, low, high), **given)
+        if values == "edges" and is_integer(c.dtype):
+            least, most = limits(c.dtype)
+            sizes = (0, 1, most // 3, most // 2 + 1, most)
+            return c.call(c.among([*sizes, *(-size for size in sizes if least)], shape), **given)
+        c.require(pool and has_specials(c))
+        return c.call(c.among(normal(pool, c.dtype), shape), **given)
 
     return definition
 

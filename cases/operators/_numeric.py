@@ -1,0 +1,45 @@
+"""What the reductions, normalizations and layers share."""
+
+import numpy as np
+
+from conformance.authoring import Call, Context, Operand, Operator
+
+
+def every_dtype_if(c: Context, condition: object) -> None:
+    """Otherwise float32 and int64 stand for all: how axes, layouts and options are read does not vary by dtype."""
+    c.require(condition or c.dtype in (np.float32, np.int64))
+
+
+def trimmed(*operands: Operand | None) -> list[Operand | None]:
+    """The operands up to the last one that is present."""
+    last = max(position for position, operand in enumerate(operands) if operand is not None)
+    return list(operands[: last + 1])
+
+
+def log_softmax(x: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
+    shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+
+
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-x))
+
+
+def overflowing_logit(c: Context) -> int:
+    """A value whose exponential overflows float32, or float16 for the types too coarse to hold fractions there."""
+    return 16 if c.dtype.itemsize == 2 else 110
+
+
+def bad_axis(definition: Operator, since: int = 11) -> None:
+    """The invalid forms of an operator with one input and an `axis`, whose range is stated from `since`."""
+    rule, spec = "axis must be in [-r, r-1]", f"{definition.name}, attribute axis"
+
+    @definition.invalid("axis", rule, shown_by="node", spec=spec)
+    def above(c: Context, broken: bool) -> Call:
+        c.require(c.version >= since)
+        return c.call(c.distinct("2 3 4"), axis=3 if broken else 2)
+
+    @definition.invalid("negative_axis", rule, shown_by="node", spec=spec)
+    def below(c: Context, broken: bool) -> Call:
+        c.require(c.version >= since)
+        return c.call(c.distinct("2 3 4"), axis=-4 if broken else -3)

@@ -1,0 +1,342 @@
+"""Normalization layers.
+
+A variance is taken over five or more values: that of fewer can be near zero, where rounding is magnified.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from conformance.authoring import Call, Context, Operand, as_dtype, element_type, operator
+
+from ._numeric import bad_axis, every_dtype_if, trimmed
+
+EPSILON = float(np.float32(1e-5))
+EPSILONS = {"usual": (None, 1.0), "epsilon": (0.75, 1.0), "tiny": (None, 2.0**-9)}
+"""The attribute, and the scale of the data. On tiny data the default of the attribute shows."""
+Epsilon = tuple[float | None, float]
+IMAGES = {
+    "rank4": "A 6 B D",
+    "rank3": "A 6 E",
+    "rank5": "A 6 B 2 C",
+    "equal_dims": "6 6 6",
+    "wide": "A 6 V",
+    "empty": "0 6 B D",
+}
+
+
+def signal(c: Context, shape: str, unit: float = 1.0) -> Operand:
+    """Data whose mean is not zero."""
+    c.require(unit == 1 or c.dtype.itemsize >= 4)  # squares of tiny values underflow in 16 bits
+    return c.tensor(shape, -3 * unit, 4 * unit)
+
+
+def moments(x: np.ndarray, axes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    count = math.prod(x.shape[axis] for axis in axes)
+    mean = x.sum(axes, keepdims=True) / count
+    return mean, np.square(x - mean).sum(axes, keepdims=True) / count
+
+
+def standardized(x: np.ndarray, first: int, epsilon: float) -> np.ndarray:
+    mean, variance = moments(x, tuple(range(first, x.ndim)))
+    return (x - mean) / np.sqrt(variance + epsilon)
+
+
+def per_channel(values: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return values.reshape(values.shape + (1,) * (x.ndim - 1 - values.ndim))
+
+
+def batch_normalized(
+    x: np.ndarray, *given: np.ndarray, epsilon: float = EPSILON, momentum: float = 0.9, **mode: int
+) -> tuple[np.ndarray, ...]:
+    scale, bias, mean, variance = (per_channel(values, x) for values in given)
+    running = []
+    if mode.get("training_mode"):
+        mean, variance = moments(x, (0, *range(2, x.ndim)))
+        pairs = zip(given[2:], (mean, variance), strict=True)
+        running = [old * momentum + new.ravel() * (1 - momentum) for old, new in pairs]
+    return (x - mean) / np.sqrt(variance + epsilon) * scale + bias, *running
+
+
+@operator(
+    "BatchNormalization",
+    batch_normalized,
+    shape=IMAGES | {"rank2": "E 3", "rank1": "E", "any_channels": "A B C D"},
+    epsilon=EPSILONS,
+    mode={
+        "inference": {},
+        "spatial0": {"spatial": 0},
+        "training": {"training_mode": 1},
+        "momentum": {"training_mode": 1, "momentum": 0.25},
+    },
+)
+def batch_normalization(c: Context, shape: str, epsilon: Epsilon, mode: dict[str, Any]) -> Call:
+    every_dtype_if(c, shape == IMAGES["rank4"] and mode in ({}, {"training_mode": 1}))
+    unit, training = epsilon[1], "training_mode" in mode
+    x = signal(c, shape, unit)
+    c.require(len(x.shape) > 1 or c.version >= 9)
+    each = (x.shape[1:] if "spatial" in mode else x.shape[1:2]) or (1,)
+    c.require(not training or (x.value.size >= 5 * each[0] and len(x.shape) > 1))
+    affine = statistics = c.dtype
+    if shape == IMAGES["rank4"] and epsilon == EPSILONS["usual"] and "momentum" not in mode and c.version >= 14:
+        affine = c.type("T1", c.dtype) if c.version >= 15 else c.dtype
+        statistics = c.type("T2" if c.version >= 15 else "U", c.dtype)
+    scale, bias = c.weight(each, -2, 2, dtype=affine), c.weight(each, dtype=affine)
+    mean = c.weight(each, -unit, 2 * unit, dtype=statistics)
+    variance = c.weight(each, 0.5 * unit * unit, 4 * unit * unit, dtype=statistics)
+    return c.call(x, scale, bias, mean, variance, epsilon=epsilon[0], **mode, outputs=3 if training else 1)
+
+
+@batch_normalization.invalid("channels", "scale must have one value per channel", shown_by="shape")
+def batch_channels(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 4 5 5" if broken else "2 3 5 5"), *(c.weight("3", 1, 2) for _ in range(4)))
+
+
+@batch_normalization.invalid("variance", "var must have one value per channel", shown_by="shape")
+def batch_variance(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 3 4 5"), *(c.weight([size], 1, 2) for size in (3, 3, 3, 2 if broken else 3)))
+
+
+def instance_normalized(x: np.ndarray, scale: np.ndarray, bias: np.ndarray, epsilon: float = EPSILON) -> np.ndarray:
+    return standardized(x, 2, epsilon) * per_channel(scale, x) + per_channel(bias, x)
+
+
+@operator(
+    "InstanceNormalization",
+    instance_normalized,
+    shape=IMAGES | {"one_channel": "A 1 B D", "any_channels": "A B C D"},
+    epsilon=EPSILONS,
+)
+def instance_normalization(c: Context, shape: str, epsilon: Epsilon) -> Call:
+    every_dtype_if(c, shape in (IMAGES["rank4"], IMAGES["wide"]))
+    x = signal(c, shape, epsilon[1])
+    return c.call(x, c.weight(x.shape[1:2], -2, 2), c.weight(x.shape[1:2]), epsilon=epsilon[0])
+
+
+@instance_normalization.invalid("channels", "scale and B must have one value per channel", shown_by="shape")
+def instance_channels(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 4 5 5" if broken else "2 3 5 5"), c.weight("3", -2, 2), c.weight("3"))
+
+
+def group_normalized(
+    x: np.ndarray, scale: np.ndarray, bias: np.ndarray, num_groups: int, epsilon: float = EPSILON, stash_type: int = 1
+) -> np.ndarray:
+    groups = x.reshape(len(x), num_groups, math.prod(x.shape[1:]) // num_groups)
+    scale, bias = (per_channel(values.repeat(x.shape[1] // len(values)), x) for values in (scale, bias))
+    return standardized(groups, 2, epsilon).reshape(x.shape) * scale + bias
+
+
+def group_affine(c: Context, channels: int, groups: int) -> tuple[Operand, Operand]:
+    size = [groups if c.version < 21 else channels]
+    return c.weight(size, -2, 2), c.weight(size)
+
+
+@operator(
+    "GroupNormalization",
+    group_normalized,
+    shape=IMAGES,
+    groups={"groups2": 2, "groups1": 1, "groups6": 6},
+    epsilon=EPSILONS,
+    stash={"stash_f32": None, "stash_f64": element_type("f64")},
+)
+def group_normalization(c: Context, shape: str, groups: int, epsilon: Epsilon, stash: int | None) -> Call:
+    every_dtype_if(c, shape == IMAGES["rank4"] and groups == 2)
+    x = signal(c, shape, epsilon[1])
+    return c.call(x, *group_affine(c, 6, groups), num_groups=groups, epsilon=epsilon[0], stash_type=stash)
+
+
+@group_normalization.invalid(
+    "groups", "num_groups must divide the channels", shown_by="shape", spec="GroupNormalization, num_groups"
+)
+def group_count(c: Context, broken: bool) -> Call:
+    groups = 4 if broken else 3
+    return c.call(c.tensor("2 6 4 4"), *group_affine(c, 6, groups), num_groups=groups)
+
+
+@group_normalization.invalid(
+    "scale", "scale and bias must have one value per channel", shown_by="shape", spec="GroupNormalization-21, scale"
+)
+def group_scale(c: Context, broken: bool) -> Call:
+    c.require(c.version >= 21)
+    return c.call(c.tensor("2 6 4 4"), *group_affine(c, 4 if broken else 6, 2), num_groups=2)
+
+
+LAYERS = {
+    "no_axis": ("A B 8", None, "8"),
+    "middle": ("A 3 5", 1, "3 5"),
+    "negative": ("A B 2 5", -2, "2 5"),
+    "whole": ("3 5", 0, "3 5"),
+    "rank1": ("7", -1, "7"),
+    "wide": ("A V", 1, "V"),
+    "short_scale": ("A 5 5", 1, "5"),
+    "column_scale": ("A 5 5", 1, "5 1"),
+    "empty": ("0 B 8", 2, "8"),
+}
+"""The shape, the axis, and the shape of the scale."""
+Layer = tuple[str, int | None, str]
+
+
+def layer_normalized(
+    x: np.ndarray, scale: np.ndarray, bias: Any = None, axis: int = -1, epsilon: float = EPSILON, stash_type: int = 1
+) -> tuple[np.ndarray, ...]:
+    mean, variance = moments(x, tuple(range(axis % x.ndim, x.ndim)))
+    inverse = 1 / np.sqrt(variance + epsilon)
+    return (x - mean) * inverse * scale + (0 if bias is None else bias), mean, inverse
+
+
+@operator(
+    "LayerNormalization",
+    layer_normalized,
+    form=LAYERS | {"row_scale": ("A 3 8", -1, "3 8")},
+    epsilon=EPSILONS,
+    bias={"bias": "given", "no_bias": "omitted", "unnamed_bias": "unnamed"},
+    outputs={"y": [True], "statistics": [True] * 3, "inverse_only": [True, False, True]},
+    stash={"stash_f32": None, "stash_bf16": element_type("bf16")},
+)
+def layer_normalization(
+    c: Context, form: Layer, epsilon: Epsilon, bias: str, outputs: list[bool], stash: int | None
+) -> Call:
+    every_dtype_if(c, form in (LAYERS["no_axis"], LAYERS["wide"]) and bias == "given")
+    shape, axis, each = form
+    c.require(stash is None or c.dtype == as_dtype("bf16"))  # the budget follows the precision of the operands
+    operands = signal(c, shape, epsilon[1]), c.weight(each, -2, 2), c.weight(each) if bias == "given" else None
+    inputs = operands if bias == "unnamed" else trimmed(*operands)
+    return c.call(*inputs, axis=axis, epsilon=epsilon[0], stash_type=stash, outputs=outputs)
+
+
+def rms_normalized(
+    x: np.ndarray, scale: np.ndarray, axis: int = -1, epsilon: float = EPSILON, stash_type: int = 1
+) -> np.ndarray:
+    return x / np.sqrt(moments(x * x, tuple(range(axis % x.ndim, x.ndim)))[0] + epsilon) * scale
+
+
+@operator(
+    "RMSNormalization",
+    rms_normalized,
+    form=LAYERS,
+    epsilon=EPSILONS,
+    stash={"stash_f32": None, "stash_f64": element_type("f64")},
+)
+def rms_normalization(c: Context, form: Layer, epsilon: Epsilon, stash: int | None) -> Call:
+    every_dtype_if(c, form in (LAYERS["no_axis"], LAYERS["wide"]))
+    shape, axis, each = form
+    x = signal(c, shape, epsilon[1])
+    scale_type = c.type("V", c.dtype) if axis is None and epsilon == EPSILONS["usual"] else c.dtype
+    return c.call(x, c.weight(each, -2, 2, dtype=scale_type), axis=axis, epsilon=epsilon[0], stash_type=stash)
+
+
+def layer_scale(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 3 8"), c.weight("6" if broken else "8", -2, 2))
+
+
+def layer_axis(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 3 8"), c.weight("8", -2, 2), axis=3 if broken else 2)
+
+
+for layer in (layer_normalization, rms_normalization):
+    layer.invalid("scale", "the scale must broadcast to X", shown_by="shape")(layer_scale)
+    layer.invalid("axis", "axis must be in [-r, r)", shown_by="node", spec=f"{layer.name}, attribute axis")(layer_axis)
+
+
+def lp_normalized(x: np.ndarray, axis: int = -1, p: int = 2) -> np.ndarray:
+    norm = (np.abs(x) ** p).sum(axis, keepdims=True) ** (1 / p)
+    return np.where(norm == 0, 0, x / norm)
+
+
+@operator(
+    "LpNormalization",
+    lp_normalized,
+    form={
+        "no_axis": ("A D", None),
+        "first": ("B D", 0),
+        "middle": ("A B C", 1),
+        "negative": ("A B C D", -3),
+        "rank1": ("V", 0),
+        "unit_axis": ("A 1", 1),
+        "empty": ("0 B", 1),
+    },
+    p={"p2": None, "p1": 1},
+    zeros={"nonzero": False, "zero_norm": True},
+)
+def lp_normalization(c: Context, form: tuple[str, int | None], p: int | None, zeros: bool) -> Call:
+    every_dtype_if(c, form[1] is None)
+    shape, axis = form
+    x = c.tensor(shape, 0.25, 4).value * c.among((1, -1), shape).value
+    if zeros:
+        c.require(x.size and x.ndim > 1)
+        np.moveaxis(x, -1 if axis is None else axis, -1)[0] = 0
+    return c.call(c.data(x), axis=axis, p=p)
+
+
+@lp_normalization.invalid("p", "p must be 1 or 2", shown_by="node", spec="LpNormalization, attribute p")
+def lp_order(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 5"), p=3 if broken else 2)
+
+
+bad_axis(lp_normalization, since=22)
+
+
+def mean_variance_normalized(x: np.ndarray, axes: Any = (0, 2, 3), epsilon: float = 1e-9) -> np.ndarray:
+    mean, variance = moments(x, tuple(axes or range(x.ndim)))
+    return (x - mean) / (np.sqrt(variance) + epsilon)
+
+
+@operator(
+    "MeanVarianceNormalization",
+    mean_variance_normalized,
+    form={
+        "no_axes": ("A B C D", None),
+        "spatial": ("A B C D", [2, 3]),
+        "sample": ("A B C D", [1, 2, 3]),
+        "channels": ("A W B C", [1]),
+        "negative": ("A B W", [-1, 0]),
+        "rank1": ("V", [0]),
+        "rank5": ("A B C D 2", None),
+        "empty_axes": ("A B C", []),
+    },
+    epsilon={"usual": None, "epsilon": 0.75},
+)
+def mean_variance_normalization(c: Context, form: tuple[str, list[int] | None], epsilon: float | None) -> Call:
+    every_dtype_if(c, form == ("A B C D", None))
+    shape, axes = form
+    c.require(axes != [] or c.version >= 29)
+    # Centred data: before version 29 the variance is a difference of squares, which cancels under a large mean.
+    return c.call(c.tensor(shape, -3.5, 4), axes=axes, epsilon=epsilon)
+
+
+@mean_variance_normalization.invalid("axes", "axes must be in [-r, r-1]", shown_by="node")
+def mean_variance_axes(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 3 4 5"), axes=[0, 2, 4 if broken else 3])
+
+
+def response_normalized(
+    x: np.ndarray, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> np.ndarray:
+    channels = np.arange(x.shape[1])
+    offsets = channels - channels[:, None]
+    region = (offsets >= -((size - 1) // 2)) & (offsets <= size // 2)
+    return x / (bias + alpha / size * np.einsum("ci,ni...->nc...", region * 1.0, x * x)) ** beta
+
+
+@operator(
+    "LRN",
+    response_normalized,
+    shape={"rank4": "A E B C", "rank3": "A E B", "rank5": "A E 2 B C", "one_channel": "A 1 B C", "wide": "1 V 2 B"},
+    size={"size3": 3, "size1": 1, "size2": 2, "size4": 4, "size9": 9},
+    terms={
+        "usual": {},
+        "alpha": {"alpha": 2.0**-7},
+        "beta": {"beta": 0.5},
+        "all_terms": {"alpha": 2.0**-9, "beta": 1.25, "bias": 0.5},
+    },
+)
+def lrn(c: Context, shape: str, size: int, terms: dict[str, Any]) -> Call:
+    every_dtype_if(c, shape == "A E B C" and size == 3 and not terms)
+    # Large enough for the sum of squares to matter under the default alpha, and for float16 to hold it.
+    return c.call(c.tensor(shape, -80, 80), size=size, **terms)
+
+
+@lrn.invalid("no_size", "size is required", shown_by="node")
+def lrn_size(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 5 3 4", -80, 80), size=None if broken else 3)

@@ -57,6 +57,13 @@ def _insert(no_op: str, chosen: Callable[[Tensor], bool], g: Graph, results: lis
     return [edge(result) for result in results]
 
 
+def _cast_inputs(g: Graph, results: list[Tensor]) -> list[Tensor]:
+    """The casts open the graph, since the order of the nodes decides which of two rewrites comes first."""
+    results = _insert("cast", lambda x: x in g.inputs, g, results)
+    g.nodes.sort(key=lambda node: node.inputs[0] not in g.inputs)
+    return results
+
+
 def _tap(place: float, consumed: bool, g: Graph, results: list[Tensor]) -> list[Tensor]:
     """Gives an intermediate a second consumer, or makes it an output. `place` runs from 0, the first, to 1."""
     inner = [tensor for node in g.nodes for tensor in node.outputs if tensor not in results]
@@ -73,8 +80,7 @@ def _as_slope(g: Graph, results: list[Tensor]) -> list[Tensor]:
 
 
 def _as_shape(g: Graph, results: list[Tensor]) -> list[Tensor]:
-    data = g.feed([g.draw.array([value.size]) for value in results[0].values])
-    return [g.Reshape(data, g.Shape(results[0])), *results]
+    return [g.Expand(g.input("1", 1, 2), g.Shape(results[0])), *results]
 
 
 def _weights_at_run_time(g: Graph, results: list[Tensor]) -> list[Tensor]:
@@ -103,7 +109,7 @@ _SYMBOLIC = ("noop_identity", "noop_add0", "as_shape")
 
 def _disturbances(taps: int, weights: bool) -> dict[str, Disturbance]:
     found: dict[str, Disturbance] = {f"noop_{n}": partial(_insert, n, lambda x: not x.constant) for n in _NO_OPS}
-    found["cast_inputs"] = partial(_insert, "cast", lambda x: x in x.graph.inputs)
+    found["cast_inputs"] = _cast_inputs
     for suffix, place in _PLACES[taps].items():
         found |= {f"shared{suffix}": partial(_tap, place, True), f"output{suffix}": partial(_tap, place, False)}
     found |= {"as_slope": _as_slope, "as_shape": _as_shape}

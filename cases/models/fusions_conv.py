@@ -122,7 +122,9 @@ alternatives(
     swaps_before=lambda g, x: conv(x.transpose(0, 3, 2, 1), strides=[2, 1]).transpose(0, 2, 3, 1),
     bias_after=lambda g, x: conv(x.transpose(0, 3, 1, 2)).transpose(0, 2, 3, 1) + g.uniform(8),
     pool=lambda g, x: g.MaxPool(x.transpose(0, 3, 1, 2), kernel_shape=[3, 2]).transpose(0, 2, 3, 1),
-    resize=lambda g, x: g.Resize(x.transpose(0, 3, 1, 2), scales=[1.0, 1.0, 2.0, 3.0]).transpose(0, 2, 3, 1),
+    resize=lambda g, x: g.Resize(x.transpose(0, 3, 1, 2), scales=[1.0, 1.0, 2.0, 3.0], mode="nearest").transpose(
+        0, 2, 3, 1
+    ),
 )
 
 

@@ -21,13 +21,13 @@ COARSE = Grid(3 / 32, 130)
     oldest=10,
     single={"grids": [UNSIGNED]},
     saturating={"grids": [Grid(zero=230)]},
-    same={"grids": [UNSIGNED, UNSIGNED]},
+    coarser={"grids": [UNSIGNED, COARSE]},
     finer={"grids": [Grid(3 / 32), UNSIGNED]},
     other_zero={"grids": [Grid(zero=20), Grid(zero=230)]},
     other_type={"grids": [Grid(zero=100, dtype="i8"), Grid(zero=100)]},
     per_axis={"grids": [Grid(np.array([1, 3, 5, 7]) / 32, axis=1), Grid(np.array([1, 3, 5, 7]) / 32, axis=2)]},
 )
-def qdq_pairs(g: Graph, grids: Any = (UNSIGNED, Grid(3 / 32))) -> Tensor:
+def qdq_pairs(g: Graph, grids: Any = (UNSIGNED, UNSIGNED)) -> Tensor:
     """Each pair rounds or saturates, so none but a repeated one can be dropped."""
     x = UNSIGNED.input(g, "N 4 4")
     for grid in grids:

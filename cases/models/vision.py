@@ -74,7 +74,7 @@ def detector(draw: Draw, form: str, shapes: str) -> Example:
     g = Graph(draw, 17, shapes == "symbolic", H=(8, 12), W=(8, 12), K=(20, 45))
     fine = swish(conv(g.input("1 3 H W" if form == "nms" else "N 3 H W"), 8, strides=[2, 2]))
     coarse = swish(conv(fine, 8, strides=[2, 2]))
-    fine = fine + g.Resize(coarse, scales=[1.0, 1.0, 2.0, 2.0])
+    fine = fine + g.Resize(coarse, scales=[1.0, 1.0, 2.0, 2.0], mode="nearest")
     cells = g.Concat(*(conv(level, 7, 1).reshape(0, 7, -1) for level in (fine, coarse)), axis=2).transpose(0, 2, 1)
     offsets, sizes, logits = g.Split(cells, split=[2, 2, 3], axis=2)
     centres, halves = g.input("1 K 2", 0, 1) + g.Sigmoid(offsets) * 0.5, g.Exp(sizes * 0.25) * 0.3

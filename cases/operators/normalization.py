@@ -123,13 +123,11 @@ def group_normalized(
     x: np.ndarray, scale: np.ndarray, bias: np.ndarray, num_groups: int, epsilon: float = EPSILON, stash_type: int = 1
 ) -> np.ndarray:
     groups = x.reshape(len(x), num_groups, math.prod(x.shape[1:]) // num_groups)
-    scale, bias = (per_channel(values.repeat(x.shape[1] // len(values)), x) for values in (scale, bias))
-    return standardized(groups, 2, epsilon).reshape(x.shape) * scale + bias
+    return standardized(groups, 2, epsilon).reshape(x.shape) * per_channel(scale, x) + per_channel(bias, x)
 
 
-def group_affine(c: Context, channels: int, groups: int) -> tuple[Operand, Operand]:
-    size = [groups if c.version < 21 else channels]
-    return c.weight(size, -2, 2), c.weight(size)
+def group_affine(c: Context, channels: int) -> tuple[Operand, Operand]:
+    return c.weight([channels], -2, 2), c.weight([channels])
 
 
 @operator(
@@ -143,7 +141,7 @@ def group_affine(c: Context, channels: int, groups: int) -> tuple[Operand, Opera
 def group_normalization(c: Context, shape: str, groups: int, epsilon: Epsilon, stash: int | None) -> Call:
     every_dtype_if(c, shape == IMAGES["rank4"] and groups == 2)
     x = signal(c, shape, epsilon[1])
-    return c.call(x, *group_affine(c, 6, groups), num_groups=groups, epsilon=epsilon[0], stash_type=stash)
+    return c.call(x, *group_affine(c, 6), num_groups=groups, epsilon=epsilon[0], stash_type=stash)
 
 
 @group_normalization.invalid(
@@ -151,15 +149,14 @@ def group_normalization(c: Context, shape: str, groups: int, epsilon: Epsilon, s
 )
 def group_count(c: Context, broken: bool) -> Call:
     groups = 4 if broken else 3
-    return c.call(c.tensor("2 6 4 4"), *group_affine(c, 6, groups), num_groups=groups)
+    return c.call(c.tensor("2 6 4 4"), *group_affine(c, 6), num_groups=groups)
 
 
 @group_normalization.invalid(
     "scale", "scale and bias must have one value per channel", shown_by="shape", spec="GroupNormalization-21, scale"
 )
 def group_scale(c: Context, broken: bool) -> Call:
-    c.require(c.version >= 21)
-    return c.call(c.tensor("2 6 4 4"), *group_affine(c, 4 if broken else 6, 2), num_groups=2)
+    return c.call(c.tensor("2 6 4 4"), *group_affine(c, 4 if broken else 6), num_groups=2)
 
 
 LAYERS = {
@@ -286,21 +283,25 @@ def mean_variance_normalized(x: np.ndarray, axes: Any = (0, 2, 3), epsilon: floa
     "MeanVarianceNormalization",
     mean_variance_normalized,
     form={
+        "per_channel": ("A B C D", [0, 2, 3]),
         "no_axes": ("A B C D", None),
         "spatial": ("A B C D", [2, 3]),
         "sample": ("A B C D", [1, 2, 3]),
         "channels": ("A W B C", [1]),
         "negative": ("A B W", [-1, 0]),
         "rank1": ("V", [0]),
-        "rank5": ("A B C D 2", None),
+        "rank5": ("A B C D 2", [0, 2, 3, 4]),
         "empty_axes": ("A B C", []),
     },
     epsilon={"usual": None, "epsilon": 0.75},
 )
 def mean_variance_normalization(c: Context, form: tuple[str, list[int] | None], epsilon: float | None) -> Call:
-    every_dtype_if(c, form == ("A B C D", None))
     shape, axes = form
+    every_dtype_if(c, axes == [0, 2, 3])
+    c.require(axes is not None or c.version != 13)  # there onnx's full check cannot expand the default
     c.require(axes != [] or c.version >= 29)
+    c.require(c.dtype == np.float32 or c.version >= 29)  # the earlier function bodies hold float32 constants
+    c.require(math.prod(c.shape(shape)[axis] for axis in axes or (1, 2)) >= 5)
     # Centred data: before version 29 the variance is a difference of squares, which cancels under a large mean.
     return c.call(c.tensor(shape, -3.5, 4), axes=axes, epsilon=epsilon)
 

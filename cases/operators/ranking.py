@@ -92,9 +92,10 @@ def top_k(c: Context, form: tuple[str, int | None, str], order: dict[str, Any], 
     every_dtype_if(c, form[0] in ("A B E", "A V") and "sorted" not in order)
     shape, axis, k = form
     c.require(values == "untied" or 0 not in c.shape(shape))
-    x = candidates(c, shape, values)
+    x, size = candidates(c, shape, values), c.shape(k)[0]
+    c.require(size <= x.shape[-1 if axis is None else axis])
     # Without sorting the order is undefined, unless there is one result.
-    return c.call(x, **count(c, 1 if "sorted" in order else c.shape(k)[0]), axis=axis, **order, outputs=2)
+    return c.call(x, **count(c, 1 if "sorted" in order else size), axis=axis, **order, outputs=2)
 
 
 @top_k.invalid("k", "k must not exceed the size of the axis", shown_by="value")

@@ -82,6 +82,7 @@ def layer(name: str, gates: int, **dimensions: dict[str, Any]) -> None:
             and all(outputs)
             and not any(options),
         )
+        c.require("hidden_size" not in extra or not (lengths or activations))  # no oracle could confirm these
         batch, steps, width, size = c.shape(sizes)
         directions, rows = 2 if direction == "bidirectional" else 1, gates * size
         order, reach = -1 if layout else 1, 1 / np.sqrt(size)

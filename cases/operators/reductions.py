@@ -130,7 +130,7 @@ def mean(x: np.ndarray, axis: tuple[int, ...], keepdims: bool) -> Any:
 @reduction("ReduceMean", mean, "large")
 def samples(c: Context, sets: Sets, values: str) -> np.ndarray:
     """The spec leaves open the mean of nothing and the rounding of an integer mean, so sums divide evenly."""
-    c.require(sets.size)
+    c.require(sets.size and (values != "large" or c.dtype.itemsize < 8))  # NumPy, its model, averages in float64
     x = terms(c, sets, values)
     if is_float(c.dtype):
         return x

@@ -33,6 +33,7 @@ def logits(c: Context, shape: tuple[int, ...], axis: int, values: str) -> Operan
     if values == "ties":
         return c.among((-3, -1, -1), shape)
     if values == "spread":  # the shares underflow, and their logarithms do not
+        c.require(c.version >= 13)  # from there the function body never forms the shares
         return c.tensor(shape, -overflowing_logit(c), overflowing_logit(c))
     x = c.draw.array(shape, c.dtype).astype(np.float64)
     if values == "large":  # each row needs its own maximum taken off

@@ -117,6 +117,8 @@ def causal_channels(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 4 6" if broken else "2 5 6"), c.weight("5 1 3", -1, 1), outputs=2)
 
 
-@causal_conv.invalid("activation", "activation must be silu, swish or none", shown_by="node")
+@causal_conv.invalid(
+    "activation", "activation must be silu, swish or none", shown_by="node", spec="CausalConvWithState, activation"
+)
 def causal_activation(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 5 6"), c.weight("5 1 3", -1, 1), activation="relu" if broken else "none", outputs=2)

@@ -26,4 +26,12 @@ __all__ = [
     "limits",
     "model",
     "operator",
+    "random_graph",
 ]
+
+
+def random_graph(draw: Draw, symbolic: bool) -> Example:
+    """A valid, numerically tame graph of 3 to 30 nodes, with two data sets and a statement."""
+    from conformance.fuzzing.generator import generate  # it builds on this package
+
+    return generate(draw, symbolic).example()

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from conformance import __version__
 from conformance.errors import SuiteError
-from conformance.options import RUN, SELECTION, Options
+from conformance.options import RUN, SELECTION, Options, positive
 
 _COMMANDS: dict[str, tuple[str, Options]] = {
     "run": (
@@ -24,6 +24,16 @@ _COMMANDS: dict[str, tuple[str, Options]] = {
     "coverage": (
         "show which operators and versions the cases cover, and which they do not",
         SELECTION | {"--tier": SELECTION["--tier"] | {"default": "full", "help": "default: full"}},
+    ),
+    "fuzz": (
+        "search random graphs for new failures, and save each as a test-data folder",
+        {flag: RUN[flag] for flag in ("--importer", "--env", "--python", "--case-timeout", "--case-memory")}
+        | {
+            "--minutes": {"metavar": "N", "default": "1", "help": "for all importers together (default: 1)"},
+            "--seed": {"metavar": "S", "type": int, "default": 0, "help": "fixes the graphs' sequence (default: 0)"},
+            "--graphs": {"metavar": "N", "type": positive, "help": "stop early, after N graphs per importer"},
+            "--out": {"metavar": "DIR", "help": "default: reports/fuzz/<env>"},
+        },
     ),
     "diff": ("show what differs between two runs", {"a": {"metavar": "RUN_A"}, "b": {"metavar": "RUN_B"}}),
     "report": (

@@ -1,0 +1,1 @@
+"""Random graphs, and the search for new failures with them."""

@@ -1,0 +1,131 @@
+"""One importer's search: generate a graph, judge it, and follow a failure up."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from conformance.authoring.case import Case
+from conformance.authoring.draw import Draw
+from conformance.fuzzing.builder import Builder
+from conformance.fuzzing.findings import REFUSALS, Findings, Signature, normalised
+from conformance.fuzzing.generator import OPSETS, generate
+from conformance.fuzzing.graph import Form, Graph
+from conformance.fuzzing.habits import Habits
+from conformance.fuzzing.shrinking import shrink
+from conformance.judging import evidence
+from conformance.judging.budget import budgets
+from conformance.judging.evidence import Evidence
+from conformance.judging.oracles import Oracles
+from conformance.results.result import FAILURES, WRONG_ANSWERS, Result
+from conformance.runner.batch import Prepared
+from conformance.runner.trial import Trial
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def _symptom(result: Result) -> tuple[str, ...]:
+    """What a part of a graph must show to count as the same failure."""
+    if result.verdict in WRONG_ANSWERS:  # a wrong shape often turns into wrong values further on
+        return ("wrong",)
+    return result.verdict, result.stage, normalised(result.message) if result.verdict in REFUSALS else ""
+
+
+class Search:
+    def __init__(self, trial: Trial, oracles: Oracles, findings: Findings, seed: int) -> None:
+        self._trial, self._oracles, self._findings, self._seed = trial, oracles, findings, seed
+        self._culprits: dict[tuple[str, ...], set[Form]] = {}
+        """By symptom, the forms that refusals were traced to."""
+        self.habits = Habits()
+        self.verdicts: Counter[str] = Counter()
+        self.failures: set[Signature] = set()
+        self.faults: list[str] = []
+        """What went wrong in the suite itself."""
+        self.unconfirmed = 0
+        """Failures that the oracles or a fresh worker did not bear out."""
+        self.opsets: Sequence[int] = OPSETS
+        self.symbolic = True
+
+    def _judge(self, case: Case, known: Evidence | None = None) -> Result:
+        """Until a failure is to be saved, the graph's statement is evidence enough."""
+        known = known or Evidence(["statement"], case.stated or ())
+        return next(self._trial.run([Prepared(case.id, case, known, budgets(case))]))
+
+    def _takes(self, opset: int, symbolic: bool) -> bool:
+        b = Builder(Draw("probe"), opset, ())
+        x = b.input([(2, 3) if symbolic else (2, 2), (2, 2), (3, 3), (4, 4)], "float32")
+        b.node("Relu", [x], lambda x: np.maximum(x, 0))
+        return self._judge(Graph(opset, b.nodes).case("probe")).verdict == "pass"
+
+    def start(self) -> None:
+        """An importer that refuses an opset, or all symbolic dims, must not have that charged to operators."""
+        taken = {opset for opset in sorted(set(OPSETS)) if self._takes(opset, False)}
+        self.opsets = [opset for opset in OPSETS if opset in taken] or OPSETS
+        self.symbolic = self._takes(self.opsets[0], True)
+
+    def step(self, deadline: float) -> Signature | None:
+        """Try the next graph, and give the failure if one was saved. Shrinking is abandoned at the deadline."""
+        number = self.verdicts.total()
+        name = f"fuzz/seed{self._seed}-graph{number}"
+        graph = generate(Draw(name), self.symbolic and number % 3 != 0, self.habits.avoided(number), self.opsets)
+        result = self._judge(graph.case(name))
+        self.verdicts[result.verdict] += 1
+        if result.verdict == "pass":
+            self.habits.passed(graph)
+        elif result.verdict == "harness-error":
+            self.faults.append(f"{name}: {result.message}")
+        elif result.verdict in FAILURES:
+            try:
+                return self._follow_up(graph, result, deadline)
+            except _OutOfTime:
+                self.unconfirmed += 1
+        return None
+
+    def _follow_up(self, graph: Graph, result: Result, deadline: float) -> Signature | None:
+        symptom = _symptom(result)
+        suspects = self._culprits.get(symptom, set()) & {node.form for node in graph.steps}
+        if len(suspects) == 1:
+            self.habits.failed(suspects.pop())
+            return None
+
+        def fails(part: Graph) -> bool:
+            nonlocal result
+            if time.monotonic() > deadline:
+                raise _OutOfTime
+            outcome = self._judge(part.case(result.case))
+            same = _symptom(outcome) == symptom
+            result = outcome if same else result
+            return same
+
+        # Every try at a graph that hangs would cost a whole timeout.
+        smallest = graph if result.verdict == "timeout" else shrink(graph, fails)
+        signature, culprit = Signature.of(result, smallest), smallest.steps[-1].form
+        new = signature not in self._findings
+        if result.verdict != "timeout":
+            self.habits.failed(culprit)
+        if new and not self._save(signature, smallest, result.case):
+            self.unconfirmed += 1
+            return None
+        self.failures.add(signature)
+        if result.verdict in REFUSALS:
+            self._culprits.setdefault(symptom, set()).add(culprit)
+        return signature if new else None
+
+    def _save(self, signature: Signature, graph: Graph, name: str) -> bool:
+        """Save a failure if an oracle backs the statement, and if a fresh worker fails in the same way."""
+        case = graph.case(name)
+        outcomes = self._oracles.ask(case)
+        known = evidence.of_valid(case, budgets(case), outcomes.pop("checker"), outcomes)
+        if known.fault:
+            self.faults.append(f"{name}: {known.fault}")
+        if len(known.sources) < 2:
+            return False
+        self._trial.worker.stop()
+        result = self._judge(case, known)
+        if Signature.of(result, graph) != signature:
+            return False
+        self._findings.save(signature, case, known, result.message)
+        return True

@@ -28,6 +28,7 @@ SCHEMA_NAMES = {onnx.TensorProto.DataType.Name(ELEMENT_TYPES[name]).lower(): sho
 
 def as_dtype(dtype: Any) -> np.dtype:
     """A dtype from its short name (here "i8" is int8), or from anything that NumPy takes."""
+    dtype = "str" if isinstance(dtype, str) and dtype == "string" else dtype
     found = DTYPES[dtype] if isinstance(dtype, str) and dtype in DTYPES else np.dtype(dtype)
     return DTYPES["str"] if found.kind == "U" else found
 

@@ -32,7 +32,7 @@ def _narrowed(value: Any, kind: str, dtype: str) -> Value:
         return [_narrowed(item, "tensor", dtype) for item in value]
     array = np.asarray(value)
     with np.errstate(all="ignore"):
-        return array.astype(as_dtype("str" if dtype == "string" else dtype or array.dtype))
+        return array.astype(as_dtype(dtype or array.dtype))
 
 
 def narrowed(results: Sequence[Any], outputs: Sequence[onnx.ValueInfoProto]) -> list[Value]:

@@ -4,6 +4,7 @@ import textwrap
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
+from typing import Any
 
 import onnx
 
@@ -31,7 +32,7 @@ def _domain(found: Coverage, domain: str) -> None:
     retired = [(name, number) for name in schemas if name not in live for number in schemas[name]]
     covered = {name for name, _ in found.valid} & schemas.keys()
     print(f"\n{domain or 'ai.onnx'}")
-    rows = {
+    rows: dict[str, tuple[set[Any], list[Any]]] = {
         "live operators with a scored valid case": (covered, live),
         "their versions in force at opset 7 or later": (found.valid, versions),
         "versions of deprecated operators": (found.valid, retired),
@@ -39,7 +40,7 @@ def _domain(found: Coverage, domain: str) -> None:
         "live operators with an invalid case": (found.invalid, live),
     }
     for title, (have, want) in rows.items():
-        print(f"  {len(set(want) & have):4} of {len(want):3}  {title}")  # type: ignore[operator]
+        print(f"  {len(set(want) & have):4} of {len(want):3}  {title}")
     _names(
         "No scored valid case",
         [name for name in schemas if name not in covered and name not in dict(found.unscored.keys())],

@@ -30,7 +30,7 @@ def _generate() -> dict[str, bytes]:
 
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        tests = collect_testcases(None)  # type: ignore[arg-type]
+        tests = collect_testcases(None)
     return {
         test.name: wire.encode(
             [test.model.SerializeToString(), [[_value(list(i)), _value(list(o))] for i, o in test.data_sets]]

@@ -69,6 +69,7 @@ class WorkerProcess:
         self._process = psutil.Process(self._popen.pid)
         self._memory = memory
         self._stderr = b""
+        self._caught_up = threading.Event()
         self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._drainer = threading.Thread(target=self._drain, daemon=True)
         self._drainer.start()
@@ -87,11 +88,16 @@ class WorkerProcess:
         assert self._popen.stderr
         with self._popen.stderr as stream, suppress(OSError):
             while chunk := os.read(stream.fileno(), 65536):
-                self._stderr = (self._stderr + chunk)[-_STDERR_KEPT:]
+                self._stderr = (self._stderr + chunk).rpartition(wire.CASE_STARTS)[2][-_STDERR_KEPT:]
+                if wire.CAUGHT_UP in chunk:
+                    self._caught_up.set()
+
+    def _stderr_tail(self) -> str:
+        text = self._stderr.replace(wire.CAUGHT_UP, b"").decode(errors="replace")
+        return _BACKTRACE_LINE.sub("", text).strip()[-800:]
 
     def send(self, message: Any) -> None:
         assert self._popen.stdin
-        self._stderr = b""
         with suppress(OSError):  # a dead worker shows in `receive`
             self._popen.stdin.write(wire.encode(message))
             self._popen.stdin.flush()
@@ -108,7 +114,11 @@ class WorkerProcess:
                 raise self._lost(f"the worker wrote something else than a reply ({message})")
             if isinstance(message, Exception):
                 raise self._lost(self._cause_of_death())
-            return message
+            if "asks" not in message:
+                return message
+            self._caught_up.wait(10)
+            self._caught_up.clear()
+            self.send(self._stderr_tail())
 
     def _family(self) -> list[psutil.Process]:
         """The worker and its children: a venv's python.exe only launches the real interpreter."""
@@ -118,6 +128,8 @@ class WorkerProcess:
             return []
 
     def _watch(self, deadline: float) -> None:
+        if b"wine: Unhandled " in self._stderr:  # Wine can then hang instead of ending the process
+            raise self._lost("the worker died of an unhandled fault")
         if time.monotonic() > deadline:
             raise self._lost("passed its deadline", timed_out=True)
         with suppress(psutil.Error):
@@ -142,7 +154,7 @@ class WorkerProcess:
     def _lost(self, cause: str, *, timed_out: bool = False) -> WorkerLost:
         self.kill()
         self._drainer.join(1)
-        tail = _BACKTRACE_LINE.sub("", self._stderr.decode(errors="replace")).strip()[-800:]
+        tail = self._stderr_tail()
         return WorkerLost(f"{cause}; stderr ends: {tail}" if tail else cause, timed_out=timed_out)
 
     def kill(self) -> None:

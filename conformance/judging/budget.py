@@ -9,6 +9,7 @@ import onnx
 from onnx import AttributeProto, TensorProto, numpy_helper
 
 from conformance.authoring.case import Case, Leeway, Unspecified, nodes_of, subgraphs_of
+from conformance.authoring.operators.schemas import attribute_kind
 from conformance.judging.open_points import open_point
 
 _EXACT = """Abs And ArgMax ArgMin ArrayFeatureExtractor Binarizer BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr
@@ -107,7 +108,7 @@ def _has_float32_constants(node: onnx.NodeProto) -> bool:
     if not onnx.defs.has(node.op_type, node.domain):
         return True
     schema = onnx.defs.get_schema(node.op_type, node.domain)
-    floats = any(int(a.type) in (AttributeProto.FLOAT, AttributeProto.FLOATS) for a in schema.attributes.values())
+    floats = any(attribute_kind(a) in (AttributeProto.FLOAT, AttributeProto.FLOATS) for a in schema.attributes.values())
     return floats or node.op_type in ("Gelu", "HardSwish", "MeanVarianceNormalization") or "Window" in node.op_type
 
 
@@ -137,7 +138,7 @@ def _budget(case: Case, nodes: list[onnx.NodeProto]) -> Budget | Unspecified:
 
     precisions = {array.dtype.name for array in floats}
     casts = [a.i for node in inexact for a in node.attribute if a.name == "to"]
-    precisions |= {_BY_CODE[code] for code in casts if code in _BY_CODE}  # type: ignore[index]
+    precisions |= {_BY_CODE[code] for code in casts if code in _BY_CODE}
     if any(map(_has_float32_constants, inexact)):
         precisions.add("float32")
     if steps == 1 and inexact[0].op_type in ("Cast", "CastLike"):  # one rounding, to the output's type

@@ -55,7 +55,7 @@ def _values(expected: np.ndarray, actual: np.ndarray, budget: Budget | Leeway, w
         if not wrong.any():
             return
         index = tuple(int(i) for i in np.argwhere(wrong)[0])
-        want, got = (array[(*index, ...)].item() for array in (expected, actual))
+        want, got = (array.item(index) for array in (expected, actual))
         if isinstance(budget, Unspecified):
             want = f"{budget.low} to {budget.high}"
         elif is_float(expected.dtype) and expected.dtype != np.float64:

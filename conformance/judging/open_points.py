@@ -25,8 +25,8 @@ def _known(case: Case, name: str) -> list[np.ndarray]:
 
 def _casts_out_of_range(case: Case, node: onnx.NodeProto) -> bool:
     outputs = [port_of(value).dtype for value in case.model.graph.output if value.name in node.output]
-    targets = [onnx.helper.tensor_dtype_to_np_dtype(a.i) for a in node.attribute if a.name == "to"]
-    target = next(iter(targets or [name for name in outputs if name != "string"]), None)
+    targets: list[object] = [onnx.helper.tensor_dtype_to_np_dtype(a.i) for a in node.attribute if a.name == "to"]
+    target = next(iter([*targets, *(name for name in outputs if name not in ("", "string"))]), None)
     if target is None or not is_integer(target):
         return False
     low, high = limits(target)

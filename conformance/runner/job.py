@@ -51,7 +51,7 @@ class Job:
         return cls(**fields | nested)
 
 
-def _adapters(names: list[str]) -> dict[str, str]:
+def adapters_of(names: list[str]) -> dict[str, str]:
     adapters = {}
     for name in names:
         file, _, attribute = name.rpartition(":")
@@ -66,7 +66,7 @@ def _adapters(names: list[str]) -> dict[str, str]:
     return adapters
 
 
-def _available(asked: dict[str, str], target: Target, installed: list[str]) -> dict[str, str]:
+def available(asked: dict[str, str], target: Target, installed: list[str]) -> dict[str, str]:
     present = [name for name in target.importers or installed if name not in target.unavailable]
     for name in (name for name, adapter in asked.items() if adapter in BUILT_IN and name not in present):
         reason = target.unavailable.get(name, f"it has {', '.join(present) or 'no importer'}")
@@ -79,7 +79,7 @@ def _available(asked: dict[str, str], target: Target, installed: list[str]) -> d
 def plan(options: Namespace, paths: list[str]) -> tuple[Job, dict[str, Any]]:
     """The job, and the description for `run.json`. Mistakes show before an environment is built."""
     started = datetime.now(UTC).isoformat(timespec="seconds")
-    selection, asked = selection_of(options, paths), _adapters(options.importer or [])
+    selection, asked = selection_of(options, paths), adapters_of(options.importer or [])
     batches = [
         Batch(f"{each.family.name}[{number}]", each.family.name, each.quick, [entry.id for entry in entries])
         for each in select(selection)
@@ -87,7 +87,7 @@ def plan(options: Namespace, paths: list[str]) -> tuple[Job, dict[str, Any]]:
     ]
     target = environments.resolve(options.env, options.python)
     host = describe(target)
-    importers = _available(asked, target, host.pop("importers"))
+    importers = available(asked, target, host.pop("importers"))
     about = {
         "env": target.name,
         "emulated": target.emulated,

@@ -24,6 +24,10 @@ class BindingLimit(NotImplementedError):
         super().__init__(f"a limit of the Python binding: it cannot {what}")
 
 
+class ExplainedOnStderr(Exception):
+    """A refusal whose reason native code only printed. The worker adds that text to the message."""
+
+
 class Port(NamedTuple):
     """A graph input or output. `kind` is "tensor", "sequence", "map", "optional tensor" and so on."""
 

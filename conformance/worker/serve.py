@@ -9,7 +9,7 @@ import traceback
 from typing import IO, Any, Callable
 
 from . import adapters, host, wire
-from .adapter import Adapter, Model
+from .adapter import Adapter, ExplainedOnStderr, Model
 
 _OUT_OF_MEMORY = re.compile(
     r"bad_alloc|bad allocation|(Failed|Unable) to allocate|Insufficient memory|out of memory", re.IGNORECASE
@@ -34,7 +34,10 @@ def _refusal(adapter: Adapter, error: BaseException) -> dict[str, Any]:
     return {"status": status, "message": message}
 
 
-def _execute(adapter: Adapter, model: Model, feeds: list[Any], send: Callable[[Any], None]) -> dict[str, Any]:
+def _execute(
+    adapter: Adapter, model: Model, feeds: list[Any], send: Callable[[Any], None], printed: Callable[[], str]
+) -> dict[str, Any]:
+    os.write(2, wire.CASE_STARTS)
     try:
         loaded = adapter.load(model)
         send({"stage": "compile"})
@@ -42,6 +45,8 @@ def _execute(adapter: Adapter, model: Model, feeds: list[Any], send: Callable[[A
         send({"stage": "run"})
         # Copied at once: an importer may reuse an output's buffer for the next data set.
         outputs = [copy.deepcopy(list(adapter.run(compiled, inputs, model))) for inputs in feeds]
+    except ExplainedOnStderr as error:
+        return _refusal(adapter, RuntimeError(f"{error}: {printed()}").with_traceback(error.__traceback__))
     except Exception as error:
         return _refusal(adapter, error)
     return {"status": "ran", "outputs": outputs}
@@ -61,6 +66,12 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
         replies.write(wire.encode(message))
         replies.flush()
 
+    def printed() -> str:
+        """Only the driver has it: on Windows a library's own C runtime cannot be redirected from here."""
+        os.write(2, wire.CAUGHT_UP)
+        send({"asks": "stderr"})
+        return wire.read(requests)
+
     hello = wire.read(requests)
     if hello["adapter"] is None:
         send({"status": "ready", "about": host.describe()})
@@ -77,4 +88,4 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
             request = wire.read(requests, narrow=lambda bits: bits)
         except EOFError:
             return
-        send(_execute(adapter, Model(request, hello["scratch"]), request["feeds"], send))
+        send(_execute(adapter, Model(request, hello["scratch"]), request["feeds"], send, printed))

@@ -26,6 +26,8 @@ NARROW_BITS = {
     "int2": 2,
     "uint2": 2,
 }
+CASE_STARTS, CAUGHT_UP = b"\x1e", b"\x1f"
+"""Marks on stderr, by which the driver knows what belongs to the current case."""
 _MAGIC = b"OCW1"
 _PREFIX = struct.Struct("<4sQQ")
 _MAX_BYTES = 1 << 34
@@ -159,6 +161,8 @@ def read(stream: IO[bytes], narrow: Callable[[Bits], Any] = Bits.array) -> Any:
             raise EOFError
         return data
 
+    magic, header_size, left = _PREFIX.unpack(exactly(_PREFIX.size))
+
     def take(size: int) -> bytes:
         nonlocal left
         if not 0 <= size <= left:
@@ -166,7 +170,6 @@ def read(stream: IO[bytes], narrow: Callable[[Bits], Any] = Bits.array) -> Any:
         left -= size
         return exactly(size)
 
-    magic, header_size, left = _PREFIX.unpack(exactly(_PREFIX.size))
     if magic != _MAGIC or header_size + left > _MAX_BYTES:
         raise WireError("no message starts here")
     try:

@@ -19,7 +19,7 @@ SCAFFOLDING = frozenset({"Constant", "Shape", "Gather", "Add", "Cast"})
 
 
 def _attribute(version: Version, name: str, value: Any) -> AttributeProto:
-    kind = int(version.attributes[name].type)
+    kind = version.attributes[name]
     if kind == AttributeProto.TENSOR and not isinstance(value, onnx.TensorProto):
         value = tensor_of(value)
     elif kind == AttributeProto.GRAPH and isinstance(value, str):
@@ -28,7 +28,7 @@ def _attribute(version: Version, name: str, value: Any) -> AttributeProto:
         value = np.asarray(value, np.float64).tolist()
     elif kind in (AttributeProto.INT, AttributeProto.INTS):
         value = np.asarray(value, np.int64).tolist()
-    return helper.make_attribute(name, value, attr_type=kind)  # type: ignore[arg-type]
+    return helper.make_attribute(name, value, attr_type=kind)
 
 
 def _derive(graph: onnx.GraphProto, feeds: Sequence[dict[str, Value]], slot: Slot) -> None:

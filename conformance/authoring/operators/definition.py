@@ -1,16 +1,17 @@
 """An operator's definition, and the cases that it expands into."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
+from onnx import AttributeProto, ValueInfoProto
 
 from conformance.authoring import registry
-from conformance.authoring.case import Case, DefinitionError, Entry, Family, Invalid, NotApplicable, check_id
-from conformance.authoring.dtypes import DTYPES
+from conformance.authoring.case import Case, DefinitionError, Entry, Family, Invalid, NotApplicable, check_id, port_of
+from conformance.authoring.dtypes import DTYPES, as_dtype
 from conformance.authoring.operators import plan
 from conformance.authoring.operators.assemble import (
     SCAFFOLDING,
@@ -85,7 +86,7 @@ class Operator(Family):
         return register
 
     def may_contain(self, operator: str) -> bool:
-        bodies = any(a.type.name == "GRAPH" for v in self._versions.values() for a in v.attributes.values())
+        bodies = any(AttributeProto.GRAPH in version.attributes.values() for version in self._versions.values())
         return operator == self.name or operator in SCAFFOLDING or bodies
 
     @cached_property
@@ -207,13 +208,14 @@ class Operator(Family):
         by_id = {check_id(self._id(row)): row for row in settled}
         return [Entry(case_id, partial(self._build, row)) for case_id, row in sorted(by_id.items())]
 
-    def _state(self, row: Row, call: Call) -> list[Any]:
+    def _state(self, row: Row, call: Call, declared: Sequence[ValueInfoProto]) -> list[Any]:
         assert self._statement
 
         def plain(value: Any) -> Any:
             return widened(value.value) if isinstance(value, Operand) else value
 
         extras = {"version": row["version"], "dtype": DTYPES[row["dtype"]], "outputs": len(call.outputs)}
+        extras["output_types"] = [as_dtype(dtype) if (dtype := port_of(o).dtype) else None for o in declared]
         asked = {} if isinstance(self._statement, np.ufunc) else inspect.signature(self._statement).parameters
         named = {
             name: value for name, value in extras.items() if name in asked and asked[name].kind.name == "KEYWORD_ONLY"
@@ -236,7 +238,7 @@ class Operator(Family):
             invalid = Invalid(fault.rule, "run" if hidden else "import", fault.spec, twin)
             return Case(self._id(row), model, feeds, invalid=invalid, params=params)
         outputs = inferred_outputs(version, layout, model)
-        stated = self._statement and tuple(narrowed(self._state(row, call), outputs) for call in layout.calls)
+        stated = self._statement and tuple(narrowed(self._state(row, call, outputs), outputs) for call in layout.calls)
         declare(model, outputs, feeds, stated or None)
         return Case(self._id(row), model, feeds, stated or None, leeway=layout.calls[0].leeway, params=params)
 
@@ -252,8 +254,8 @@ def operator(
     """Define an operator's cases from a function of a `Context` and one value per dimension.
 
     A dimension maps labels to values, and its first value is the default. `statement` is the spec in NumPy:
-    it gets the arguments of `Context.call`, and also `version`, `dtype` and `outputs` if it has them as
-    keyword-only parameters. `dtype_of` names the type variable of `Context.dtype`, if not the first input's.
+    it gets the arguments of `Context.call`, and also `version`, `dtype`, `outputs` and `output_types` if it has
+    them as keyword-only parameters. `dtype_of` names the type variable of `Context.dtype`, if not the first input's.
     """
 
     def register(function: Function) -> Operator:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from onnx.defs import OpSchema
 
 from conformance.authoring.case import DefinitionError, NotApplicable, Value
 from conformance.authoring.dtypes import DTYPES
@@ -73,7 +74,7 @@ def donor_shapes(values: Sequence[np.ndarray]) -> list[tuple[int, ...]] | None:
     """Per data set, a shape that gives the values after adding one constant, if there is a small one."""
     if values[0].ndim > 1 or not 0 < values[0].size <= 8 or len({value.shape for value in values}) > 1:
         return None
-    columns = zip(*(value.reshape(-1).tolist() for value in values), strict=True)
+    columns = zip(*([int(n) for n in value.reshape(-1).tolist()] for value in values), strict=True)
     dims = [c if 1 <= min(c) <= max(c) <= _LARGEST_DONOR_DIM else tuple(n - min(c) + 1 for n in c) for c in columns]
     shapes = list(zip(*dims, strict=True))
     far = any(abs(n) > 1 << 62 for value in values for n in value.reshape(-1).tolist())
@@ -118,7 +119,7 @@ def _placed(slots: Sequence[Slot], source: str, version: Version) -> list[Slot]:
 
 
 def _declared(slots: Sequence[Slot], shapes: str, symbols: Mapping[str, tuple[int, ...]]) -> list[Slot]:
-    names = {sizes: name for name, sizes in reversed(symbols.items())}
+    names = {sizes: name for name, sizes in reversed(list(symbols.items()))}
     uses: Counter[str] = Counter()
 
     def dim(slot: Slot, sizes: tuple[int, ...]) -> int | str | None:
@@ -154,7 +155,7 @@ def _outline(value: Value) -> Any:
 
 def _slot_name(version: Version, position: int) -> str:
     last = len(version.inputs) - 1
-    if position < last or (position == last and version.inputs[last].option.name != "Variadic"):
+    if position < last or (position == last and version.inputs[last].option != OpSchema.FormalParameterOption.Variadic):
         return version.input_names[position]
     return f"{version.input_names[last] if version.inputs else 'extra'}_{position - last}"
 
@@ -178,4 +179,4 @@ def lay_out(
         if operand is not None
     ]
     finished = iter(_declared(_placed(slots, source, version), shapes, symbols))
-    return Layout(tuple(operand and next(finished) for operand in inputs), attributes, calls)
+    return Layout(tuple(next(finished) if operand else None for operand in inputs), attributes, calls)

@@ -1,7 +1,9 @@
 """What `onnx.defs` says about an operator."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import onnx
 from onnx.defs import OpSchema
@@ -27,6 +29,11 @@ def in_force() -> dict[str, dict[int, OpSchema]]:
     return {name: {v: s for v, s in versions.items() if not s.deprecated} for name, versions in history.items()}
 
 
+def attribute_kind(attribute: Any) -> Any:
+    """The `AttributeProto` type of a schema's attribute."""
+    return int(attribute.type)
+
+
 class Version:
     """One schema, read once: the bindings convert its fields anew on every access."""
 
@@ -34,7 +41,7 @@ class Version:
         self.operator, self.domain, self.number = schema.name, schema.domain, schema.since_version
         self.inputs, self.outputs = list(schema.inputs), list(schema.outputs)
         self.input_names = [formal.name for formal in self.inputs]
-        self.attributes = dict(schema.attributes)
+        self.attributes = {name: attribute_kind(attribute) for name, attribute in schema.attributes.items()}
         self.types = {c.type_param_str: _dtypes(c.allowed_type_strs) for c in schema.type_constraints}
         self._most = (schema.max_input, schema.max_output)
         self.first_type = (self.inputs or self.outputs)[0].type_str
@@ -60,7 +67,7 @@ class Version:
         return {"": self.opset} if self.domain == "" else {"": 13, self.domain: self.number}
 
 
-def _dtypes(type_strings: list[str]) -> list[str]:
+def _dtypes(type_strings: Sequence[str]) -> list[str]:
     """The element types in a list such as ["tensor(float)", "seq(tensor(int8))", "map(int64, double)"]."""
     innermost = (re.findall(r"\w+", text)[-1] for text in type_strings)
     found = {SCHEMA_NAMES[name] for name in innermost if name in SCHEMA_NAMES}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import importlib
-import runpy
+import importlib.util
+import sys
 from typing import NamedTuple
 
 from ..adapter import Adapter
@@ -31,5 +31,10 @@ def create(name: str) -> Adapter:
     """The adapter for a built-in name, `.module:Class` in this folder, or `file.py:Class`."""
     where, _, attribute = (BUILT_IN[name].adapter if name in BUILT_IN else name).rpartition(":")
     if where.endswith(".py"):
-        return runpy.run_path(where, {"Adapter": Adapter})[attribute]()
-    return getattr(importlib.import_module(where, __name__), attribute)()
+        spec = importlib.util.spec_from_file_location("conformance_adapter", where)
+        assert spec and spec.loader
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    else:
+        module = importlib.import_module(where, __name__)
+    return getattr(module, attribute)()

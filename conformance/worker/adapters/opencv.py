@@ -1,14 +1,12 @@
 from __future__ import annotations
 
-import os
 import re
-import tempfile
 from typing import Any
 
 import cv2
 import numpy as np
 
-from ..adapter import Adapter, BindingLimit, Model
+from ..adapter import Adapter, BindingLimit, ExplainedOnStderr, Model
 from ..wire import NARROW_BITS
 from .elements import with_ml_dtypes
 
@@ -19,7 +17,6 @@ class OpenCv(Adapter):
     refusals = r"Can't create layer|\(-213:"
 
     def __init__(self) -> None:
-        self.log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         try:  # without this, bfloat16 and float8 results come back as float32
             import ml_dtypes  # noqa: F401
 
@@ -32,22 +29,11 @@ class OpenCv(Adapter):
         source = model.path() if model.external else np.frombuffer(model.data, np.uint8)
         net = cv2.dnn.readNetFromONNX(source)
         if net.empty():
-            raise RuntimeError(f"readNetFromONNX returned an empty net: {self._logged_by_reading(source)}")
+            raise ExplainedOnStderr("readNetFromONNX returned an empty net")
         return net
 
-    def _logged_by_reading(self, source: Any) -> str:
-        """OpenCV gives its reason only on stderr. The first reading left that alone, in case it crashed."""
-        stderr = os.dup(2)
-        self.log.seek(0)
-        self.log.truncate()
-        os.dup2(self.log.fileno(), 2)
-        try:
-            cv2.dnn.readNetFromONNX(source)
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
-        self.log.seek(0)
-        return re.sub(r"\[ ?(WARN|ERROR):.*?\] global ", "", self.log.read().decode(errors="replace"))
+    def describe(self, error: BaseException) -> str:
+        return re.sub(r"\[ ?(WARN|ERROR):.*?\] global ", "", super().describe(error))
 
     def run(self, net: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
         for port in model.inputs + model.outputs:

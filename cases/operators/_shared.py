@@ -88,7 +88,7 @@ def unary(
         "specials": [] if finite.all() else edges,
     }
 
-    @operator(name, statement, shape=FEW_SHAPES, values={label: label for label in pools}, **attributes)
+    @operator(name, statement, dtype_of=None, shape=FEW_SHAPES, values={label: label for label in pools}, **attributes)
     def definition(c: Context, shape: str, values: str, **given: Any) -> Call:
         common_dtype_unless(c, shape == ANY_SHAPE["rank3"] or (shape == ANY_SHAPE["wide"] and c.dtype == np.float16))
         if (pool := pools[values]) is None:

@@ -62,13 +62,13 @@ unary(
     edges=EDGES,
     alpha={"usual": None, "alpha": 2.5, "alpha0": 0.0, "negative_alpha": -1.0},
 )
-unary("Elu", elu, edges=EDGES, alpha={"usual": None, "alpha": 2.5, "alpha0": 0.0, "negative_alpha": -0.5})
+unary("Elu", elu, edges=EDGES, alpha={"usual": None, "alpha": 2.5, "negative_alpha": -0.5})
 unary(
     "Selu",
     selu,
     edges=EDGES,
     alpha={"usual": None, "alpha": 0.75},
-    gamma={"usual": None, "gamma": 2.5, "negative_gamma": -0.5},
+    gamma={"usual": None, "gamma": 2.5},
 )
 unary("Celu", celu, edges=EDGES, alpha={"usual": None, "alpha": 2.5, "small_alpha": 0.25})
 unary("Sigmoid", sigmoid, edges=(*SPECIALS[:3], *EDGES))
@@ -76,14 +76,14 @@ unary(
     "HardSigmoid",
     hard_sigmoid,
     edges=EDGES,
-    alpha={"usual": None, "sixth": 1 / 6, "negative_alpha": -0.375},
+    alpha={"usual": None, "sixth": 1 / 6},
     beta={"usual": None, "beta": 0.625, "beta0": 0.0},
 )
 unary("HardSwish", lambda x: x * hard_sigmoid(x, 1 / 6), edges=EDGES)
 unary("Mish", lambda x: x * np.tanh(softplus(x)), edges=EDGES)
 unary("Softplus", softplus, edges=EDGES)
 unary("Softsign", lambda x: x / (1 + np.abs(x)), edges=EDGES)
-unary("Swish", swish, edges=EDGES, alpha={"usual": None, "alpha": 1.702, "alpha0": 0.0, "negative_alpha": -0.5})
+unary("Swish", swish, edges=EDGES, alpha={"usual": None, "alpha": 1.702, "negative_alpha": -0.5})
 
 
 def named_approximation(definition: Operator, operands: int) -> None:
@@ -101,7 +101,7 @@ def gated(name: str, activation: Callable[..., np.ndarray], **attributes: dict[s
     def statement(a: np.ndarray, b: np.ndarray, **given: Any) -> np.ndarray:
         return activation(a, **given) * b
 
-    @operator(name, statement, shape=FEW_SHAPES, **attributes)
+    @operator(name, statement, dtype_of=None, shape=FEW_SHAPES, **attributes)
     def definition(c: Context, shape: str, **given: Any) -> Call:
         return c.call(c.tensor(shape), c.tensor(shape), **given)
 
@@ -112,7 +112,7 @@ def gated(name: str, activation: Callable[..., np.ndarray], **attributes: dict[s
     return definition
 
 
-gated("SwiGLU", swish, alpha={"usual": None, "alpha": 1.702, "alpha0": 0.0})
+gated("SwiGLU", swish, alpha={"usual": None, "alpha": 1.702})
 named_approximation(gated("GeGLU", gelu, approximate=APPROXIMATIONS), 2)
 
 

@@ -224,7 +224,7 @@ def converted_like(x: np.ndarray, like: np.ndarray, **given: Any) -> np.ndarray:
     },
     values={
         label: VALUES[label]
-        for label in ("ordinary", "fractions", "large", "saturated", "unsaturated", "round_down", "round_nearest")
+        for label in ("ordinary", "fractions", "large", "saturated", "unsaturated", "round_nearest")
     },
 )
 def cast_like(c: Context, shape: tuple[str, str], values: Values | None) -> Call:

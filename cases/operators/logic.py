@@ -30,7 +30,8 @@ def neighbours(c: Context, values: str) -> list[Any]:
     if values == "ordinary":
         if is_float(c.dtype):
             return [-1.5, 0, 0.25, 0.5]
-        return {"b": [False, True], "O": ["", "cat", "Cat", "Zürich"], "u": [0, 1, 7]}.get(c.dtype.kind, [-3, 0, 2])
+        pools: dict[str, list[Any]] = {"b": [False, True], "O": ["", "cat", "Cat", "Zürich"], "u": [0, 1, 7]}
+        return pools.get(c.dtype.kind, [-3, 0, 2])
     if values == "close":
         c.require(is_float(c.dtype))
         step = float(ml_dtypes.finfo(c.dtype).eps)

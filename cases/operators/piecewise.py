@@ -9,7 +9,7 @@ from conformance.authoring import Call, Context, is_integer, limits, operator
 from ._shared import FEW_SHAPES, SPECIALS, common_dtype_unless, has_specials, wide_values
 
 
-def clipped(x: np.ndarray, *_omitted: None, min: Any = None, max: Any = None) -> np.ndarray:
+def clipped(x: np.ndarray, min: Any = None, max: Any = None) -> np.ndarray:
     x = x if min is None else np.maximum(x, min)
     return x if max is None else np.minimum(x, max)
 
@@ -43,10 +43,10 @@ def clip(c: Context, shape: str, bounds: tuple[float | None, float | None] | str
         steps = (low - 1, low + 1, high - 1, high + 1) if is_integer(c.dtype) else (most / 16, most / 4, most / 1.5)
         x = c.among((least, 0, *steps, most), shape)
         return c.call(x, min=c.parameter(low), max=c.parameter(high) if bounds == "large" else None)
-    c.require(c.version >= 13 or bounds != (4, 1))
-    if c.dtype.kind == "u":
-        c.require(bounds[1] != 0)
-        bounds = (bounds[0] and abs(bounds[0]), bounds[1] and bounds[1] + 2 * (bounds != (4, 1)))
+    c.require(c.version >= 13 or bounds != (4, 1))  # earlier versions do not say which bound wins
+    if c.dtype.kind == "u" and (bounds[0] or 0) < 0:
+        c.require(bounds[1])
+        bounds = (2, 6)
     lower, upper = (None if bound is None else c.parameter(bound) for bound in bounds)
     return c.call(c.tensor(shape, -8, 8), min=lower, max=upper)
 

@@ -89,7 +89,7 @@ class Node:
 
     def evaluate(self, value: Callable[[Tensor], np.ndarray]) -> list[np.ndarray]:
         named = {name: value(v) if isinstance(v, Tensor) else v for name, v in self.named.items()}
-        return compute(self.operator, [tensor and value(tensor) for tensor in self.inputs], named)
+        return compute(self.operator, [value(tensor) if tensor else None for tensor in self.inputs], named)
 
     def proto(self, opset: int) -> onnx.NodeProto:
         schema = onnx.defs.get_schema(self.operator, opset)

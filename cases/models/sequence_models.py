@@ -94,7 +94,7 @@ def recurrent_tagger(draw: Draw, form: str, shapes: str) -> Example:
     """Two layers, whose states come in and go out stacked."""
     g, hidden, ways = Graph(draw, 14, shapes == "symbolic"), 6, 2 if form == "bilstm" else 1
     operator, rows = ("GRU", 3 * hidden) if form == "gru" else ("LSTM", 4 * hidden)
-    attributes = {"gru": {"linear_before_reset": 1}, "bilstm": {"direction": "bidirectional"}, "lstm": {}}[form]
+    attributes = {"linear_before_reset": 1} if form == "gru" else {"direction": "bidirectional" if ways == 2 else None}
     x = _embedded(g, "N T").transpose(1, 0, 2)
     states = [g.input(f"{2 * ways} N {hidden}", -1, 1) for _ in ("h" if form == "gru" else "hc")]
     finals = []

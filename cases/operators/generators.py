@@ -7,19 +7,27 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from conformance.authoring import Call, Context, as_dtype, element_type, is_float, is_integer, limits, operator
+from conformance.authoring import (
+    Call,
+    Context,
+    Draw,
+    Example,
+    as_dtype,
+    element_type,
+    family,
+    is_float,
+    is_integer,
+    limits,
+    model,
+    operator,
+)
 
 from ._movement import extreme_values, has_common_dtype, movement, sizes
 
 
 def constant_value(**attributes: Any) -> np.ndarray:
-    ((name, value),) = attributes.items()
-    if name != "sparse_value":
-        return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
-    values, places = numpy_helper.to_array(value.values), numpy_helper.to_array(value.indices)
-    dense = np.zeros(tuple(value.dims), values.dtype)
-    dense[np.unravel_index(places, dense.shape) if places.ndim == 1 else tuple(places.T)] = values
-    return dense
+    (value,) = attributes.values()
+    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
 
 # The attribute, the dtype that it gives, and its value.
@@ -43,8 +51,7 @@ LITERALS = {
     every_dtype="typed_fields extremes string strings",
     extremes=False,
     shape={"rank2": "3 5", "rank0": "", "rank1": "1", "empty": "2 0"},
-    form={"tensor": "tensor"}
-    | {label: label for label in ("typed_fields", "extremes", "sparse", "sparse_coordinates", *LITERALS)},
+    form={"tensor": "tensor"} | {label: label for label in ("typed_fields", "extremes", *LITERALS)},
 )
 def constant(c: Context, shape: str, form: str) -> Call:
     if form in LITERALS:
@@ -54,18 +61,27 @@ def constant(c: Context, shape: str, form: str) -> Call:
     value = (c.among(extreme_values(c), shape) if form == "extremes" else c.tensor(shape)).value
     if form == "typed_fields":
         return c.call(value=helper.make_tensor("", element_type(c.dtype), value.shape, value.reshape(-1)))
-    if form.startswith("sparse"):
-        c.require(value.size > 4)
-        flat = np.sort(c.draw.permutation(value.size)[:4])
-        places = flat if form == "sparse" else np.stack(np.unravel_index(flat, value.shape), -1)
-        parts = numpy_helper.from_array(value.reshape(-1)[flat], "values"), numpy_helper.from_array(places, "indices")
-        return c.call(sparse_value=helper.make_sparse_tensor(*parts, value.shape))
     return c.call(value=value)
 
 
 @constant.invalid("two_values", "exactly one attribute must give the value", shown_by="node")
 def constant_two_values(c: Context, broken: bool) -> Call:
     return c.call(value=c.tensor("2").value, value_floats=[1.5, 2.5] if broken else None)
+
+
+@family("sparse_constant", places=("flat", "coordinates"), dtype=("f32", "i64"), opset=(11, 13, 21))
+def sparse_constant(draw: Draw, places: str, dtype: str, opset: int) -> Example:
+    """An Add reads the constant, since a runtime may hand back a sparse graph output in a form of its own."""
+    flat, values = np.sort(draw.permutation(15)[:4]), draw.array([4], dtype, 1, 9)
+    dense = np.zeros((3, 5), values.dtype)
+    dense.flat[flat] = values
+    indices = flat if places == "flat" else np.stack(np.unravel_index(flat, dense.shape), -1).astype(np.int64)
+    parts = numpy_helper.from_array(values, "values"), numpy_helper.from_array(indices, "indices")
+    tensor = f"{'float' if dtype == 'f32' else 'int64'}[3,5]"
+    built = model(f"sparse ({tensor} x) => ({tensor} y) {{ k = Constant()  y = Add(x, k) }}", opset)
+    sparse = helper.make_sparse_tensor(*parts, dense.shape)
+    built.graph.node[0].attribute.append(helper.make_attribute("sparse_value", sparse))
+    return Example(built, [{"x": draw.array([3, 5], dtype)}], lambda x: x + dense)
 
 
 @movement(

@@ -29,7 +29,8 @@ def padded(
 
 def _is_defined(mode: str, size: int, before: int, after: int) -> bool:
     """The spec does not say whether cropping comes first, nor what a reflection longer than the data is."""
-    if size + min(before, 0) + min(after, 0) < 0:
+    left = size + min(before, 0) + min(after, 0)
+    if left < 0 or (left == 0 < size and mode != "constant"):
         return False
     if mode == "constant" or max(before, after) <= 0:
         return True

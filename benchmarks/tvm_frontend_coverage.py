@@ -64,6 +64,7 @@ def _import_all(entries: Iterator[tuple[int, Entry]], lock: threading.Lock, limi
                 trace.arcs.update(map(tuple, arcs.tolist()))
                 trace.outcomes["imported" if imported else "refused"] += 1
             elif outcome.status in ("crash", "timeout"):
+                print(f"{entry.id}: {outcome.status}", file=sys.stderr)
                 trace.outcomes[outcome.status] += 1
             else:
                 raise SuiteError(f"tracing failed on {entry.id}: {outcome.message}")

@@ -20,6 +20,9 @@ class Consumer:
 
 CONSUMERS = {
     "expand": Consumer(
+        "float[1,3]", "float[?,3]", "to = Concat<axis=0>(n, [3])  y = Expand(w, to)", lambda w, n: w.repeat(n, 0)
+    ),
+    "expand_one": Consumer(
         "float[1,3]", "float[?,3]", "to = Concat<axis=0>(n, [1])  y = Expand(w, to)", lambda w, n: w.repeat(n, 0)
     ),
     # A size that feeds this must divide 120.

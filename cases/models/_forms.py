@@ -7,6 +7,8 @@ A graph is in ONNX's text syntax, without its name and with two additions:
 - A node's input can be a literal: `2` and `[0, -1]` are int64, `0.5` is float, `true` is bool. It becomes an
   initializer of the node's own graph, or a Constant node under `constnode`. Where the opset still has an
   attribute in place of that input, it becomes the attribute.
+
+Under `inner`, each output goes through an Identity, so that no node of the form writes a graph output.
 """
 
 import itertools
@@ -115,7 +117,7 @@ def _drawn(draw: Draw, form: Form, name: str, kind: onnx.TypeProto, data_set: in
     return draw.distinct(shape, dtype) if form.distinct else draw.array(shape, dtype)
 
 
-def example(draw: Draw, form: Form, shapes: str, opset: int = USUAL_OPSET, literals: str = "") -> Example:
+def example(draw: Draw, form: Form, shapes: str, opset: int = USUAL_OPSET, style: str = "") -> Example:
     texts = {"static": _sized(form.graph, 0), "symbolic": form.graph, "unknown": _SYMBOL.sub("?", form.graph)}
     graph = _parsed(texts[shapes])
     backed = {tensor.name for tensor in graph.initializer}
@@ -129,6 +131,10 @@ def example(draw: Draw, form: Form, shapes: str, opset: int = USUAL_OPSET, liter
     for name in constants:
         graph.input.remove(next(value for value in graph.input if value.name == name))
 
+    for output in graph.output if style == "inner" else ():
+        graph.node.append(helper.make_node("Identity", [output.name], [f"{output.name}_out"]))
+        output.name += "_out"
+
     functions = [onnx.parser.parse_function(_quote_literals(text)) for text in form.functions]
     for function in functions:
         function.domain = "local"
@@ -136,7 +142,7 @@ def example(draw: Draw, form: Form, shapes: str, opset: int = USUAL_OPSET, liter
         function.opset_import.extend(helper.make_opsetid(name, 1 if name else opset) for name in sorted(domains))
     ids = itertools.count()
     for body in [graph, *functions]:
-        _place_literals(body, opset, literals == "constnode", ids)
+        _place_literals(body, opset, style == "constnode", ids)
 
     def statement(*values: Any) -> Any:
         assert form.statement
@@ -158,15 +164,16 @@ def table(
     rows = set()
     for label, form in forms.items():
         opsets = {"usual": max(form.since, form.until), "oldest": form.since}
-        for shapes, age, literals in NARROW if form.broken else variants:
+        for shapes, age, style in NARROW if form.broken else variants:
             kind = shapes if _SYMBOL.search(form.graph) else "static"
-            rows.add((label, kind, opsets[age], literals if '"=' in _quote_literals(form.graph) else ""))
+            no_effect = style == "constnode" and _quote_literals(form.graph) == form.graph
+            rows.add((label, kind, opsets[age], "" if no_effect else style))
     rows |= {(first, quick, opset, "") for opset in versions}
     return {
         "form": list(forms),
         "shapes": ("static", "symbolic", "unknown"),
         "opset": sorted({row[2] for row in rows}),
-        "literals": ("", "constnode"),
+        "style": ("", "constnode", "inner"),
         "where": lambda row: tuple(row.values()) in rows,
         "quick": lambda row: tuple(row.values()) == (first, quick, USUAL_OPSET, ""),
     }

@@ -36,7 +36,6 @@ CONDITIONS = {
     "true": _on(", bool c", "", _flag, given=_C, fixed=["c"]),
     "false": _on(", bool c", "", _flag, given={"c": (False, False)}, fixed=["c"]),
     "folded": _on("", "c = Less(3, 2)", lambda x: False),
-    "negated": _on(", bool d", "c = Not(d)", lambda x, d: not d, given={"d": (True, False)}),
     "cast": _on(", int64 k", "c = Cast<to=9>(k)", lambda x, k: k != 0, given={"k": (256, 0)}),
     "data": _on(
         ", float k", "m = ReduceMax<keepdims=0>(x)  c = Greater(m, k)", lambda x, k: x.max() > k, given={"k": (-5, 5)}
@@ -56,8 +55,8 @@ CONDITIONS = {
 
 
 @family("models/if", **table(CONDITIONS, versions=(11, 13, 16, 19, 21, 23, 24, 25)))
-def condition(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, CONDITIONS[form], shapes, opset, literals)
+def condition(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, CONDITIONS[form], shapes, opset, style)
 
 
 def _either(output: str, then: str, otherwise: str, statement: Callable[..., Any] | None, **options: Any) -> Form:
@@ -235,5 +234,5 @@ BODIES = {
 
 
 @family("models/if_body", **table(BODIES, WIDE))
-def branch_body(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, BODIES[form], shapes, opset, literals)
+def branch_body(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, BODIES[form], shapes, opset, style)

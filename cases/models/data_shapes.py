@@ -26,8 +26,8 @@ COUNTS = {
 
 
 @family("models/data_size", **table(COUNTS, NARROW))
-def data_size(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, COUNTS[form], shapes, opset, literals)
+def data_size(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, COUNTS[form], shapes, opset, style)
 
 
 def _selected(output: str, nodes: str) -> str:
@@ -141,5 +141,5 @@ FORMS = {
 
 
 @family("models/data_shape", **table(FORMS))
-def data_shape(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, FORMS[form], shapes, opset, literals)
+def data_shape(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, FORMS[form], shapes, opset, style)

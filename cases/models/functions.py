@@ -119,5 +119,5 @@ FORMS = {
 
 
 @family("models/function", **table(FORMS, NARROW, versions=(13, 21, 25)))
-def function(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, FORMS[form], shapes, opset, literals)
+def function(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, FORMS[form], shapes, opset, style)

@@ -117,8 +117,8 @@ WIRING = {
 
 
 @family("models/wiring", **table(WIRING))
-def wiring(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, WIRING[form], shapes, opset, literals)
+def wiring(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, WIRING[form], shapes, opset, style)
 
 
 _PLAIN = Form(

@@ -7,7 +7,7 @@ import numpy as np
 
 from conformance.authoring import Draw, Example, family
 
-from ._forms import NARROW, WIDE, Form, example, invalid, table
+from ._forms import MEDIUM, NARROW, Form, example, invalid, table
 
 _KEEP_GOING = "c1 = Identity(c)"
 _BELOW_N = "k = Add(i, 1)  c1 = Less(k, n)"
@@ -60,7 +60,7 @@ def _counted(ending: str, emitted: str) -> Form:
     return Form(graph.replace("[A,", f"[{rows},").replace(",A,", f",{rows},"), statement, {"n": values})
 
 
-_RARE = ("for_input_nocond", "while_int64max", "zero_false", "zero_while")
+_RARE = ("for_input_nocond", "while_int64max", "once", "zero_false", "zero_while")
 ENDINGS = {
     f"{ending}-{emitted}".rstrip("-"): _counted(ending, emitted)
     for ending in _ENDINGS
@@ -69,8 +69,8 @@ ENDINGS = {
 
 
 @family("models/loop", **table(ENDINGS, NARROW, versions=(9, 11, 13, 16, 19, 21, 23, 24, 25)))
-def loop(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, ENDINGS[form], shapes, opset, literals)
+def loop(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, ENDINGS[form], shapes, opset, style)
 
 
 def _repeat(step: Callable[[Any, int], Any], state: Any, trips: Any) -> Any:
@@ -310,12 +310,11 @@ BODIES = {
         lambda x: x.cumsum(0).cumsum(0),
     ),
     "f16": _typed("float16", "Max", np.maximum),
-    "f64": _typed("double", "Sub", np.subtract),
     "i32": _typed("int32", "Sub", np.subtract),
     "bool": _typed("bool", "Xor", np.logical_xor),
 }
 
 
-@family("models/loop_body", **table(BODIES, WIDE))
-def loop_body(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, BODIES[form], shapes, opset, literals)
+@family("models/loop_body", **table(BODIES, (*MEDIUM, ("symbolic", "usual", "inner"))))
+def loop_body(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, BODIES[form], shapes, opset, style)

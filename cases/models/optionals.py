@@ -87,5 +87,5 @@ FORMS = {
 
 
 @family("models/optional", **table(FORMS, versions=(28,)))
-def optional(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, FORMS[form], shapes, opset, literals)
+def optional(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, FORMS[form], shapes, opset, style)

@@ -152,5 +152,5 @@ FORMS = {
 
 
 @family("models/scan", **table(FORMS, versions=(11, 16, 19, 21, 23, 24, 25)))
-def scan(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, FORMS[form], shapes, opset, literals)
+def scan(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, FORMS[form], shapes, opset, style)

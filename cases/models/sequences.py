@@ -90,8 +90,8 @@ EDITS = {
 
 
 @family("models/sequence", **table(EDITS))
-def sequence(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, EDITS[form], shapes, opset, literals)
+def sequence(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, EDITS[form], shapes, opset, style)
 
 
 def _part(inputs: str, nodes: str, output: str, statement: Callable[..., Any] | None, **options: Any) -> Form:
@@ -152,8 +152,8 @@ SPLITS = {
 
 
 @family("models/sequence_split", **table(SPLITS, WIDE, versions=(24,)))
-def sequence_split(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, SPLITS[form], shapes, opset, literals)
+def sequence_split(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, SPLITS[form], shapes, opset, style)
 
 
 def _appending(output: str, node: str, statement: Callable[..., Any], trips: tuple[int, int] = (3, 2)) -> Form:
@@ -260,5 +260,5 @@ BODIES = {
 
 
 @family("models/sequence_body", **table(BODIES, WIDE))
-def sequence_body(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, BODIES[form], shapes, opset, literals)
+def sequence_body(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, BODIES[form], shapes, opset, style)

@@ -88,8 +88,8 @@ SIZES = {label: feeding(size, CONSUMERS["expand"]) for label, size in _SIZES.ite
 
 
 @family("models/shape_arithmetic", **table(SIZES, NARROW, versions=(11, 13, 25), quick="symbolic"))
-def arithmetic(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, SIZES[form], shapes, opset, literals)
+def arithmetic(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, SIZES[form], shapes, opset, style)
 
 
 _FED = {"dim": _size("n = Slice(s, [1], [2])", lambda a, b, c: b)}
@@ -103,5 +103,5 @@ USES = {
 
 
 @family("models/shape_consumer", **table(USES, NARROW, quick="symbolic"))
-def consumer(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, USES[form], shapes, opset, literals)
+def consumer(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, USES[form], shapes, opset, style)

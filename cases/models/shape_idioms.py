@@ -127,8 +127,8 @@ VIEWS = {
 
 
 @family("models/shape_idiom", **table(VIEWS, WIDEST, quick="symbolic"))
-def idiom(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, VIEWS[form], shapes, opset, literals)
+def idiom(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, VIEWS[form], shapes, opset, style)
 
 
 def _shape_after(inputs: str, nodes: str, dims: Callable[..., tuple[int, ...]]) -> Form:
@@ -238,5 +238,5 @@ DERIVED = {
 
 
 @family("models/shape_derived", **table(DERIVED, NARROW, quick="symbolic"))
-def derived(draw: Draw, form: str, shapes: str, opset: int, literals: str) -> Example:
-    return example(draw, DERIVED[form], shapes, opset, literals)
+def derived(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
+    return example(draw, DERIVED[form], shapes, opset, style)

@@ -1,5 +1,7 @@
 """What the reductions, normalizations and layers share."""
 
+from typing import Any
+
 import numpy as np
 
 from conformance.authoring import Call, Context, Operand, Operator
@@ -14,6 +16,11 @@ def trimmed(*operands: Operand | None) -> list[Operand | None]:
     """The operands up to the last one that is present."""
     last = max(position for position, operand in enumerate(operands) if operand is not None)
     return list(operands[: last + 1])
+
+
+def padded(optional: tuple[Any, ...], count: int) -> tuple[Any, ...]:
+    """A statement's optional inputs, with None for those left off the end."""
+    return optional + (None,) * (count - len(optional))
 
 
 def log_softmax(x: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._numeric import sigmoid
+from ._numeric import padded, sigmoid
 
 Activation = Callable[[np.ndarray], np.ndarray]
 USUAL = {1: ["Tanh"], 3: ["Sigmoid", "Tanh"], 4: ["Sigmoid", "Tanh", "Tanh"]}
@@ -62,7 +62,7 @@ def _step(
 
 
 def recurrence(x: np.ndarray, w: np.ndarray, r: np.ndarray, *optional: Any, **attributes: Any) -> tuple[Any, ...]:
-    bias, lengths, first_hidden, first_cell, peepholes = (*optional, *[None] * (5 - len(optional)))
+    bias, lengths, first_hidden, first_cell, peepholes = padded(optional, 5)
     batch_first = attributes.get("layout")
 
     def swapped(values: np.ndarray) -> np.ndarray:

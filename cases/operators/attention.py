@@ -6,7 +6,7 @@ import numpy as np
 
 from conformance.authoring import Call, Context, Operand, element_type, operator
 
-from ._numeric import every_dtype_if, log_softmax, trimmed
+from ._numeric import every_dtype_if, log_softmax, padded, trimmed
 
 
 def split_heads(x: np.ndarray, heads: int) -> np.ndarray:
@@ -27,7 +27,7 @@ def visible(queries: int, keys: int, offset: Any, attributes: dict[str, Any]) ->
 
 
 def attended(query: np.ndarray, k: np.ndarray, v: np.ndarray, *optional: Any, **attributes: Any) -> tuple[Any, ...]:
-    mask, past_key, past_value, lengths = (*optional, *[None] * (4 - len(optional)))
+    mask, past_key, past_value, lengths = padded(optional, 4)
     q = split_heads(query, attributes.get("q_num_heads", 0))
     k, v = (split_heads(x, attributes.get("kv_num_heads", 0)) for x in (k, v))
     offset = 0

@@ -42,7 +42,7 @@ def gate(operand: Operand, index: int, size: int) -> np.ndarray:
     return operand.value[:, index * size : (index + 1) * size]
 
 
-def layer(name: str, gates: int, **dimensions: dict[str, Any]) -> None:
+def layer(name: str, gates: int, **dimensions: Any) -> None:
     states = 2 if gates == 4 else 1
     outputs = {"all": [True] * (1 + states), "y_only": [True], "h_only": [False, True]}
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from conformance.authoring import Call, Context, operator
 
-from ._numeric import every_dtype_if, sigmoid, trimmed
+from ._numeric import every_dtype_if, padded, sigmoid, trimmed
 
 
 def linearly_attended(q: np.ndarray, k: np.ndarray, v: np.ndarray, *optional: Any, **attributes: Any) -> Any:
-    past, decay, beta = (*optional, *[None] * (3 - len(optional)))
+    past, decay, beta = padded(optional, 3)
     batch, steps, _ = q.shape
     heads = attributes.get("v_num_heads") or attributes["kv_num_heads"]
     readers = max(heads, attributes["q_num_heads"])
@@ -83,10 +83,10 @@ def causally_convolved(
     x: np.ndarray, weight: np.ndarray, bias: Any = None, past: Any = None, activation: str = "none", dilation: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
     length, taps = x.shape[2], weight.shape[2]
-    padded = np.concatenate([np.zeros((*x.shape[:2], (taps - 1) * dilation)) if past is None else past, x], 2)
-    z = sum(weight[:, :, tap] * padded[:, :, tap * dilation :][:, :, :length] for tap in range(taps))
+    joined = np.concatenate([np.zeros((*x.shape[:2], (taps - 1) * dilation)) if past is None else past, x], 2)
+    z: Any = sum(weight[:, :, tap] * joined[:, :, tap * dilation :][:, :, :length] for tap in range(taps))
     z = z + (0 if bias is None else bias[:, None])
-    return z if activation == "none" else z * sigmoid(z), padded[:, :, length:]
+    return z if activation == "none" else z * sigmoid(z), joined[:, :, length:]
 
 
 @operator(

@@ -60,7 +60,7 @@ axis_out_of_range(gather, lambda c, axis: c.call(c.tensor("3 4"), c.ints([2, 0])
 
 
 def gathered_elements(data: np.ndarray, indices: np.ndarray, axis: int = 0) -> np.ndarray:
-    places = list(np.indices(indices.shape))
+    places: list[Any] = list(np.indices(indices.shape))
     places[axis] = indices
     return data[tuple(places)]
 

@@ -33,7 +33,7 @@ def _updated(data: np.ndarray, places: tuple[np.ndarray, ...], updates: np.ndarr
 def scattered_elements(
     data: np.ndarray, indices: np.ndarray, updates: np.ndarray, axis: int = 0, reduction: str = "none"
 ) -> np.ndarray:
-    places = list(np.indices(indices.shape))
+    places: list[Any] = list(np.indices(indices.shape))
     places[axis] = indices
     return _updated(data, tuple(places), updates, reduction)
 

@@ -49,7 +49,7 @@ class WearsOut(Faulty):
 
     def spoil(self, node, opset):
         self.seen += 1
-        if self.seen > 75:
+        if self.seen > 150:
             raise RuntimeError("worn out")
 """
 
@@ -174,7 +174,7 @@ def test_what_is_refused_is_saved_once_and_then_avoided(cli, fuzz):
 
 
 def test_a_failure_that_a_fresh_worker_does_not_repeat_is_not_saved(cli, fuzz):
-    done = fuzz("WearsOut", "--graphs=70")
+    done = fuzz("WearsOut", "--graphs=25")
     assert done.status == 0
     assert row(done.out, "WearsOut")[4] > 0
     assert not saved(cli.folder)

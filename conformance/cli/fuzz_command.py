@@ -56,8 +56,7 @@ def _explore(searches: Mapping[str, Search], findings: Findings, seconds: float,
 def _avoided(search: Search) -> list[str]:
     items = [f"opset {opset}" for opset in sorted(set(OPSETS) - set(search.opsets))]
     items += [] if search.symbolic else ["symbolic dims"]
-    forms = [f"{form.operator}({form.dtype}{', symbolic' * form.symbolic})" for form in search.habits.forms]
-    return items + search.habits.operators + forms
+    return items + search.habits.operators + [str(form) for form in search.habits.forms]
 
 
 def _summarise(searches: Mapping[str, Search], findings: Findings) -> None:

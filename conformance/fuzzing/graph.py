@@ -65,6 +65,11 @@ class Form(NamedTuple):
     operator: str
     dtype: str
     symbolic: bool
+    computed: bool = False
+    """Whether shape arithmetic feeds it."""
+
+    def __str__(self) -> str:
+        return f"{self.operator}({self.dtype}{',symbolic' * self.symbolic}{',computed' * self.computed})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +86,8 @@ class Node:
     def form(self) -> Form:
         tensors = [*self.operands, *self.outputs]
         data = tensors[-1] if self.operator == "Where" else tensors[0]
-        return Form(self.operator, data.dtype, any(tensor.symbolic for tensor in tensors))
+        computed = any(tensor.auxiliary and not tensor.constant for tensor in self.operands)
+        return Form(self.operator, data.dtype, any(tensor.symbolic for tensor in tensors), computed)
 
 
 def _declared(tensor: Tensor, symbols: dict[Dim, str]) -> onnx.ValueInfoProto:

@@ -22,10 +22,10 @@ class Habits:
 
     @property
     def operators(self) -> list[str]:
-        """Those that never passed, and that fail without symbolic dims too."""
+        """Those that never passed, and that fail in a plain form too."""
         counts = Counter(form.operator for form in self._failed.elements())
-        static = {form.operator for form in self._failed if not form.symbolic}
-        never = static - {form.operator for form in self._passed}
+        plain = {form.operator for form in self._failed if not (form.symbolic or form.computed)}
+        never = plain - {form.operator for form in self._passed}
         return sorted(name for name in never if counts[name] >= _FAILURES_OF_AN_OPERATOR)
 
     @property

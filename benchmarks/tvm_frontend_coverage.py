@@ -118,10 +118,10 @@ def print_uncovered(analysis: dict[str, Any]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name, settings in (SELECTION | {key: RUN[key] for key in ("--shard", "--case-timeout")}).items():
-        parser.add_argument(
-            name, **settings | ({"default": "full", "help": "default: full"} if name == "--tier" else {})
-        )
+    shared = SELECTION | {name: RUN[name] for name in ("--shard", "--case-timeout")}
+    shared["--tier"] = shared["--tier"] | {"default": "full", "help": "default: full"}
+    for name, settings in shared.items():
+        parser.add_argument(name, **settings)
     parser.add_argument("-n", type=positive, default=os.cpu_count() or 1, help="workers (default: one per core)")
     parser.add_argument("--uncovered", action="store_true", help="list what is missed, by converter class")
     options = parser.parse_args()

@@ -22,12 +22,12 @@ CONSUMERS = {
     "expand": Consumer(
         "float[1,3]", "float[?,3]", "to = Concat<axis=0>(n, [3])  y = Expand(w, to)", lambda w, n: w.repeat(n, 0)
     ),
-    "expand_one": Consumer(
-        "float[1,3]", "float[?,3]", "to = Concat<axis=0>(n, [1])  y = Expand(w, to)", lambda w, n: w.repeat(n, 0)
-    ),
     # A size that feeds this must divide 120.
     "reshape": Consumer(
         "float[120]", "float[?,?]", "to = Concat<axis=0>(n, [-1])  y = Reshape(w, to)", lambda w, n: w.reshape(n, -1)
+    ),
+    "expand_one": Consumer(
+        "float[1,3]", "float[?,3]", "to = Concat<axis=0>(n, [1])  y = Expand(w, to)", lambda w, n: w.repeat(n, 0)
     ),
     "fill": Consumer(
         "float[3]",

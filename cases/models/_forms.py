@@ -86,7 +86,7 @@ def _place_literals(body: onnx.GraphProto | onnx.FunctionProto, opset: int, node
                 del node.input[position]
                 continue
             node.input[position] = name = f"const{next(ids)}"
-            if nodes or isinstance(body, onnx.FunctionProto):
+            if nodes or not isinstance(body, onnx.GraphProto):
                 result.append(helper.make_node("Constant", [], [name], value=numpy_helper.from_array(value)))
             else:
                 body.initializer.append(numpy_helper.from_array(value, name))
@@ -141,8 +141,9 @@ def example(draw: Draw, form: Form, shapes: str, opset: int = USUAL_OPSET, style
         domains = {node.domain for node in function.node} | {""}
         function.opset_import.extend(helper.make_opsetid(name, 1 if name else opset) for name in sorted(domains))
     ids = itertools.count()
-    for body in [graph, *functions]:
-        _place_literals(body, opset, style == "constnode", ids)
+    _place_literals(graph, opset, style == "constnode", ids)
+    for function in functions:
+        _place_literals(function, opset, True, ids)
 
     def statement(*values: Any) -> Any:
         assert form.statement

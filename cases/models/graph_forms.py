@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import onnx
@@ -198,7 +199,8 @@ def _output_symbols(model: onnx.ModelProto) -> None:
 def _documented(model: onnx.ModelProto) -> None:
     model.producer_name, model.domain, model.model_version = "größe", "org.example", 2**40
     helper.set_model_props(model, {"labels": "{0: '猫'}", "empty": ""})
-    for part in [model, model.graph, *model.graph.node, *model.graph.input, *model.graph.initializer]:
+    parts: list[Any] = [model, model.graph, *model.graph.node, *model.graph.input, *model.graph.initializer]
+    for part in parts:
         part.doc_string = "Two lines,\nand 日本語."
     for dim in _all_dims(model)[:1]:
         dim.denotation = "DATA_BATCH"

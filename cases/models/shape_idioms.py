@@ -219,6 +219,14 @@ DERIVED = {
         s = Shape(x)  u = Unsqueeze(s, [0])  y = Concat<axis=0>(u, [[7, 8]])  z = Squeeze(s) }""",
         lambda x: (np.array([x.shape, (7, 8)]), np.array(x.shape)),
     ),
+    "after_if": Form(
+        """(bool c, float[A,B] x, float[C,D] w) => (int64[1] y) {
+        r = If(c) <then_branch = t () => (float[A,B] p) { p = Neg(x) },
+                   else_branch = e () => (float[C,D] q) { q = Neg(w) }>
+        y = Shape<start=1>(r) }""",
+        lambda c, x, w: np.array((x if c else w).shape[1:]),
+        {"c": (True, False)},
+    ),
     "mixed_target": Form(
         """(float[A,6] x, int64[1] k) => (float[A,?,?] y) {
         s = Shape(x)  a = Slice(s, [0], [1])  to = Concat<axis=0>(a, k, [-1])  y = Reshape(x, to) }""",

@@ -68,7 +68,7 @@ def _looked_up(x: np.ndarray, keys: Sequence[Any], values: Sequence[Any], defaul
 
 
 def _categories(x: np.ndarray, cats_strings: Any, cats_int64s: Any, **default: Any) -> np.ndarray:
-    keys, values = (cats_strings, cats_int64s) if x.dtype == object else (cats_int64s, cats_strings)
+    keys, values = (cats_strings, cats_int64s) if x.dtype.kind == "O" else (cats_int64s, cats_strings)
     return _looked_up(x, keys, values, *default.values())
 
 
@@ -151,7 +151,7 @@ _LISTS = {as_dtype("f32"): "float", as_dtype("i64"): "int64", as_dtype("str"): "
 def _labels(dtype: np.dtype) -> np.ndarray:
     """Three labels, and one for what is not among them."""
     return np.array(
-        [*WORDS, "dog"] if dtype == object else [7.5, -2, 300, 9] if is_float(dtype) else [*NUMBERS, 9], dtype
+        [*WORDS, "dog"] if dtype.kind == "O" else [7.5, -2, 300, 9] if is_float(dtype) else [*NUMBERS, 9], dtype
     )
 
 

@@ -114,8 +114,8 @@ def _svm_values(
     form={"regression": {}, "one_class": {"one_class": 1, "post_transform": "NONE"}},
 )
 def svm_regressor(c: Context, kernel: dict[str, Any], form: dict[str, Any]) -> Call:
-    model = {"support_vectors": _floats(c, 5 * FEATURES), "coefficients": _floats(c, 5), "rho": [0.375]}
-    model |= {"kernel_params": [0, 0, 0], **kernel}
+    model: dict[str, Any] = {"kernel_params": [0, 0, 0], **kernel}
+    model |= {"support_vectors": _floats(c, 5 * FEATURES), "coefficients": _floats(c, 5), "rho": [0.375]}
     x = clear_rows(c, c.draw.array([24, FEATURES], c.dtype, -2, 2), lambda rows: abs(_svm_values(rows, **model)[:, 0]))
     return c.call(x, n_supports=5, **model, **form)
 

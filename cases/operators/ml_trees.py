@@ -12,8 +12,8 @@ from ._sparing import sparing_operator
 
 LEQ, LT, GTE, GT, EQ, NEQ, MEMBER = range(7)
 MODE_NAMES = [f"BRANCH_{name}" for name in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")]
-COMPARISONS = (np.less_equal, np.less, np.greater_equal, np.greater, np.equal, np.not_equal, np.isin)
-AGGREGATES = {"AVERAGE": np.mean, "SUM": np.sum, "MIN": np.min, "MAX": np.max}
+COMPARISONS: Sequence[Any] = (np.less_equal, np.less, np.greater_equal, np.greater, np.equal, np.not_equal, np.isin)
+AGGREGATES: dict[str, Any] = {"AVERAGE": np.mean, "SUM": np.sum, "MIN": np.min, "MAX": np.max}
 TRANSFORM_CODES = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 
 TREES, FEATURES = 4, 3

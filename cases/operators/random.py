@@ -33,7 +33,7 @@ def _generators(name: str, bounds: Callable[..., Unspecified], parameters: dict[
         seed=SEEDS,
         shape=SHAPES,
     )
-    def from_shape(c: Context, parameters: dict[str, float], seed: int | None, shape: str) -> Call:
+    def from_shape(c: Context, parameters: dict[str, Any], seed: int | None, shape: str) -> Call:
         dtype = None if c.dtype == np.float32 else element_type(c.dtype)
         return c.call(shape=c.shape(shape), dtype=dtype, seed=seed, leeway={0: bounds(**parameters)}, **parameters)
 
@@ -49,7 +49,7 @@ def _generators(name: str, bounds: Callable[..., Unspecified], parameters: dict[
         seed=SEEDS,
         shape=SHAPES,
     )
-    def like(c: Context, parameters: dict[str, float], seed: int | None, shape: str) -> Call:
+    def like(c: Context, parameters: dict[str, Any], seed: int | None, shape: str) -> Call:
         result = c.type("T2", c.dtype)
         c.require(result in (c.dtype, np.float32) or is_float(c.dtype))
         dtype = None if result == c.dtype else element_type(result)

@@ -56,6 +56,7 @@ def dft(c: Context, kind: tuple[int, Any, Any], length: int | None, axis: int | 
         # The spectrum of a real signal is real at frequency 0 and at the Nyquist frequency.
         bins = np.moveaxis(x.value, (1 if c.version < 20 else -2) if axis is None else axis, 0)
         c.require(len(bins) > 1)
+        c.require(length is None or length // 2 + 1 >= len(bins))  # the spec does not say which bins a cut keeps
         nyquist = len(bins) - 1 if length is None else 0 if length % 2 else length // 2
         bins[[0, nyquist if nyquist < len(bins) else 0], ..., 1] = 0
     size = None if length is None else c.ints(length, dtype=c.type("T2", "i64"))

@@ -149,7 +149,7 @@ def _tf_idf(
 
 def _n_grams(c: Context, shape: str, **attributes: Any) -> Call:
     """A pool of two unigrams, four bigrams and three trigrams. The input has one token that is not in it."""
-    tokens: Sequence[Any] = ("cat", "Dog", "owl") if c.dtype == object else (7, -2, 30)
+    tokens: tuple[Any, ...] = ("cat", "Dog", "owl") if c.dtype == object else (7, -2, 30)
     pool = [tokens[int(digit)] for digit in "0 1  00 01 10 11  010 001 110".replace(" ", "")]
     attributes["pool_strings" if c.dtype == object else "pool_int64s"] = pool
     usual = {"mode": "TF", "min_gram_length": 1, "max_gram_length": 2, "max_skip_count": 0}

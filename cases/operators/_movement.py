@@ -95,6 +95,11 @@ def axis_out_of_range(definition: Operator, call: Callable[[Context, int], Call]
     def above(c: Context, broken: bool) -> Call:
         return call(c, rank if broken else rank - 1)
 
-    @definition.invalid("axis_below", "a negative axis must not be before the first one", shown_by="node")
+    @definition.invalid(
+        "axis_below",
+        "a negative axis must not be before the first one",
+        shown_by="node",
+        spec=f"{definition.name}, axis",
+    )
     def below(c: Context, broken: bool) -> Call:
         return call(c, -rank - 1 if broken else -rank)

@@ -73,9 +73,8 @@ def pad(c: Context, form: tuple[str, str, str], mode: str | None, value: str, ax
     if axes:
         chosen = [axis for axis in chosen if before[axis] or after[axis]][:: -1 if axes == "unsorted" else 1]
         c.require(chosen and c.has("axes"))
-        dtype = index_type(c)
-        operand = c.ints if dtype == np.int64 else c.data  # onnx's full check refuses constant int32 axes
-        named["axes"] = operand(np.subtract(chosen, len(before) if axes == "negative" else 0), dtype=dtype)
+        # Always int64: onnx's shape inference refuses constant int32 axes, although the schema allows them.
+        named["axes"] = c.ints(np.subtract(chosen, len(before) if axes == "negative" else 0))
     pads = c.ints([side[axis] for side in (before, after) for axis in chosen])
     if value == "unnamed":
         c.require(c.has("constant_value") and not axes)

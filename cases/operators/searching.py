@@ -114,7 +114,7 @@ def one_hot_values(indices: np.ndarray, depth: np.ndarray, values: np.ndarray, a
     # The indices' shape, their values, and the depth.
     form={
         "matrix": ("A B", (4, 0, 2, 1, 3), 5),
-        "scalar": ("", (2,), 5),
+        "vector": ("D", (4, 0, 2, 1), 5),
         "rank3": ("A B C", (4, 0, 2, 1, 3), 5),
         "empty": ("A 0", (0,), 5),
         "negative": ("A B", (-1, 0, -5, 4, -2), 5),
@@ -134,7 +134,6 @@ def one_hot(c: Context, form: tuple[str, tuple[float, ...], Any], axis: int | No
     if (of_indices, of_depth) != (usual, usual):  # the other types matter to the indices and the depth alone
         c.require(has_common_dtype(c) and axis is None and values is None and shape == "A B")
         c.require(of_depth == usual or (of_indices in (usual, of_depth) and pool == (4, 0, 2, 1, 3)))
-    c.require(shape or c.version >= 11)  # before that, the full check refuses scalar indices
     c.require(is_float(of_indices) or not isinstance(depth, float))
     c.require(min(pool) >= 0 or (c.version >= 11 and of_indices.kind != "u"))
     c.require(-len(shape.split()) - 1 <= (axis or 0) <= len(shape.split()))

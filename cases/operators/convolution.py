@@ -155,6 +155,7 @@ def conv_transpose(
         sizes: tuple[int, ...] = (4, 3, 5)[-rank:]
         full = np.multiply(strides, np.subtract(sizes, 1)) + np.multiply(dilations, np.subtract(kernel, 1)) + 1
         window["output_shape"] = (full + added - crop).tolist()
+        c.require(np.less_equal(sizes, window["output_shape"]).all())  # or ONNX infers the wrong rank
     else:
         sizes = c.shape(" ".join("CBD"[-rank:]))
     x = c.tensor([*c.shape("A"), filters.channels, *sizes])
@@ -270,7 +271,7 @@ def _deform_conv(x: np.ndarray, w: np.ndarray, offset: np.ndarray, mask: Any = N
     "DeformConv",
     _deform_conv,
     rank=pick(RANKS, "2d 3d"),
-    filters=pick(FILTERS, "dense nokernelshape groups"),
+    filters={"dense": Filter(2, 2), "nokernelshape": Filter(2, 2, declared=False), "groups": Filter(4, 2, 2)},
     padding={"unpadded": {}, "pads": PADDINGS["pads"], "unevenpads": {"pads": PADDINGS["unevenpads"]["pads"]}},
     step=pick(STEPS, "unit strides dilations"),
     offsets={"near": (None, 0), "offset_groups": (2, 0), "outside": (None, 16)},
@@ -280,7 +281,8 @@ def deform_conv(
     c: Context, rank: int, filters: Filter, padding: Attributes, step: Attributes, offsets: Any, optional: str
 ) -> Call:
     groups, jump = offsets
-    x = c.tensor([*c.shape("A"), filters.channels, *spatial(c, rank)])
+    # Each sample is interpolated on its own, which is slow, so the image is small.
+    x = c.tensor([*c.shape("A"), filters.channels, *(3, 4, c.dim("width", 5, 6))[-rank:]])
     w = c.weight(filters.weight_shape(rank), -1, 1)
     window = _window(c, rank, filters, padding, step)
     axes = _axes(x.shape[2:], w.shape[2:], window)

@@ -32,7 +32,7 @@ def max_roi_pool(c: Context, bins: list[int], scale: float | None) -> Call:
     return c.call(x, c.data(rois), pooled_shape=bins, spatial_scale=scale)
 
 
-@max_roi_pool.invalid("rois", "a region has five values", shown_by="shape")
+@max_roi_pool.invalid("rois", "a region has five values", shown_by="shape", spec="MaxRoiPool, input rois")
 def max_roi_pool_rois(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("1 2 5 6"), c.data([[0, 0, 1, 3] if broken else [0, 0, 1, 3, 4]]), pooled_shape=[2, 2])
 
@@ -117,7 +117,7 @@ def roi_align_count(c: Context, broken: bool) -> Call:
     return _small_roi_align(c, [1, 0, 1] if broken else [1, 0])
 
 
-@roi_align.invalid("mode", "mode must be avg or max", shown_by="node")
+@roi_align.invalid("mode", "mode must be avg or max", shown_by="node", spec="RoiAlign, attribute mode")
 def roi_align_mode(c: Context, broken: bool) -> Call:
     return _small_roi_align(c, [1, 0], mode="min" if broken else "avg")
 

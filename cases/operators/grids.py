@@ -60,7 +60,7 @@ def grid_sample(c: Context, mode: str | None, edges: Attributes, rank: int, reac
         c.require(c.version >= 20 and mode is None)
         mode, sizes = "nearest", np.array([2, 4, 8][-rank:]) + corners
         places = c.draw.array(shape, "i32", 0, 9999) % (sizes - 1) + 0.5
-    grid = ((2 * places + 1 - sizes) / (sizes - corners))[..., ::-1].astype(np.float32)
+    grid = np.rint((2 * places + 1 - sizes) / (sizes - corners) * 64)[..., ::-1] / 64  # exact in half precision
     if c.version < 20 and mode in ("linear", "cubic"):
         mode = f"bi{mode}"
     x = c.tensor([shape[0], 3, *sizes], *((-2, 2) if is_float(c.dtype) else (-100, 100)))

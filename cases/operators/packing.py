@@ -148,6 +148,6 @@ def dequantize_packed_length(c: Context, broken: bool) -> Call:
     return c.call(c.tensor([19 if broken else 18], 0, 60), format="gguf:q4_0", shape=[32])
 
 
-@dequantize_packed.invalid("format", "format must be one of the listed identifiers", shown_by="node")
+@dequantize_packed.invalid("format", "format must be a listed identifier", shown_by="node", spec="DequantizePacked")
 def dequantize_packed_format(c: Context, broken: bool) -> Call:
     return c.call(c.tensor([18], 0, 60), format="gguf:Q4_0" if broken else "gguf:q4_0", shape=[32])

@@ -183,7 +183,7 @@ def global_lp_pool(c: Context, shape: str, p: int | None) -> Call:
 
 
 def _needs_channels(definition: Operator) -> None:
-    @definition.invalid("rank", "X has a batch and a channel axis", shown_by="node")
+    @definition.invalid("rank", "X has a batch and a channel axis", shown_by="node", spec=f"{definition.name}, input X")
     def rank(c: Context, broken: bool) -> Call:
         return c.call(c.tensor("6" if broken else "1 2 3"))
 

@@ -216,4 +216,4 @@ def dynamic_quantize_linear(c: Context, shape: str, span: tuple[float, float]) -
     low, high = span
     steps = c.draw.array(c.shape(shape), "i32", low, high) + c.draw.among([-0.25, 0.25], c.shape(shape))
     steps.flat[[1, -2]] = span
-    return c.call(c.data(steps.clip(low, high) * 0.03))
+    return c.call(c.data(steps.clip(low, high) * 0.03), outputs=3)

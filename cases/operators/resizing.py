@@ -59,7 +59,7 @@ class Target(NamedTuple):
 
 _EVEN, _FIXED = ((4, 2), (6, 10), (8, 12)), ((2, 2), (4, 4), (6, 6))
 TARGETS = {
-    "up": Target((2, 2, 4)),
+    "up": Target((2, 2, 4), lengths=((2, 3), (5, 3), (3, 2))),
     "down": Target((0.5, 0.5, 0.25), lengths=_EVEN),
     "mixed": Target((1, 3, 0.75), lengths=((2, 3), (3, 5), (12, 20))),
     "fractional": Target((1.5, 1.6875, 0.625)),

@@ -59,9 +59,7 @@ def ensure_tox(venv: Path, pins: Path) -> Path:
         shutil.rmtree(venv)
     if subprocess.call([sys.executable, "-m", "venv", str(venv)]):
         raise SetupError(f"could not create the venv {venv}: see the message above")
-    if subprocess.call(
-        [str(python), "-m", "pip", "install", "-q", "--disable-pip-version-check", "-r", str(pins)]
-    ):
+    if subprocess.call([str(python), "-m", "pip", "install", "-q", "--disable-pip-version-check", "-r", str(pins)]):
         raise SetupError("pip could not install tox: see its message above")
     mark.write_bytes(wanted)
     return python
@@ -109,9 +107,7 @@ def agrees(question: str) -> bool:
 def main(arguments: "list[str]") -> int:
     if sys.version_info < OLDEST_PYTHON:
         oldest = "{}.{}".format(*OLDEST_PYTHON)
-        raise SetupError(
-            f"needs Python {oldest} or later, and {sys.executable} is {platform.python_version()}"
-        )
+        raise SetupError(f"needs Python {oldest} or later, and {sys.executable} is {platform.python_version()}")
     python = ensure_tox(ROOT / ".bootstrap", ROOT / "requirements" / "tox.txt")
     if sys.platform == "linux" and platform.machine() == "x86_64" and needs_wine(arguments):
         wine = runpy.run_path(str(ROOT / "conformance" / "environments" / "wine_package.py"))

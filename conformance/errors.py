@@ -8,6 +8,10 @@ class SuiteError(Exception):
     """Bad usage, bad input or a broken environment: printed without a traceback, exit status 2."""
 
 
+def explained(error: SuiteError | OSError) -> str:
+    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> SuiteError:
     """The error for a name that does not exist, with the nearest one that does."""
     names = {candidate.lower(): candidate for candidate in sorted(known)}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from conformance.errors import SuiteError
+from conformance.errors import SuiteError, explained
 from conformance.options import RUN, SELECTION
 
 
@@ -38,7 +38,6 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.args_source != pytest.Config.ArgsSource.ARGS:
         config.args[:] = []
 
-    from conformance.report import terminal
     from conformance.runner.items import PROPERTY, Bench
     from conformance.runner.job import Job, plan
     from conformance.runner.recorder import Recorder
@@ -54,7 +53,4 @@ def pytest_configure(config: pytest.Config) -> None:
             job = recorder.job
         config.pluginmanager.register(Bench(config, job))
     except (SuiteError, OSError) as error:
-        if config.option.case_progress:
-            raise
-        terminal.error(str(error))
-        pytest.exit("the conformance run did not start", returncode=2)
+        raise pytest.UsageError(explained(error)) from None

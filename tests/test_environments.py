@@ -249,9 +249,7 @@ def test_users_pins_build_in_an_awkward_cache_and_must_be_complete(tmp_path, mon
 def test_every_importer_imports(name, system):
     target = resolve(name, None)
     modules = ", ".join(MODULES[importer] for importer in target.importers)
-    script = (
-        f"import sys, {modules}; tvm.relax.frontend.onnx.from_onnx; print(sys.platform, onnx.__version__)"
-    )
+    script = f"import sys, {modules}; tvm.relax.frontend.onnx.from_onnx; print(sys.platform, onnx.__version__)"
     reported, version = output(target, script).split()
     assert reported == system
     assert f"onnx=={version}" in definition.load(name).pins

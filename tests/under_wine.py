@@ -19,9 +19,7 @@ def pins(name: str) -> list[str]:
 
 def main(arguments: list[str]) -> int:
     wanted = pins("driver.txt") + [pin for pin in pins("dev.txt") if definition.package(pin) in HYPOTHESIS]
-    target = build.ensure(
-        definition.Definition("driver-windows", definition.load("windows").python, (*wanted,))
-    )
+    target = build.ensure(definition.Definition("driver-windows", definition.load("windows").python, (*wanted,)))
     variables = {
         **os.environ,
         **target.variables,

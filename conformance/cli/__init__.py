@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from conformance import __version__
-from conformance.errors import SuiteError
+from conformance.errors import SuiteError, explained
 from conformance.options import RUN, SELECTION, Options, positive
 
 _COMMANDS: dict[str, tuple[str, Options]] = {
@@ -79,10 +79,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as with `list | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except SuiteError as error:
-        message = str(error)
-    except OSError as error:
-        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except (SuiteError, OSError) as error:
+        message = explained(error)
     except KeyboardInterrupt:
         message = "interrupted"
     print(f"error: {message}", file=sys.stderr)

@@ -16,7 +16,7 @@ def _result(tensor: Any) -> Any:
 
 
 class Tract(Adapter):
-    refusals = r"Unknown DatumType|unknown ONNX TensorProto.DataType"
+    refusals = r"Unknown DatumType|unknown ONNX TensorProto.DataType|provide explicit input facts"
 
     def load(self, model: Model) -> Any:
         onnx = tract.onnx()

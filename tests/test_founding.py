@@ -1,0 +1,34 @@
+"""The founding problems, on the real importers of the pinned environments."""
+
+import sys
+
+import pytest
+
+from conformance.environments import definition
+
+pytestmark = [pytest.mark.environment, pytest.mark.skipif(sys.platform != "linux", reason="needs a Linux host")]
+LOOP = "regressions/loop-sequence/empty-trips30-concatenated-runtime_count"
+TRANSPOSE = "regressions/conv-transpose/add_after-full_size-constant_weights-"
+CONCAT = "regressions/concat/concat-dims-symbolic"
+
+
+def test_the_real_importers_show_the_reported_problems(cli):
+    cases = [LOOP, TRANSPOSE + "static", TRANSPOSE + "symbolic", CONCAT]
+    assert cli("run", "-n1", "--env=linux", *(f"--case={case}" for case in cases)).status == 1
+    verdicts = {key: row["verdict"] for key, row in cli.results("reports/runs/linux").items()}
+    assert len(verdicts) == 7 * len(cases)
+    assert {verdicts[case, "onnxruntime"] for case in cases} == {"pass"}
+    assert [verdicts[case, "tvm"] for case in cases[:3]] == ["unsupported", "pass", "error"]
+    assert verdicts[CONCAT, "openvino"] == "accepts-invalid"
+    assert verdicts[LOOP, "opencv"] == verdicts[LOOP, "tract"] == "unsupported"
+
+
+@pytest.mark.wine
+def test_the_windows_worker_runs_the_windows_wheels(cli):
+    finished = cli("run", "-n1", "--env=windows", f"--case={LOOP}", "--importer=opencv", "--importer=onnxruntime")
+    assert "windows (Wine)" in finished.out
+    about = cli.about("reports/runs/windows")
+    assert (about["os"], about["emulated"], list(about["unavailable"])) == ("win32", True, ["tract"])
+    assert {f"{name}=={version}" for name, version in about["packages"].items()} <= set(definition.load("windows").pins)
+    results = cli.results("reports/runs/windows")
+    assert [results[LOOP, name]["verdict"] for name in ("opencv", "onnxruntime")] == ["unsupported", "pass"]

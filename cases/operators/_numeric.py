@@ -7,11 +7,6 @@ import numpy as np
 from conformance.authoring import Call, Context, Operand, Operator
 
 
-def every_dtype_if(c: Context, condition: object) -> None:
-    """Otherwise float32 and int64 stand for all: how axes, layouts and options are read does not vary by dtype."""
-    c.require(condition or c.dtype in (np.float32, np.int64))
-
-
 def trimmed(*operands: Operand | None) -> list[Operand | None]:
     """The operands up to the last one that is present."""
     last = max(position for position, operand in enumerate(operands) if operand is not None)

@@ -8,6 +8,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, Operand, Operator, is_float, is_integer, limits, operator
 
+from ._sparing import common_dtype_unless
+
 ANY_SHAPE = {
     "rank3": "A B C",
     "rank0": "",
@@ -41,11 +43,6 @@ SPECIALS = (np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0)
 def has_specials(c: Context) -> bool:
     """Whether the dtype has infinities, NaN and a signed zero."""
     return is_float(c.dtype) and c.dtype.itemsize >= 2
-
-
-def common_dtype_unless(c: Context, usual_shape: bool) -> None:
-    """Pair the other shapes with the common dtypes only. How shapes are handled rarely depends on the dtype."""
-    c.require(usual_shape or c.dtype.name in ("float32", "int32", "int64", "bool", "object"))
 
 
 def large_integers(c: Context, shape: str, share: int = 1) -> Operand:

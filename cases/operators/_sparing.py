@@ -1,9 +1,21 @@
-"""Operators that take many dtypes and treat them all alike."""
+"""Pairing a value with a few dtypes only, which keeps the full tier within an hour.
+
+How axes, layouts and shapes are handled seldom depends on the dtype. Lifting a restriction only adds ids.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from conformance.authoring import Call, Context, Operator, as_dtype, operator
+
+
+def every_dtype_if(c: Context, condition: object, otherwise: Sequence[str] = ("f32", "i64")) -> None:
+    c.require(condition or c.dtype in map(as_dtype, otherwise))
+
+
+def common_dtype_unless(c: Context, usual_shape: bool) -> None:
+    """For elementwise operators, some of which take only integers, booleans or strings."""
+    every_dtype_if(c, usual_shape, ("f32", "i32", "i64", "bool", "str"))
 
 
 def sparing_operator(
@@ -17,12 +29,11 @@ def sparing_operator(
 ) -> Callable[[Callable[..., Call]], Operator]:
     """As `operator`, but only the default values meet every dtype. The other values meet `dtypes`."""
     defaults = {dimension: next(iter(labels.values())) for dimension, labels in dimensions.items()}
-    chosen = [as_dtype(dtype) for dtype in dtypes]
 
     def register(function: Callable[..., Call]) -> Operator:
         @operator(name, statement, dtype_of=dtype_of, **dimensions)
         def definition(c: Context, **values: Any) -> Call:
-            c.require(values == defaults or c.dtype in chosen)
+            every_dtype_if(c, values == defaults, dtypes)
             return function(c, **values)
 
         return definition

@@ -8,7 +8,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, Operator, is_integer, operator
 
-from ._shared import FEW_SHAPES, SPECIALS, common_dtype_unless, unary
+from ._shared import FEW_SHAPES, SPECIALS, unary
+from ._sparing import common_dtype_unless
 
 # The corners of the piecewise functions, and sizes at which an exponential overflows.
 EDGES = (0.0, -0.0, 1.0, -1.0, 2.5, -2.5, 3.0, -3.0, 20.0, -20.0, 100.0, -100.0, 1000.0, -1000.0)
@@ -81,7 +82,8 @@ unary(
 )
 unary("HardSwish", lambda x: x * hard_sigmoid(x, 1 / 6), edges=EDGES)
 unary("Mish", lambda x: x * np.tanh(softplus(x)), edges=EDGES)
-unary("Softplus", softplus, edges=EDGES)
+# The spec's own function body, Log(Exp(x) + 1), overflows above 11 in float16.
+unary("Softplus", softplus, edges=[min(edge, 10.0) for edge in EDGES])
 unary("Softsign", lambda x: x / (1 + np.abs(x)), edges=EDGES)
 unary("Swish", swish, edges=EDGES, alpha={"usual": None, "alpha": 1.702, "negative_alpha": -0.5})
 

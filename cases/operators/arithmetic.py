@@ -7,7 +7,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, Operand, is_float, is_integer, limits, operator
 
-from ._shared import BROADCASTS, FEW_BROADCASTS, SPECIALS, common_dtype_unless, has_specials, mismatches, wide_values
+from ._shared import BROADCASTS, FEW_BROADCASTS, SPECIALS, has_specials, mismatches, wide_values
+from ._sparing import common_dtype_unless
 
 WIDTHS = {"ordinary": 0, "large": 32, "huge": 64}
 Shapes = tuple[str, str]

@@ -6,7 +6,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, Operand, element_type, operator
 
-from ._numeric import every_dtype_if, log_softmax, padded, trimmed
+from ._numeric import log_softmax, padded, trimmed
+from ._sparing import every_dtype_if
 
 
 def split_heads(x: np.ndarray, heads: int) -> np.ndarray:

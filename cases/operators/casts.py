@@ -21,7 +21,7 @@ from conformance.authoring import (
     operator,
 )
 
-from ._shared import common_dtype_unless
+from ._sparing import common_dtype_unless
 
 # An odd number of elements leaves the last byte of a packed type half full.
 SHAPES = {"rank3": "A B C", "rank0": "", "empty": "A 0 C", "wide": "V"}

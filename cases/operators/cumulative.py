@@ -6,7 +6,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, is_float, is_integer, limits, operator
 
-from ._numeric import bad_axis, every_dtype_if, overflowing_logit
+from ._numeric import bad_axis, overflowing_logit
+from ._sparing import every_dtype_if
 
 FORMS = {
     "middle": ("A B C", 1),

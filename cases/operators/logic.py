@@ -8,16 +8,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, is_float, is_integer, limits, operator
 
-from ._shared import (
-    BROADCASTS,
-    FEW_BROADCASTS,
-    FEW_SHAPES,
-    SPECIALS,
-    common_dtype_unless,
-    has_specials,
-    large_integers,
-    mismatches,
-)
+from ._shared import BROADCASTS, FEW_BROADCASTS, FEW_SHAPES, SPECIALS, has_specials, large_integers, mismatches
+from ._sparing import common_dtype_unless
 
 Shapes = tuple[str, str]
 

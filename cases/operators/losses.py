@@ -6,7 +6,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, Operand, Operator, operator
 
-from ._numeric import every_dtype_if, log_softmax, overflowing_logit, trimmed
+from ._numeric import log_softmax, overflowing_logit, trimmed
+from ._sparing import every_dtype_if
 
 DIMENSIONS: dict[str, Any] = {
     "shape": {"rank2": "E 5", "rank3": "A 5 B", "rank4": "A 5 B C", "equal_dims": "B B B", "wide": "D V"},

@@ -7,7 +7,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, Operand, is_integer, limits, operator
 
-from ._numeric import every_dtype_if, trimmed
+from ._numeric import trimmed
+from ._sparing import every_dtype_if
 
 
 def factors(c: Context, left: str, right: str, large: bool = False) -> tuple[Operand, Operand]:

@@ -10,7 +10,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, Operand, as_dtype, element_type, operator
 
-from ._numeric import bad_axis, every_dtype_if, trimmed
+from ._numeric import bad_axis, trimmed
+from ._sparing import every_dtype_if
 
 EPSILON = float(np.float32(1e-5))
 EPSILONS = {"usual": (None, 1.0), "epsilon": (0.75, 1.0), "tiny": (None, 2.0**-9)}

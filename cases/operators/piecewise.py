@@ -6,7 +6,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, is_integer, limits, operator
 
-from ._shared import FEW_SHAPES, SPECIALS, common_dtype_unless, has_specials, wide_values
+from ._shared import FEW_SHAPES, SPECIALS, has_specials, wide_values
+from ._sparing import common_dtype_unless
 
 
 def clipped(x: np.ndarray, min: Any = None, max: Any = None) -> np.ndarray:

@@ -7,7 +7,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, Operand, is_float, is_integer, limits, operator
 
-from ._numeric import bad_axis, every_dtype_if
+from ._numeric import bad_axis
+from ._sparing import every_dtype_if
 
 VALUES = {"untied": "untied", "ties": "ties", "extreme": "extreme"}
 

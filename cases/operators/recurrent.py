@@ -6,8 +6,9 @@ import numpy as np
 
 from conformance.authoring import Call, Context, Operand, Unspecified, operator
 
-from ._numeric import every_dtype_if, trimmed
+from ._numeric import trimmed
 from ._recurrence import recurrence
+from ._sparing import every_dtype_if
 
 SIZES = {"usual": "A D 3 6", "one_step": "B 1 3 6", "wide": "A B 5 19"}
 """Batch, sequence, input and hidden size."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, Unspecified, is_float, is_integer, limits, operator
 
-from ._numeric import every_dtype_if, overflowing_logit
+from ._numeric import overflowing_logit
+from ._sparing import every_dtype_if
 
 Axes = list[int] | None
 FORMS: dict[str, tuple[str, Axes | str]] = {

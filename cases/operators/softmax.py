@@ -7,7 +7,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, Operand, operator
 
-from ._numeric import bad_axis, every_dtype_if, log_softmax, overflowing_logit
+from ._numeric import bad_axis, log_softmax, overflowing_logit
+from ._sparing import every_dtype_if
 
 FORMS = {
     "middle": ("A B C", 1),

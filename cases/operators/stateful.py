@@ -6,7 +6,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, operator
 
-from ._numeric import every_dtype_if, padded, sigmoid, trimmed
+from ._numeric import padded, sigmoid, trimmed
+from ._sparing import every_dtype_if
 
 
 def linearly_attended(q: np.ndarray, k: np.ndarray, v: np.ndarray, *optional: Any, **attributes: Any) -> Any:

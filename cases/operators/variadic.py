@@ -8,7 +8,8 @@ import numpy as np
 
 from conformance.authoring import Call, Context, operator
 
-from ._shared import FEW_BROADCASTS, SPECIALS, common_dtype_unless, has_specials, mismatches, wide_values
+from ._shared import FEW_BROADCASTS, SPECIALS, has_specials, mismatches, wide_values
+from ._sparing import common_dtype_unless
 
 OPERANDS: dict[str, tuple[str, ...]] = {
     **FEW_BROADCASTS,

@@ -78,7 +78,7 @@ def patches(x: np.ndarray, axes: Sequence[Axis], fill: Any = 0) -> np.ndarray:
     """Every window's content, as [N, C, kernel elements, *output]."""
     padded = np.pad(x, [(0, 0), (0, 0), *((a.begin, a.end + a.stride) for a in axes)], constant_values=fill)
     grids = (np.ix_(*(a.positions(k) + a.begin for a, k in zip(axes, tap, strict=True))) for tap in taps(axes))
-    return np.stack([padded[(..., *grid)] for grid in grids], axis=2)
+    return np.stack([padded[:, :, *grid] for grid in grids], axis=2)
 
 
 def weighted(columns: np.ndarray, w: np.ndarray, b: np.ndarray | None, group: int) -> np.ndarray:
@@ -113,8 +113,8 @@ def overlap_add(columns: np.ndarray, axes: Sequence[Axis]) -> np.ndarray:
         places = (
             np.arange(n) * a.stride + k * a.dilation for (a, n), k in zip(_counts(columns, axes), tap, strict=True)
         )
-        y[(..., *np.ix_(*places))] += columns[:, :, i]
-    return y[(..., *(slice(a.begin, a.begin + a.size) for a in axes))]
+        y[:, :, *np.ix_(*places)] += columns[:, :, i]
+    return y[:, :, *(slice(a.begin, a.begin + a.size) for a in axes)]
 
 
 def _counts(columns: np.ndarray, axes: Sequence[Axis]) -> Iterator[tuple[Axis, int]]:

@@ -76,7 +76,7 @@ def _roi_align(
 def roi_align(
     c: Context,
     mode: str | None,
-    bins: dict[str, int],
+    bins: dict[str, Any],
     ratio: int | None,
     scale: float | None,
     transform: str | None,

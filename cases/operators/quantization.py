@@ -78,8 +78,9 @@ def _offsets(c: Context, shape: list[int], kind: np.dtype) -> Operand:
 def _scales(c: Context, shape: list[int], kind: np.dtype, exact: bool) -> Operand:
     if is_integer(kind):
         return c.parameter(c.draw.among([2, 1, 4], shape), dtype=kind)
-    powers = exact or kind.itemsize < 4
-    return c.parameter(c.draw.among([0.25, 0.5, 0.125] if powers else [0.1, 0.037, 0.7], shape), dtype=kind)
+    # With so few bits, x * scale - zero * scale is as exact as the spec's order of operations.
+    scales = [1 / 4, 1 / 2, 1 / 8] if exact or kind.itemsize < 4 else [3 / 32, 5 / 128, 11 / 16]
+    return c.parameter(c.draw.among(scales, shape), dtype=kind)
 
 
 def _steps(c: Context, shape: tuple[int, ...], kind: np.dtype, zero: Any, values: str) -> np.ndarray:
@@ -163,6 +164,7 @@ def dequantize_linear(c: Context, granularity: Granularity, has_zero: bool, type
     scale_type, result, since = types
     c.require(c.version >= since)
     c.require(c.version != 19 or granularity.shape != "5")  # that version takes rank 1 as per-tensor
+    c.require(c.dtype != np.int32 or granularity.shape in ("V", "5"))  # int32 is the type of a bias
     common = c.dtype.name in ("uint8", "int8", "int32", "int4", "uint4", "float8_e4m3fn")
     c.require(common or (granularity.shape in ("A 3 5", "V", "A 3 C 3", "3 7") and scale_type == "f32" and not result))
     low, high = limits(c.dtype)
@@ -181,6 +183,7 @@ def dequantize_linear(c: Context, granularity: Granularity, has_zero: bool, type
 
 def _per_axis_faults(definition: Operator) -> None:
     def call(c: Context, count: int, axis: int) -> Call:
+        c.require(c.dtype != np.int32)
         x, scales = c.tensor("2 3 4", 0, 9), c.parameter(c.draw.among([1, 0.5], [count]), dtype="f32")
         return c.call(
             x, scales, _offsets(c, [count], x.value.dtype if is_integer(c.dtype) else as_dtype("u8")), axis=axis

@@ -131,7 +131,7 @@ def _image(c: Context, shape: Sequence[int], method: Attributes, plain: bool) ->
 
 @operator("Resize", resize, method=METHODS, target=TARGETS, layout=LAYOUTS)
 def resize_(c: Context, method: Attributes, target: Target, layout: Layout) -> Call:
-    transform, usual = method.get(TRANSFORM), target == TARGETS["up"]
+    transform, usual = method.get(TRANSFORM, "half_pixel"), target == TARGETS["up"]
     plain = usual and layout == LAYOUTS["nchw"] and method in (METHODS["nearest"], METHODS["linear"])
     if usual and "antialias" in method:
         target = TARGETS["down"]
@@ -142,7 +142,7 @@ def resize_(c: Context, method: Attributes, target: Target, layout: Layout) -> C
         # Only version 19 tells the fractional length from the whole one, and not for align_corners.
         c.require(c.version >= 19 and transform != "align_corners")
     c.require({"tf_half_pixel_for_nn": c.version == 11, "half_pixel_symmetric": c.version >= 19}.get(transform, True))
-    c.require(c.version >= 11 or (usual and not layout.empty_roi))
+    c.require(c.version >= 11 or (usual and method.get("mode") != "cubic"))
     c.require(c.version >= 13 or not layout.empty_roi)
 
     tokens = layout.shape.split()

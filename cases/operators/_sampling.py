@@ -39,7 +39,8 @@ def sample(
         return [(at.astype(int) % size, weight * ((at >= 0) & (at < size))) for at, weight in found]
 
     corners = itertools.product(*map(neighbours, places, image.shape[1:]))
-    return np.asarray(sum(image[:, *(at for at, _ in c)] * math.prod(w for _, w in c) for c in corners))
+    terms: Any = (((..., *(at for at, _ in c)), math.prod(w for _, w in c)) for c in corners)
+    return np.asarray(sum(image[where] * weight for where, weight in terms))
 
 
 def source_coordinates(

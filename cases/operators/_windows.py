@@ -113,7 +113,8 @@ def overlap_add(columns: np.ndarray, axes: Sequence[Axis]) -> np.ndarray:
         places = (
             np.arange(n) * a.stride + k * a.dilation for (a, n), k in zip(_counts(columns, axes), tap, strict=True)
         )
-        y[:, :, *np.ix_(*places)] += columns[:, :, i]
+        where: Any = (..., *np.ix_(*places))
+        y[where] += columns[:, :, i]
     return y[:, :, *(slice(a.begin, a.begin + a.size) for a in axes)]
 
 

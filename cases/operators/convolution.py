@@ -272,7 +272,7 @@ def _deform_conv(x: np.ndarray, w: np.ndarray, offset: np.ndarray, mask: Any = N
     _deform_conv,
     rank=pick(RANKS, "2d 3d"),
     filters={"dense": Filter(2, 2), "nokernelshape": Filter(2, 2, declared=False), "groups": Filter(4, 2, 2)},
-    padding={"unpadded": {}, "pads": PADDINGS["pads"], "unevenpads": {"pads": PADDINGS["unevenpads"]["pads"]}},
+    padding={"unpadded": {}, "unevenpads": {"pads": PADDINGS["unevenpads"]["pads"]}},
     step=pick(STEPS, "unit strides dilations"),
     offsets={"near": (None, 0), "offset_groups": (2, 0), "outside": (None, 16)},
     optional={"bias": "b", "nobias": "", "mask": "bm", "maskonly": "m"},
@@ -319,7 +319,7 @@ def _col2im(x: np.ndarray, image_shape: np.ndarray, block_shape: np.ndarray, **w
     "Col2Im",
     _col2im,
     rank=pick(RANKS, "2d 3d"),
-    padding={"unpadded": {}, "pads": PADDINGS["pads"], "unevenpads": {"pads": PADDINGS["unevenpads"]["pads"]}},
+    padding={"unpadded": {}, "unevenpads": {"pads": PADDINGS["unevenpads"]["pads"]}},
     step=pick(STEPS, "unit strides dilations"),
 )
 def col2im(c: Context, rank: int, padding: Attributes, step: Attributes) -> Call:

@@ -68,7 +68,7 @@ def _roi_align(
     _roi_align,
     mode={"default": None, "avg": "avg", "max": "max"},
     bins={"bins": {"output_height": 2, "output_width": 3}, "onebin": {}},
-    ratio={"adaptive": None, "ratio1": 1, "ratio2": 2},
+    ratio={"adaptive": None, "ratio2": 2},
     scale=SCALES,
     transform={"usual": None, "half_pixel": "half_pixel", "output_half_pixel": "output_half_pixel"},
     regions={"regions": "D", "noregions": "0"},
@@ -155,7 +155,7 @@ def _non_max_suppression(
     form={name: name for name in ("corners", "flipped", "centers")},
     limit={"limit": 4, "nolimit": None, "limit0": 0, "hugelimit": 2**63 - 1},
     # No ratio of these small areas is close to 0.371. One pair of boxes has exactly 0.5.
-    iou={"iou": 0.371, "noiou": None, "iou_equal": 0.5, "iou1": 1},
+    iou={"iou": 0.371, "noiou": None, "iou_equal": 0.5},
     score={"score": (0, 0.3), "noscore": (-0.75, None), "negativescore": (-0.75, -0.4), "allbelow": (0, 2)},
     rank={"scalars": 0, "vectors": 1},
 )

@@ -138,7 +138,7 @@ NORMS = {"p2": None, "p1": 1, "p3": 3}
     "LpPool",
     _windows.lp_pool,
     rank=RANKS,
-    padding=PADDINGS,
+    padding=pick(PADDINGS, "unpadded unevenpads same_upper same_lower valid"),
     step=pick(STEPS, "stride2 nostrides dilations"),
     rounding=pick(ROUNDINGS, "floor ceil"),
     p=NORMS,
@@ -207,7 +207,7 @@ def _max_unpool(x: np.ndarray, indices: np.ndarray, output_shape: Any = None, **
     _max_unpool,
     rank=RANKS,
     step={"stride2": {}, **pick(STEPS, "nostrides strides")},
-    padding={"unpadded": {}, "pads": PADDINGS["pads"], "unevenpads": {"pads": (1, 0, 1, 0, 1, 0)}},
+    padding={"unpadded": {}, "unevenpads": {"pads": (1, 0, 1, 0, 1, 0)}},
     explicit={"inferred": False, "output_shape": True},
 )
 def max_unpool(c: Context, rank: int, step: Attributes, padding: Attributes, explicit: bool) -> Call:

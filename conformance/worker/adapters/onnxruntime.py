@@ -55,6 +55,9 @@ class OnnxRuntime(Adapter):
             values = {name: _ort_value(value) for name, value in inputs.items()}
             return [_result(value) for value in session.run_with_ort_values(None, values)]
         narrow = {port.name: _ort_value(inputs[port.name]) for port in model.inputs if port.dtype in NARROW_BITS}
+        for port in model.inputs:
+            if port.kind == "map" and port.dtype != "float32":
+                raise BindingLimit(f"take a map of {port.dtype} values")
         return session.run(None, {**inputs, **narrow})
 
 

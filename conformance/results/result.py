@@ -20,6 +20,8 @@ class Result:
     seconds: float = 0
     evidence: str = ""
     """The sources that agree on the expected values or confirm the fault, joined by "+"."""
+    output: str = ""
+    """The key of its outputs in `outputs.jsonl`: for a wrong answer, and for a right one that need not be exact."""
 
     @property
     def key(self) -> tuple[str, str]:

@@ -11,12 +11,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from conformance.errors import SuiteError
+from conformance.results import details
 from conformance.results.result import VERDICTS, Result
 from conformance.storage import write_atomically
 
 FORMAT = 1
 RUNS = Path("reports/runs")
 _FILES = ("results.jsonl", "run.json")
+_DETAILS = (details.CASES, details.OUTPUTS)
 _FIELDS = frozenset(field.name for field in dataclasses.fields(Result))
 _RESUMABLE_IF_SAME = ("env", "os", "emulated", "python", "packages", "driver", "selection", "importers")
 
@@ -106,22 +108,29 @@ class RunWriter:
             self.run.results.update({k: r for k, r in read(folder).results.items() if r.verdict != "harness-error"})
         elif earlier and earlier["complete"] and (folder / "results.jsonl").exists():
             (folder / "previous").mkdir(exist_ok=True)
-            for name in _FILES:
+            names = [name for name in (*_DETAILS, *_FILES) if (folder / name).exists()]
+            for name in names:
                 shutil.copyfile(folder / name, folder / "previous" / f"{name}.new")
-            for name in _FILES:
+            for name in names:
                 (folder / "previous" / f"{name}.new").replace(folder / "previous" / name)
         if earlier and not resume:  # the old results must never stand under the new description
             write_atomically(folder / "run.json", json.dumps({**earlier, "complete": False}))
             write_atomically(folder / "results.jsonl", b"")
         self._describe()
         write_atomically(folder / "results.jsonl", _lines(self.run.results.values()))
+        for name in _DETAILS:
+            with (folder / name).open("ab" if earlier and resume else "wb") as file:
+                file.write(b"\n" if file.tell() else b"")  # the last line may be cut short
 
     def _describe(self) -> None:
         write_atomically(self.run.folder / "run.json", json.dumps(self.run.about, indent=1) + "\n")
 
-    def add(self, results: list[Result]) -> None:
-        with (self.run.folder / "results.jsonl").open("ab") as file:
-            file.write(_lines(results))
+    def add(self, results: list[Result], cases: str = "", outputs: str = "") -> None:
+        """`cases` and `outputs` are lines for the files of `details`. They go first, so no result lacks its own."""
+        contents = {details.CASES: cases.encode(), details.OUTPUTS: outputs.encode(), "results.jsonl": _lines(results)}
+        for name, content in contents.items():
+            with (self.run.folder / name).open("ab") as file:
+                file.write(content)
         self.run.results.update({result.key: result for result in results})
 
     def finish(self, complete: bool) -> None:

@@ -1,7 +1,6 @@
 """The pytest items of a run, and the workers that the items of one process share."""
 
 import dataclasses
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from conformance.errors import SuiteError
 from conformance.execution.supervisor import Limits
 from conformance.judging.oracles import Oracles
 from conformance.results import baseline as baselines
+from conformance.results.details import CaseInfo
 from conformance.results.result import FAILURES, Result
 from conformance.runner.batch import Prepared, prepare
 from conformance.runner.job import Batch, Job
@@ -35,6 +35,8 @@ class Bench:
         self._trials: dict[str, Trial] = {}
         self._entries: dict[str, Entry] = {}
         self._prepared: tuple[Batch | None, list[Prepared]] = (None, [])
+        self._outputs: dict[str, str] = {}
+        """The lines of the last batch's outputs, by key. Importers often agree to the bit."""
 
     @cached_property
     def _target(self) -> environments.Target:
@@ -49,6 +51,7 @@ class Bench:
             if gone := [case_id for case_id in batch.ids if case_id not in self._entries]:
                 raise SuiteError(f"the case {gone[0]} disappeared while the run was going on")
             self._prepared = batch, prepare([self._entries[case_id] for case_id in batch.ids], self._oracles)
+            self._outputs = {}
         return self._prepared[1]
 
     def trial(self, importer: str) -> Trial:
@@ -57,10 +60,14 @@ class Bench:
             self._trials[importer] = Trial(self._target, importer, adapter, self._limits, self.baseline)
         return self._trials[importer]
 
-    def run(self, batch: Batch, importer: str) -> Iterator[Result]:
-        done = self.job.done.get(importer, {})
+    def run(self, batch: Batch, importer: str) -> tuple[list[Result], str, str]:
+        """The results, and the lines for `cases.jsonl` and `outputs.jsonl` that this process has not given yet."""
+        done, first = self.job.done.get(importer, {}), self._prepared[0] is not batch
         left = [p for p in self._prepare(batch) if p.case is None or done.get(p.id) != p.case.digest]
-        return self.trial(importer).run(left)
+        cases = [CaseInfo.of(p.case, batch.family).line() for p in self._prepare(batch) if first and p.case]
+        given = len(self._outputs)
+        results = list(self.trial(importer).run(left, self._outputs))
+        return results, "".join(cases), "".join(list(self._outputs.values())[given:])
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Any:
@@ -96,7 +103,7 @@ class BatchItem(pytest.Item):
         record: dict[str, Any] = {"importer": self.name}
         self.user_properties.append((PROPERTY, record))
         try:
-            results = list(bench.run(self.parent.batch, self.name))
+            results, record["cases"], record["outputs"] = bench.run(self.parent.batch, self.name)
         except SuiteError as error:
             record["fault"] = str(error)
             raise pytest.fail.Exception(str(error), pytrace=False) from None

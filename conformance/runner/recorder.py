@@ -61,10 +61,11 @@ class Recorder:
         try:
             if "results" in record:
                 self._run.about["settings"][record["importer"]] = record["settings"]
-                self._writer.add([Result(**fields) for fields in record["results"]])
+                self._writer.add([Result(**fields) for fields in record["results"]], record["cases"], record["outputs"])
                 self._progress.update(len(self._run.results))
             else:
                 self._stop(record.get("fault") or f"internal error in {report.nodeid}:\n{report.longreprtext}")
+            record.clear()  # pytest keeps every report
         except OSError as error:
             self._stop(f"cannot write to {self._run.folder}: {error.strerror}")
 

@@ -1,11 +1,12 @@
 """One importer on the cases of a batch."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from conformance.authoring.case import Case
+from conformance.authoring.case import Case, Unspecified
 from conformance.authoring.models import model
 from conformance.environments import Target
 from conformance.errors import SuiteError
@@ -14,7 +15,8 @@ from conformance.judging import verdict
 from conformance.judging.budget import Budget
 from conformance.judging.compare import compare
 from conformance.results.baseline import Baseline
-from conformance.results.result import FAILURES, Result
+from conformance.results.details import output_line
+from conformance.results.result import FAILURES, WRONG_ANSWERS, Result
 from conformance.runner.batch import Prepared
 
 _TRIVIAL_SECONDS = 300
@@ -25,6 +27,13 @@ def _trivial() -> Case:
     x = np.array([[[[-1, 2], [3, -4]]]], np.float32)
     graph = "trivial (float[1,1,2,2] x) => (float[1,1,2,2] y) { y = Relu(x) }"
     return Case("trivial", model(graph, 11), ({"x": x},), ([np.maximum(x, 0)],))
+
+
+def _worth_keeping(result: Result, prepared: Prepared) -> bool:
+    """Exact outputs that pass are the expected ones, and open ones say nothing."""
+    if result.verdict != "pass" or any(isinstance(budget, Unspecified) for budget in prepared.budgets):
+        return result.verdict in WRONG_ANSWERS
+    return any(budget != Budget() for budget in prepared.budgets)
 
 
 class Trial:
@@ -43,7 +52,8 @@ class Trial:
             raise SuiteError(f"{self._importer} is broken in '{self._where}': it fails on a lone Relu: {cause}")
         self.worker.used, self._proven = False, True
 
-    def run(self, batch: Sequence[Prepared]) -> Iterator[Result]:
+    def run(self, batch: Sequence[Prepared], outputs: dict[str, str] | None = None) -> Iterator[Result]:
+        """The lines for `outputs.jsonl` are added to `outputs` by their keys, if it is given."""
         if not self._proven:
             self._prove()
         outcomes: dict[str, Outcome] = {}
@@ -53,6 +63,9 @@ class Trial:
                 self.worker.stop()
                 del outcomes[prepared.id]
                 result = self._judge(prepared, outcomes)
+            if outputs is not None and _worth_keeping(result, prepared):
+                key, outputs[key] = output_line(outcomes[prepared.id].outputs)
+                result = replace(result, output=key)
             yield result
 
     def _in_doubt(self, result: Result) -> bool:

@@ -1,0 +1,125 @@
+"""What a run keeps beside its verdicts: `cases.jsonl` and `outputs.jsonl`.
+
+Both only grow, and may repeat a line. A run without them, or with a line cut short, still has all its verdicts.
+"""
+
+import base64
+import dataclasses
+import hashlib
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from conformance.authoring.case import Case, Value, all_nodes
+from conformance.authoring.dtypes import DTYPES, name_of
+
+CASES, OUTPUTS = "cases.jsonl", "outputs.jsonl"
+VALUES_KEPT = 4096
+"""Of each tensor, in row-major order."""
+_BY_NAME = {name_of(dtype): dtype for dtype in DTYPES.values()}
+
+
+@dataclass(frozen=True, slots=True)
+class CaseInfo:
+    case: str
+    digest: str
+    family: str
+    operator: str
+    """The one that the case is about. Empty for a model."""
+    operators: Sequence[str]
+    opset: int
+    params: Mapping[str, str]
+    nodes: int
+    size: int
+    """Of the model and its first data set, in bytes."""
+    valid: bool
+
+    @classmethod
+    def of(cls, case: Case, family: str) -> "CaseInfo":
+        computing = case.operators - {"Constant"} or case.operators
+        operator = family if family in case.operators else min(computing) if case.stored and len(computing) == 1 else ""
+        opset = max((o.version for o in case.model.opset_import if o.domain in ("", "ai.onnx")), default=0)
+        size = len(case.data) + sum(array.nbytes for _, array in _tensors(list(case.inputs[0].values()), ""))
+        nodes, operators = len(all_nodes(case.model)), sorted(case.operators)
+        return cls(case.id, case.digest, family, operator, operators, opset, case.params, nodes, size, not case.invalid)
+
+    def line(self) -> str:
+        return json.dumps(dataclasses.asdict(self)) + "\n"
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A tensor that an importer returned."""
+
+    at: str
+    """Its place, such as "0/1/2": the data set, the output, and then the position in a sequence."""
+    shape: tuple[int, ...]
+    values: np.ndarray
+    """Flat, and cut at `VALUES_KEPT`."""
+
+
+def _tensors(value: Value, at: str) -> Iterator[tuple[str, np.ndarray]]:
+    if isinstance(value, np.ndarray):
+        yield at, value
+    elif isinstance(value, dict):
+        yield at, np.array([str(value)], object)
+    elif type(value) is list:
+        for position, item in enumerate(value):
+            yield from _tensors(item, f"{at}/{position}".lstrip("/"))
+
+
+def kept(outputs: Sequence[list[Value]]) -> list[Kept]:
+    """The tensors in the outputs of all data sets. A map counts as one string."""
+    return [Kept(at, array.shape, array.reshape(-1)[:VALUES_KEPT]) for at, array in _tensors(list(outputs), "")]
+
+
+def output_line(outputs: Sequence[list[Value]]) -> tuple[str, str]:
+    """A hash of the kept tensors and their line for `outputs.jsonl`. Both are empty where there is no tensor."""
+    rows = [
+        [t.at, name_of(t.values.dtype), t.shape, t.values.tolist() if t.values.dtype == object else _text(t.values)]
+        for t in kept(outputs)
+    ]
+    tensors = json.dumps(rows, separators=(",", ":"))
+    key = hashlib.sha256(tensors.encode()).hexdigest()[:16]
+    return (key, f'{{"output":"{key}","tensors":{tensors}}}\n') if rows else ("", "")
+
+
+def _text(values: np.ndarray) -> str:
+    return base64.b64encode(values.tobytes()).decode()
+
+
+def _values(dtype: str, data: Any) -> np.ndarray:
+    if isinstance(data, list):
+        return np.array(data, object)
+    return np.frombuffer(base64.b64decode(data), _BY_NAME.get(dtype) or np.dtype(dtype))
+
+
+def _lines(path: Path) -> Iterator[bytes]:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        yield from file
+
+
+def read_cases(folder: Path) -> Iterator[CaseInfo]:
+    """Of several lines for one case, the one with the digest of its results counts."""
+    names = [field.name for field in dataclasses.fields(CaseInfo)]
+    for line in _lines(folder / CASES):
+        with suppress(ValueError, KeyError, TypeError):
+            fields = json.loads(line)
+            yield CaseInfo(*(fields[name] for name in names))
+
+
+def read_outputs(folder: Path, keys: Collection[str]) -> Iterator[tuple[str, list[Kept]]]:
+    """The outputs with these hashes, in one pass over the file."""
+    start = len('{"output":"')
+    for line in _lines(folder / OUTPUTS):
+        if (key := line[start : start + 16].decode(errors="replace")) in keys:
+            with suppress(ValueError, KeyError, TypeError):
+                yield (
+                    key,
+                    [Kept(at, tuple(s), _values(dtype, data)) for at, dtype, s, data in json.loads(line)["tensors"]],
+                )

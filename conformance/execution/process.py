@@ -1,5 +1,6 @@
 """One worker process: its pipes, its limits and its end."""
 
+import math
 import os
 import queue
 import re
@@ -102,13 +103,22 @@ class WorkerProcess:
             self._popen.stdin.write(wire.encode(message))
             self._popen.stdin.flush()
 
-    def receive(self, deadline: float) -> Any:
-        """The next message, if it comes before `deadline` on the monotonic clock."""
+    def _cpu_seconds(self) -> float:
+        with suppress(psutil.Error):
+            return sum(sum(member.cpu_times()[:2]) for member in self._family())
+        return 0
+
+    def receive(self, deadline: float, cpu: float = math.inf) -> Any:
+        """The next message, if it comes before `deadline` on the monotonic clock, and within `cpu` seconds of work."""
+        start = None
         while True:
             try:
                 message = self._messages.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 self._watch(deadline)
+                start = self._cpu_seconds() if start is None else start
+                if self._cpu_seconds() - start > cpu:
+                    raise self._lost(f"was still reading a tiny model after {cpu:g} s of CPU", timed_out=True) from None
                 continue
             if isinstance(message, wire.WireError):
                 raise self._lost(f"the worker wrote something else than a reply ({message})")

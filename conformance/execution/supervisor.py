@@ -1,5 +1,6 @@
 """A long-lived worker for one importer, replaced whenever a case costs it its life."""
 
+import math
 import re
 import tempfile
 import time
@@ -11,9 +12,15 @@ from conformance.authoring.case import Case, Value
 from conformance.environments import Target
 from conformance.errors import SuiteError
 from conformance.execution.process import WorkerLost, WorkerProcess
+from conformance.worker.adapters import BUILT_IN
 
 _START_SECONDS = 300
 _MESSAGE_KEPT = 1500
+_TINY_BYTES, _IMPORT_SHARE = 4096, 0.1
+"""The built-in importers read a model this small in milliseconds, so a hang there is cut short.
+
+The share of the deadline is counted in CPU time, which a busy machine does not stretch.
+"""
 
 Status = Literal["ran", "refused", "unsupported", "crash", "timeout", "fault"]
 
@@ -102,8 +109,10 @@ class Supervisor:
                 "feeds": case.inputs,
             }
         )
+        tiny = self._adapter in BUILT_IN and len(case.data) < _TINY_BYTES and not case.external
+        cpu = max(seconds, Limits.seconds) * _IMPORT_SHARE if tiny else math.inf
         try:
-            while "stage" in (reply := process.receive(started + seconds)):
+            while "stage" in (reply := process.receive(started + seconds, cpu if stage == "import" else math.inf)):
                 stage = reply["stage"]
         except WorkerLost as lost:
             self._process = None

@@ -14,7 +14,7 @@ from conformance.authoring.models import lowest_ir_version, model, tensor_of
 from conformance.authoring.operators.layout import Layout, Slot, donor_shapes
 from conformance.authoring.operators.schemas import Version
 
-SCAFFOLDING = frozenset({"Constant", "Shape", "Gather", "Add", "Cast"})
+SCAFFOLDING = frozenset({"Constant", "Shape", "Gather", "Add", "Cast", "SequenceConstruct"})
 """The operators that can stand beside the one under test."""
 
 
@@ -59,8 +59,10 @@ def assemble(version: Version, layout: Layout) -> tuple[onnx.ModelProto, tuple[d
     """The model, whose outputs have no types yet, and its inputs per data set."""
     graph = onnx.GraphProto(name=version.operator)
     feeds: tuple[dict[str, Value], ...] = tuple({} for _ in layout.calls)
-    for slot in filter(None, layout.slots):
-        if slot.origin == "initializer":
+    for slot in (each for whole in filter(None, layout.slots) for each in (*whole.items, whole)):
+        if slot.origin == "items":
+            graph.node.append(helper.make_node("SequenceConstruct", [item.name for item in slot.items], [slot.name]))
+        elif slot.origin == "initializer":
             graph.initializer.append(tensor_of(slot.values[0], slot.name))
         elif slot.origin == "constant":
             graph.node.append(helper.make_node("Constant", [], [slot.name], value=tensor_of(slot.values[0])))

@@ -33,7 +33,7 @@ class Operand:
     role: Literal["data", "parameter", "shape"]
     """Data is usually a run-time input, the others initializers. A shape can also be derived from Shape."""
     type: onnx.TypeProto | None = None
-    """Set for sequences, optionals and maps, which are always run-time inputs."""
+    """Set for sequences, optionals and maps, which are never constants."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -155,7 +155,7 @@ class Context:
         return None if values is None else Operand(np.array(values, dtype=as_dtype(dtype)), "shape")
 
     def sequence(self, items: Sequence[Operand], *, dtype: Any = None) -> Operand:
-        """A sequence input. Its elements are declared with their rank, if they share one."""
+        """A sequence. As an input, its elements are declared with their rank, if they share one."""
         ranks = {len(item.shape) for item in items}
         element = element_type(items[0].value.dtype if items else self._or_default(dtype))
         inner = helper.make_tensor_type_proto(element, [None] * ranks.pop() if len(ranks) == 1 else None)

@@ -33,9 +33,11 @@ class Slot:
     values: tuple[Value, ...]
     """One per data set."""
     origin: str = "input"
-    """One of input, initializer, constant and shape."""
+    """One of input, initializer, constant, shape and items."""
     dims: Dims = ()
     """As declared: of the input, or of the donor whose shape it is."""
+    items: tuple["Slot", ...] = ()
+    """Of a sequence that SequenceConstruct makes from inputs."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ def _origins(slots: Sequence[Slot], source: str, version: Version) -> list[str]:
     def origin(position: int, slot: Slot) -> str:
         steady = slot.operand.type is None and all(_same(slot.values[0], other) for other in slot.values[1:])
         usual = "initializer" if steady and slot.operand.role != "data" else "input"
+        if source != "inputs" and _items(slot, version):
+            return "items"
         if slot.operand.type is not None or source == "usual":
             return usual
         if source == "inputs" or (source == "firstinit" and position > 0):
@@ -96,26 +100,39 @@ def _origins(slots: Sequence[Slot], source: str, version: Version) -> list[str]:
             return usual
         if not steady:
             raise WrongVersion("a constant cannot change between data sets")
-        if source == "constnode" and not _fits_constant_node(slot.values[0].dtype, version):
+        if source == "constnode" and not _allows("Constant", slot.values[0].dtype, version):
             raise WrongVersion("Constant does not have this dtype at this opset")
         return "constant" if source == "constnode" else "initializer"
 
     return [origin(position, slot) for position, slot in enumerate(slots)]
 
 
-def _fits_constant_node(dtype: np.dtype, version: Version) -> bool:
-    constants = versions_of("Constant")
-    in_force = constants[max(number for number in constants if number <= version.opsets[""])]
-    return any(DTYPES[short] == dtype for short in in_force.dtypes(None))
+def _allows(operator: str, dtype: np.dtype, beside: Version) -> bool:
+    versions = [version for number, version in sorted(versions_of(operator).items()) if number <= beside.opsets[""]]
+    return bool(versions) and any(DTYPES[short] == dtype for short in versions[-1].dtypes(versions[-1].first_type))
+
+
+def _items(slot: Slot, version: Version) -> tuple[Slot, ...]:
+    """A sequence as one input per item, where that can be. Most bindings cannot take a sequence."""
+    if slot.operand.type is None or not slot.operand.type.sequence_type.elem_type.HasField("tensor_type"):
+        return ()
+    ranks = {tuple(item.ndim for item in value) for value in slot.values}
+    if len(ranks) > 1 or not slot.values[0] or not _allows("SequenceConstruct", slot.values[0][0].dtype, version):
+        return ()
+    columns = enumerate(zip(*slot.values, strict=True))
+    return tuple(Slot(f"{slot.name}_item{index}", Operand(values[0], "data"), values) for index, values in columns)
 
 
 def _placed(slots: Sequence[Slot], source: str, version: Version) -> list[Slot]:
     origins = _origins(slots, source, version)
-    if source in ("init", "firstinit") and "input" not in origins:
+    if source in ("init", "firstinit") and {"input", "items"}.isdisjoint(origins):
         raise WrongVersion("that is allconst")
     if source != "usual" and origins == _origins(slots, "usual", version):
         raise WrongVersion("that is the usual source")
-    return [replace(slot, origin=origin) for slot, origin in zip(slots, origins, strict=True)]
+    return [
+        replace(slot, origin=origin, items=_items(slot, version) if origin == "items" else ())
+        for slot, origin in zip(slots, origins, strict=True)
+    ]
 
 
 def _declared(slots: Sequence[Slot], shapes: str, symbols: Mapping[str, tuple[int, ...]]) -> list[Slot]:
@@ -133,6 +150,8 @@ def _declared(slots: Sequence[Slot], shapes: str, symbols: Mapping[str, tuple[in
         return None if shapes == "rankonly" else f"{name}{uses[name]}" if shapes == "distinct" else name
 
     def declare(slot: Slot) -> Slot:
+        if slot.items:
+            return replace(slot, items=tuple(map(declare, slot.items)))
         if slot.operand.type is not None:
             uses["?"] += shapes == "symbolic" and len({_outline(value) for value in slot.values}) > 1
             return slot

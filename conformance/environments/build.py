@@ -5,9 +5,7 @@ import time
 from importlib import metadata
 from pathlib import Path
 
-from uv import find_uv_bin
-
-from conformance.environments import host, steps, wine
+from conformance.environments import host, resolver, steps, wine
 from conformance.environments.definition import Definition, package
 from conformance.environments.target import Target
 from conformance.errors import SuiteError
@@ -17,6 +15,8 @@ from conformance.storage import cache_dir
 def ensure(definition: Definition) -> Target:
     """The target for a definition, built first if the cache lacks it."""
     kind = host.kind(definition)
+    if not definition.pins:
+        definition = resolver.of_the_day(definition)
     folder = cache_dir() / "environments" / f"{definition.system}-{definition.digest}"
     python = folder / ("python/python.exe" if definition.system == "windows" else "venv/bin/python")
     command: tuple[str, ...] = (str(python),)
@@ -45,7 +45,7 @@ def _fill(definition: Definition, folder: Path, target: Target) -> None:
             (home / "DLLs" / "_wmi.pyd").unlink(missing_ok=True)
         site = home / "Lib" / "site-packages"
         place = ["--target", str(site), "--python", sys.executable, "--python-version", definition.python]
-        place += ["--python-platform", "x86_64-pc-windows-msvc"]
+        place += ["--python-platform", resolver.PLATFORMS["windows"]]
     else:
         site = _make_venv(definition, folder) / "lib" / f"python{definition.python}" / "site-packages"
         place = ["--python", target.command[0]]
@@ -53,10 +53,6 @@ def _fill(definition: Definition, folder: Path, target: Target) -> None:
     _check_closure(definition, site)
     _compile(folder, target)
     steps.say(f"{definition.name}: ready after {time.monotonic() - started:.0f} s")
-
-
-def _uv(*arguments: str | Path) -> list[str | Path]:
-    return [find_uv_bin(), "--no-python-downloads", *arguments]
 
 
 def _fetch_python(definition: Definition, folder: Path) -> Path:
@@ -73,17 +69,17 @@ def _fetch_python(definition: Definition, folder: Path) -> Path:
 def _make_venv(definition: Definition, folder: Path) -> Path:
     base: str | Path = sys.executable
     if definition.python != f"{sys.version_info.major}.{sys.version_info.minor}":
-        search = _uv("python", "find", "--system", "--no-project", f"cpython@{definition.python}")
+        search = steps.uv("python", "find", "--system", "--no-project", f"cpython@{definition.python}")
         base = steps.attempt(search, folder).stdout.strip() or _fetch_python(definition, folder) / "bin/python"
     venv = folder / "venv"
-    steps.run(f"create '{definition.name}'", _uv("venv", "-q", "--no-project", "--python", base, venv), folder)
+    steps.run(f"create '{definition.name}'", steps.uv("venv", "-q", "--no-project", "--python", base, venv), folder)
     return venv
 
 
 def _install(definition: Definition, folder: Path, place: list[str]) -> None:
     steps.say(f"{definition.name}: installing the pinned packages")
     (folder / "pins.txt").write_text("\n".join(definition.pins) + "\n", encoding="utf-8")
-    command = _uv("pip", "install", "-q", "--only-binary", ":all:", "-r", "pins.txt", *place)
+    command = steps.uv("pip", "install", "-q", "--only-binary", ":all:", "-r", "pins.txt", *place)
     steps.run(f"install the packages of '{definition.name}'", command, folder)
 
 

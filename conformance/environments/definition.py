@@ -13,8 +13,9 @@ from conformance.errors import SuiteError, unknown
 PINS = Path(__file__).with_name("pins")
 SYSTEMS = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
 
-_HEADER = re.compile(r"#\s*(python|importers|unavailable[\w ]*?)\s*:\s*(.*)", re.IGNORECASE)
+_HEADER = re.compile(r"#\s*(python|wants|importers|unavailable[\w ]*?)\s*:\s*(.*)", re.IGNORECASE)
 _UNAVAILABLE = re.compile(r"unavailable on (native|wine): ([\w.-]+)\s*:\s*(.+)")
+_WANT = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w,-]+\])?(([<>=!~]=|[<>])[\w.*!+]+,?)*")
 _PIN = re.compile(r"([A-Za-z0-9][\w.-]*)\s*==\s*[\w.!+-]+\s*(;.+)?")
 
 
@@ -26,6 +27,8 @@ class Definition:
     importers: tuple[str, ...] | None = None
     unavailable: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By kind of host, `native` or `wine`: the importers that cannot run there, with the reason."""
+    wants: tuple[str, ...] = ()
+    """The requirements that the pins were chosen from. With no pins, the environment follows their releases."""
 
     @property
     def system(self) -> str:
@@ -60,12 +63,17 @@ def package(pin: str) -> str:
 def read(path: Path) -> Definition:
     python, importers = "", None
     pins: list[str] = []
+    wants: list[str] = []
     unavailable: dict[str, dict[str, str]] = {}
-    for number, line in enumerate(_lines(path), 1):
+    for number, line in enumerate(lines_of(path), 1):
         if header := _HEADER.fullmatch(line):
             key, value = header[1].lower(), header[2]
             if key == "python":
                 python = value
+            elif key == "wants":
+                if bad := [want for want in value.split() if not _WANT.fullmatch(want)]:
+                    raise SuiteError(f"{path}:{number}: '{bad[0]}' is not a requirement without spaces, as in numpy<2")
+                wants += value.split()
             elif key == "importers":
                 importers = tuple(value.replace(",", " ").split())
             elif entry := _UNAVAILABLE.fullmatch(f"{key}: {value}"):
@@ -77,17 +85,17 @@ def read(path: Path) -> Definition:
                 raise SuiteError(f"{path}:{number}: '{pin}' is not an exact pin such as numpy==2.0.2")
             pins.append(pin)
 
-    definition = Definition(path.stem, python, tuple(pins), importers, unavailable)
+    definition = Definition(path.stem, python, tuple(pins), importers, unavailable, tuple(wants))
     if definition.system not in SYSTEMS:
         raise SuiteError(f"{path}: the name must end in its OS ({', '.join(SYSTEMS)}), as in mine-linux.txt")
     if not re.fullmatch(r"3\.\d+", python):
         raise SuiteError(f"{path}: needs a line that gives Python's minor version, such as '# python: 3.12'")
-    if not pins:
-        raise SuiteError(f"{path}: pins no package")
+    if not pins and not wants:
+        raise SuiteError(f"{path}: pins no package, and has no line such as '# wants: onnxruntime'")
     return definition
 
 
-def _lines(path: Path) -> list[str]:
+def lines_of(path: Path) -> list[str]:
     try:
         content = path.read_bytes()
         # PowerShell writes UTF-16 for `pip freeze > file`.

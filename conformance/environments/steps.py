@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from uv import find_uv_bin
 
 from conformance.errors import SuiteError
 
@@ -55,6 +56,10 @@ def build_once(folder: Path, fill: Callable[[], None], needs: Path) -> None:
         if error.errno == errno.ENOSPC:
             raise SuiteError(f"cannot build {folder}: the disk is full. Free space, {_ELSEWHERE}.") from error
         raise SuiteError(f"cannot build {folder}: {error}. Correct that, {_ELSEWHERE}.") from error
+
+
+def uv(*arguments: str | Path) -> list[str | Path]:
+    return [find_uv_bin(), "--no-python-downloads", *arguments]
 
 
 def attempt(

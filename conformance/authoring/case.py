@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 import onnx
@@ -86,7 +87,16 @@ def port_of(value: onnx.ValueInfoProto) -> Port:
         inner = inner.map_type.value_type if field_name == "map_type" else getattr(inner, field_name).elem_type
     if kinds in ([], ["optional"]):
         kinds.append("tensor")
-    return Port(value.name, " ".join(kinds), ELEMENT_NAMES.get(inner.tensor_type.elem_type, ""))
+    rank = len(inner.tensor_type.shape.dim) if inner.tensor_type.HasField("shape") else None
+    return Port(value.name, " ".join(kinds), ELEMENT_NAMES.get(inner.tensor_type.elem_type, ""), rank)
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    """External data that stays in a folder of the suite's. Workers put their model file beside it."""
+
+    folder: Path
+    digest: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +115,8 @@ class Case:
     params: Mapping[str, str] = field(default_factory=dict)
     stored: bool = False
     """Whether the case came ready-made, from a folder or from the onnx package, and not from a definition."""
+    on_disk: OnDisk | None = None
+    """Instead of `external`, for data that may be too large to hold."""
 
     @cached_property
     def data(self) -> bytes:
@@ -113,7 +125,8 @@ class Case:
     @cached_property
     def digest(self) -> str:
         """Covers what an importer is given: the model and its inputs."""
-        content = wire.encode([self.data, sorted(self.external.items()), self.inputs])
+        external = self.on_disk.digest if self.on_disk else sorted(self.external.items())
+        content = wire.encode([self.data, external, self.inputs])
         return hashlib.sha256(content).hexdigest()[:16]
 
     @cached_property
@@ -133,6 +146,8 @@ class Case:
 class Entry:
     id: str
     build: Callable[[], Case]
+    stamp: str = ""
+    """Of all that the case and its evidence depend on. Without one they are not cached."""
 
 
 class Family:
@@ -140,6 +155,7 @@ class Family:
 
     name: str
     prefix: str
+    stamp = ""
 
     def entries(self, quick: bool) -> list[Entry]:
         """The cases of the quick tier, or all of them."""

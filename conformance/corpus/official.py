@@ -2,9 +2,8 @@
 
 import io
 import warnings
-import zlib
-from contextlib import suppress
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,8 @@ import onnx
 from google.protobuf.message import Message
 
 from conformance.authoring.case import Case, Entry, Family, Value, runtime_inputs
+from conformance.corpus.cache import Slot, stamp
 from conformance.corpus.folders import from_proto
-from conformance.storage import cache_dir, write_atomically
 from conformance.worker import wire
 
 
@@ -45,13 +44,7 @@ class Official(Family):
 
     @cached_property
     def _encoded(self) -> dict[str, bytes]:
-        path = cache_dir() / "official" / f"onnx-{onnx.__version__}-numpy-{np.__version__}"
-        with suppress(OSError, EOFError, zlib.error, wire.WireError):
-            return wire.read(io.BytesIO(zlib.decompress(path.read_bytes())))
-        encoded = _generate()
-        with suppress(OSError):
-            write_atomically(path, zlib.compress(wire.encode(encoded), 1))
-        return encoded
+        return Slot("official", stamp([Path(__file__).parent]), []).get(_generate)
 
     def entries(self, quick: bool) -> list[Entry]:
         return [Entry(name, partial(self._build, name)) for name in sorted(self._encoded)]

@@ -3,18 +3,23 @@
 import re
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from conformance.authoring.case import Entry, Family
+import conformance
+from conformance.authoring.case import Case, Entry, Family
 from conformance.authoring.operators.schemas import in_force
 from conformance.corpus import definitions
+from conformance.corpus.cache import Slot, stamp
 from conformance.corpus.folders import FolderTree
 from conformance.corpus.official import Official
 from conformance.errors import SuiteError, unknown
+
+_MAKERS = ("authoring", "corpus", "execution", "fuzzing", "judging", "runner", "worker")
+"""The parts of the engine that a built case, its evidence and their stored form depend on."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,11 @@ def families_of(source: str | None, paths: tuple[str, ...] = ()) -> dict[str, Fa
         families = list(dict.fromkeys(family for root in roots for family in definitions.load(root)))
     else:
         families = _source(source)
+    if source in (None, "official"):  # a user's definitions may read anything
+        engine = [Path(conformance.__file__).with_name(name) for name in _MAKERS]
+        known = stamp([*engine, definitions.bundled_folder()])
+        for family in families if all(Path(p).is_relative_to(definitions.bundled_folder()) for p in paths) else ():
+            family.stamp = known
     _refuse_doubles("families", [family.name for family in families])
     return {family.name: family for family in families}
 
@@ -77,7 +87,7 @@ def _refuse_doubles(what: str, names: list[str]) -> None:
         raise SuiteError(f"two {what} have the same name, letter case aside: {doubled[0]}")
 
 
-def entries_of(family: Family, quick: bool) -> list[Entry]:
+def _planned(family: Family, quick: bool) -> list[Entry]:
     try:
         entries = family.entries(quick)
     except Exception as error:
@@ -86,11 +96,35 @@ def entries_of(family: Family, quick: bool) -> list[Entry]:
     return entries
 
 
-def _contains(entry: Entry, operators: Sequence[str]) -> bool:
+def entries_of(family: Family, quick: bool) -> list[Entry]:
+    """With its ids in the cache, a family is planned only when one of its cases has to be built."""
+    if not family.stamp:
+        return _planned(family, quick)
+    planned = cache(lambda: {entry.id: entry for entry in _planned(family, quick)})
+    ids = Slot("corpus", family.stamp, ["ids", family.name, str(quick)]).get(lambda: list(planned()))
+    return [Entry(case_id, partial(_build, planned, case_id), family.stamp) for case_id in ids]
+
+
+def _build(planned: Callable[[], dict[str, Entry]], case_id: str) -> Case:
+    return planned()[case_id].build()
+
+
+def _operators(entry: Entry) -> list[str] | None:
     try:
-        return not entry.build().operators.isdisjoint(operators)
+        return sorted(entry.build().operators)
     except Exception:
-        return True  # so that the run reports what is wrong with it
+        return None
+
+
+def _containing(entries: list[Entry], operators: Sequence[str]) -> list[Entry]:
+    """A case that does not build is kept, so that the run reports what is wrong with it."""
+
+    def find() -> list[list[str] | None]:
+        return [_operators(entry) for entry in entries]
+
+    known = entries[0].stamp if entries else ""
+    found = Slot("corpus", known, ["operators", *(entry.id for entry in entries)]).get(find) if known else find()
+    return [e for e, has in zip(entries, found, strict=True) if has is None or not set(has).isdisjoint(operators)]
 
 
 def _matching(selection: Selection, families: Sequence[Family]) -> Iterator[Chosen]:
@@ -107,7 +141,7 @@ def _matching(selection: Selection, families: Sequence[Family]) -> Iterator[Chos
         # A whole id names its case in any tier.
         missing = {glob for glob in globs if stems[glob] == glob} - {entry.id for entry in entries}
         named = [entry for entry in entries_of(family, False) if entry.id in missing] if quick and missing else []
-        entries = [entry for entry in entries + named if not selection.op or _contains(entry, selection.op)]
+        entries = _containing(entries + named, selection.op) if selection.op else entries + named
         if entries:
             yield Chosen(family, entries, quick and not named)
 
@@ -129,7 +163,7 @@ def select(selection: Selection) -> list[Chosen]:
     _refuse_doubles("cases", ids)
     hint = " in the quick tier (try --tier full)" if selection.tier == "quick" and not selection.cases else ""
     for operator in selection.op:
-        if operator not in in_force() and not any(_contains(e, [operator]) for c in chosen for e in c.entries):
+        if operator not in in_force() and not any(_containing(each.entries, [operator]) for each in chosen):
             raise unknown("operator", operator, in_force())
     for glob in selection.case:
         if not any(case_id == glob or fnmatchcase(case_id, glob) for case_id in ids):

@@ -1,47 +1,26 @@
 """Asking the checker and the two runtimes about cases, in workers of the driver's own interpreter."""
 
-import hashlib
-import io
-import zlib
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-import conformance
 from conformance.authoring.case import Case
+from conformance.corpus.cache import Slot, stamp
 from conformance.environments import resolve
 from conformance.execution.supervisor import Limits, Outcome, Supervisor
 from conformance.judging import evidence
 from conformance.judging.budget import budgets
 from conformance.judging.evidence import Evidence
-from conformance.storage import cache_dir, write_atomically
 from conformance.worker import wire
 from conformance.worker.adapters import UNOPTIMIZED_ONNXRUNTIME
 
 _ADAPTERS = {"checker": "checker", "onnxruntime": UNOPTIMIZED_ONNXRUNTIME, "reference": "reference"}
 
 
-def toolchain() -> dict[str, str]:
-    """The driver's versions that expected values depend on."""
-    packages = {name: version(name) for name in ("onnx", "onnxruntime", "numpy", "ml-dtypes")}
-    return {"onnx-conformance": conformance.__version__, **packages}
-
-
 @cache
-def _cache_folder() -> Path:
-    """Named after everything but the case that an oracle's answer depends on."""
-    code = [path.read_bytes() for path in sorted(Path(wire.__file__).parent.rglob("*.py"))]
-    return cache_dir() / "oracles" / hashlib.sha256(wire.encode([toolchain(), code])).hexdigest()[:16]
-
-
-def _load(path: Path) -> dict[str, Any]:
-    try:
-        return wire.read(io.BytesIO(zlib.decompress(path.read_bytes())))
-    except (OSError, EOFError, zlib.error, wire.WireError):
-        return {}  # missing or damaged, so it is made again
+def _stamp() -> str:
+    """Of everything but the case that an oracle's answer depends on."""
+    return stamp([Path(wire.__file__).parent])
 
 
 class Oracles:
@@ -50,6 +29,8 @@ class Oracles:
         # A tight limit is meant for the importers.
         limits = Limits(max(limits.seconds, Limits.seconds), max(limits.memory, Limits.memory))
         self._workers = {name: Supervisor(target, adapter, limits) for name, adapter in _ADAPTERS.items()}
+        self.unsettled = 0
+        """How many of the cases weighed had an answer that may differ next time, such as a timeout."""
 
     def ask(self, case: Case) -> dict[str, Outcome]:
         outcomes = {}
@@ -63,8 +44,8 @@ class Oracles:
         """The evidence for each case and twin, by id. The oracles' answers are cached by digest."""
         twins = [case.invalid.twin for case in cases if case.invalid and case.invalid.twin]
         ordered = {case.id: case for case in sorted([*twins, *cases], key=lambda case: case.invalid is not None)}
-        path = _cache_folder() / hashlib.sha256("\n".join(ordered).encode()).hexdigest()[:24]
-        stored, keep = _load(path), {}
+        slot = Slot("oracles", _stamp(), ordered)
+        stored, keep = slot.load() or {}, {}
         found: dict[str, Evidence] = {}
         for case in ordered.values():
             if case.digest in stored:
@@ -73,6 +54,8 @@ class Oracles:
                 outcomes = self.ask(case)
             if all(outcome.status not in ("timeout", "fault") for outcome in outcomes.values()):
                 keep[case.digest] = {n: [o.status, o.stage, o.message, o.outputs] for n, o in outcomes.items()}
+            else:
+                self.unsettled += 1
             checker = outcomes.pop("checker")
             if case.invalid:
                 twin = found[case.invalid.twin.id] if case.invalid.twin else None
@@ -80,8 +63,7 @@ class Oracles:
             else:
                 found[case.id] = evidence.of_valid(case, budgets(case), checker, outcomes)
         if keep.keys() != stored.keys():
-            with suppress(OSError):  # a cache that cannot be written costs only time
-                write_atomically(path, zlib.compress(wire.encode(keep), 1))
+            slot.store(keep)
         return found
 
     def close(self) -> None:

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from conformance.authoring.case import Case, Entry, Leeway
+from conformance.corpus.cache import Slot
 from conformance.corpus.definitions import explain
 from conformance.corpus.selection import Chosen
 from conformance.judging.budget import Budget, budgets
 from conformance.judging.evidence import Evidence
 from conformance.judging.oracles import Oracles
+from conformance.runner.frozen import freeze, thaw
 
 BATCH_SIZE = 48
 """A pytest item costs more than an onnxruntime case, so an item is one importer on this many cases."""
@@ -29,6 +31,19 @@ def batched(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
 
 def prepare(entries: Sequence[Entry], oracles: Oracles) -> list[Prepared]:
     """Valid cases come first: an invalid one can leave a worker damaged."""
+    stamps = {entry.stamp for entry in entries}
+    if len(stamps) != 1 or "" in stamps:
+        return _build(entries, oracles)
+    slot = Slot("corpus", stamps.pop(), ["batch", *(entry.id for entry in entries)])
+    if stored := slot.load():
+        return [Prepared(case.id, case, evidence, allowed) for case, evidence, allowed in map(thaw, stored)]
+    unsettled, batch = oracles.unsettled, _build(entries, oracles)
+    if unsettled == oracles.unsettled and all(prepared.case for prepared in batch):
+        slot.store([freeze(p.case, p.evidence, p.budgets) for p in batch if p.case])
+    return batch
+
+
+def _build(entries: Sequence[Entry], oracles: Oracles) -> list[Prepared]:
     built, broken = [], []
     for entry in entries:
         try:

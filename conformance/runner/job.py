@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from conformance import environments
+from conformance.corpus.cache import toolchain
 from conformance.corpus.selection import Selection, select, selection_of
 from conformance.environments import Target
 from conformance.errors import SuiteError, unknown
 from conformance.execution.supervisor import describe
-from conformance.judging.oracles import toolchain
 from conformance.runner.batch import batched
 from conformance.worker.adapters import BUILT_IN
 

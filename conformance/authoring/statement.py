@@ -38,4 +38,4 @@ def _narrowed(value: Any, kind: str, dtype: str) -> Value:
 def narrowed(results: Sequence[Any], outputs: Sequence[onnx.ValueInfoProto]) -> list[Value]:
     if len(results) != len(outputs):
         raise DefinitionError(f"the statement gives {len(results)} outputs, and the model has {len(outputs)}")
-    return [_narrowed(value, *port_of(output)[1:]) for value, output in zip(results, outputs, strict=True)]
+    return [_narrowed(value, *port_of(output)[1:3]) for value, output in zip(results, outputs, strict=True)]

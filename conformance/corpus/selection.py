@@ -137,9 +137,10 @@ def _matching(selection: Selection, families: Sequence[Family]) -> Iterator[Chos
         if (stems and not globs) or (selection.op and not any(map(family.may_contain, selection.op))):
             continue
         entries = entries_of(family, quick)
-        entries = [e for e in entries if not globs or any(e.id == glob or fnmatchcase(e.id, glob) for glob in globs)]
+        whole, patterns = set(globs), [glob for glob in globs if stems[glob] != glob]
+        entries = [e for e in entries if not globs or e.id in whole or any(fnmatchcase(e.id, p) for p in patterns)]
         # A whole id names its case in any tier.
-        missing = {glob for glob in globs if stems[glob] == glob} - {entry.id for entry in entries}
+        missing = whole.difference(patterns, (entry.id for entry in entries))
         named = [entry for entry in entries_of(family, False) if entry.id in missing] if quick and missing else []
         entries = _containing(entries + named, selection.op) if selection.op else entries + named
         if entries:
@@ -165,8 +166,8 @@ def select(selection: Selection) -> list[Chosen]:
     for operator in selection.op:
         if operator not in in_force() and not any(_containing(each.entries, [operator]) for each in chosen):
             raise unknown("operator", operator, in_force())
-    for glob in selection.case:
-        if not any(case_id == glob or fnmatchcase(case_id, glob) for case_id in ids):
+    for glob in sorted(set(selection.case).difference(ids)):
+        if not any(fnmatchcase(case_id, glob) for case_id in ids):
             folder = any(f"{glob.rstrip('/')}/".startswith(family.prefix) for family in families if family.prefix)
             more = f". For all cases below it, use '{glob.rstrip('/')}/*'" if folder and "*" not in glob else hint
             raise SuiteError(f"no selected case matches '{glob}'{more}")

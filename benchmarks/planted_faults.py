@@ -1,0 +1,115 @@
+"""How many single faults, planted in a scratch copy of TVM's ONNX frontend, change a verdict.
+
+Each fault meets the cases that contain its operator, in the full tier and in the official tests, until one changes.
+A survivor is "unseen" if no case imports differently, and "same verdict" if some do.
+
+    python benchmarks/planted_faults.py --seed 1
+"""
+
+import argparse
+import os
+import random
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from _faults import KINDS, Fault, faults_of
+
+from conformance import environments
+from conformance.authoring.case import Case, Entry
+from conformance.authoring.operators.schemas import in_force
+from conformance.corpus.selection import Selection, select
+from conformance.errors import SuiteError
+from conformance.execution.supervisor import Limits, Supervisor
+from conformance.judging.oracles import Oracles
+from conformance.options import positive
+from conformance.runner.batch import prepare
+from conformance.runner.trial import Trial
+
+_ADAPTERS = Path(__file__).resolve().with_name("_planted_tvm.py")
+
+
+@cache
+def _cases(source: str | None, operator: str) -> list[Entry]:
+    """The operator's own cases, mixed so that a difference shows early, and then the models that hold it."""
+    own = [] if source else [e for c in select(Selection("full", [f"{operator}/*"])) for e in c.entries]
+    random.Random(0).shuffle(own)
+    try:
+        others = select(Selection("full", [] if source else ["models/*", "regressions/*"], [operator], source))
+    except SuiteError:  # there are none
+        return own
+    return own + [entry for chosen in others for entry in chosen.entries]
+
+
+class Bench:
+    def __init__(self, stack: ExitStack, env: str) -> None:
+        target, limits = environments.resolve(env, None), Limits(20)
+        self.screen = stack.enter_context(closing(Supervisor(target, f"{_ADAPTERS}:Screen", limits)))
+        self._oracles = stack.enter_context(closing(Oracles(limits)))
+        self._trials = [Trial(target, "tvm", adapter, limits, None) for adapter in ("tvm", f"{_ADAPTERS}:Planted")]
+        for trial in self._trials:
+            stack.callback(trial.worker.close)
+        self._hanging: set[str] = set()
+
+    def _differing(self, entries: list[Entry]) -> Iterator[Entry]:
+        for entry in entries:
+            if entry.id not in self._hanging:
+                case: Case = entry.build()
+                outcome = self.screen.execute(replace(case, inputs=({},)), 4)
+                if outcome.status != "ran" or outcome.outputs[0][0]:
+                    yield entry
+
+    def _states(self, entry: Entry) -> list[str]:
+        batch = prepare([replace(entry, stamp="")], self._oracles)
+        original = next(iter(self._trials[0].run(batch))).state
+        if original == "timeout at import":  # with or without a fault
+            self._hanging.add(entry.id)
+            return [original, original]
+        return [original, next(iter(self._trials[1].run(batch))).state]
+
+    def fate(self, fault: Fault, source: str | None) -> tuple[str, str]:
+        fate = "unseen"
+        for operator in fault.operators:
+            for entry in self._differing(_cases(source, operator)):
+                fate, states = "same verdict", self._states(entry)
+                if states[0] != states[1] and states == self._states(entry):
+                    return "caught", f"{entry.id}: {states[0]} -> {states[1]}"
+        return fate, ""
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--faults", type=positive, default=100, help="spread evenly over the four kinds")
+    parser.add_argument("--env", default="linux")
+    options = parser.parse_args()
+    fates: dict[str, Counter[str]] = {"full tier": Counter(), "official": Counter()}
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()), "onnx_frontend.py")
+        os.environ["PLANTED_FRONTEND"] = str(scratch)
+        bench = Bench(stack, options.env)
+        source = Path(bench.screen.about["settings"]["file"]).read_text(encoding="utf-8")
+        possible, draw = faults_of(source, in_force()), random.Random(options.seed)
+        each = -(-options.faults // len(KINDS))
+        for fault in (f for kind in KINDS for f in draw.sample([f for f in possible if f.kind == kind], each)):
+            scratch.write_text(fault.planted_in(source), encoding="utf-8")
+            try:
+                (ours, where), (theirs, _) = bench.fate(fault, None), bench.fate(fault, "official")
+            except SuiteError as error:  # the trivial model, which both suites start with
+                ours, theirs, where = "caught", "caught", str(error)
+            fates["full tier"][ours] += 1
+            fates["official"][theirs] += 1
+            print(f"{ours:12} | official: {theirs:12} | {fault} | {where}", flush=True)
+    print(f"\nDrawn from {len(possible)} possible faults")
+    for name, counts in fates.items():
+        print(f"{name}: " + ", ".join(f"{count} {fate}" for fate, count in counts.most_common()))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -95,7 +95,8 @@ class Supervisor:
             self._process, self.used = process, False
         return self._process
 
-    def execute(self, case: Case, seconds: float | None = None) -> Outcome:
+    def execute(self, case: Case, seconds: float | None = None, until: str = "run") -> Outcome:
+        """With `until` "import" or "compile", a case that gets past that stage "ran", and has no outputs."""
         process = self._start()
         fresh, self.used = not self.used, True
         seconds = seconds or self._limits.seconds
@@ -106,10 +107,12 @@ class Supervisor:
                 "external": dict(case.external),
                 "inputs": [list(port) for port in case.input_ports],
                 "outputs": [list(port) for port in case.output_ports],
-                "feeds": case.inputs,
+                "feeds": case.inputs if until == "run" else (),
+                "folder": case.on_disk and self._target.path(case.on_disk.folder),
+                "until": until,
             }
         )
-        tiny = self._adapter in BUILT_IN and len(case.data) < _TINY_BYTES and not case.external
+        tiny = self._adapter in BUILT_IN and len(case.data) < _TINY_BYTES and not (case.external or case.on_disk)
         cpu = max(seconds, Limits.seconds) * _IMPORT_SHARE if tiny else math.inf
         try:
             while "stage" in (reply := process.receive(started + seconds, cpu if stage == "import" else math.inf)):
@@ -123,6 +126,8 @@ class Supervisor:
             cap = f"passed its memory cap of {self._limits.memory >> 20} MiB"
             reply = {"status": "crash", "message": f"{cap}: {reply['message']}"}
         message = reply.get("message", "").replace(self._target.path(Path(self._scratch.name)), "<folder>")
+        if case.on_disk:
+            message = message.replace(self._target.path(case.on_disk.folder), "<folder>")
         outputs = tuple(reply.get("outputs", ()))
         return Outcome(reply["status"], stage, _tidy(message), outputs, time.monotonic() - started, fresh)
 

@@ -34,12 +34,18 @@ class Port(NamedTuple):
     name: str
     kind: str
     dtype: str
+    rank: int | None = None
+    """As the graph declares it."""
 
 
 class Model:
     def __init__(self, request: dict[str, Any], scratch: str) -> None:
         self.data: bytes = request["model"]
-        self.external: dict[str, bytes] = request["external"]
+        self._files: dict[str, bytes] = request["external"]
+        self._folder: str | None = request.get("folder")
+        self.external = bool(self._files or self._folder)
+        """Whether the model has external data, so that it must be read from `path()`."""
+        self.until: str = request.get("until", "run")
         self.inputs = [Port(*port) for port in request["inputs"]]
         self.outputs = [Port(*port) for port in request["outputs"]]
         self._scratch = scratch
@@ -48,8 +54,9 @@ class Model:
     def path(self) -> str:
         """The model as a file, with its external data beside it."""
         if not self._written:
-            for name, content in [("model.onnx", self.data), *self.external.items()]:
-                path = os.path.join(self._scratch, *name.split("/"))
+            own = f"{os.path.basename(self._scratch)}.onnx" if self._folder else "model.onnx"  # workers share `_folder`
+            for name, content in [(own, self.data), *self._files.items()]:
+                path = os.path.join(self._folder or self._scratch, *name.split("/"))
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 with open(path, "wb") as file:
                     file.write(content)

@@ -40,6 +40,8 @@ def _execute(
     os.write(2, wire.CASE_STARTS)
     try:
         loaded = adapter.load(model)
+        if model.until == "import":
+            return {"status": "ran"}
         send({"stage": "compile"})
         compiled = adapter.compile(loaded, model)
         send({"stage": "run"})

@@ -1,0 +1,102 @@
+"""What is known of a model's main graph without running it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from math import prod
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from conformance.authoring.case import subgraphs_of
+
+Shape = list[int | str]
+"""A dim is a size or a symbol. A dim without a name gets a symbol of its own."""
+_SMALL = 1024
+"""Shape inference gets the values of tensors up to this many elements."""
+
+
+def label(node: onnx.NodeProto) -> str:
+    return node.name or next(filter(None, node.output), "")
+
+
+def operator(node: onnx.NodeProto) -> str:
+    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+
+
+def reads(node: onnx.NodeProto) -> Iterator[str]:
+    """The node's inputs, and whatever its subgraphs may take from outside."""
+    yield from filter(None, node.input)
+    for body in subgraphs_of(node):
+        yield from (value.name for value in body.output)
+        for inner in body.node:
+            yield from reads(inner)
+
+
+def _tensor(node: onnx.NodeProto) -> onnx.TensorProto | None:
+    """Of a Constant."""
+    value = helper.get_attribute_value(node.attribute[0])
+    dtype = {"value_int": np.int64, "value_float": np.float32}.get(node.attribute[0].name.removesuffix("s"))
+    if dtype:
+        return numpy_helper.from_array(np.array(value, dtype))
+    return value if isinstance(value, onnx.TensorProto) else None
+
+
+def inferred(model: onnx.ModelProto) -> onnx.GraphProto:
+    """The graph with inferred types. Its weights become inputs, so that the model's size does not matter."""
+    graph = model.graph
+    light = onnx.GraphProto(node=graph.node, input=graph.input, output=graph.output, value_info=graph.value_info)
+    inputs = {value.name for value in graph.input}
+    for tensor in graph.initializer:
+        if prod(tensor.dims) <= _SMALL and not tensor.external_data:
+            light.initializer.append(tensor)
+        elif tensor.name not in inputs:
+            light.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+    frame = onnx.ModelProto(
+        graph=light, ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions
+    )
+    with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        return onnx.shape_inference.infer_shapes(frame, data_prop=True).graph
+    return light
+
+
+def _tensor_types(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto.Tensor]:
+    values = [*graph.value_info, *graph.output, *graph.input]
+    return {value.name: value.type.tensor_type for value in values if value.type.tensor_type.HasField("shape")}
+
+
+class Graph:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.proto = graph = model.graph
+        self.opset = max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=0)
+        self.constants = {tensor.name: tensor for tensor in graph.initializer}
+        self.consumers: defaultdict[str, list[onnx.NodeProto]] = defaultdict(list)
+        for node in graph.node:
+            if operator(node) == "Constant" and node.attribute and (tensor := _tensor(node)) is not None:
+                self.constants[node.output[0]] = tensor
+            for name in node.input:
+                self.consumers[name].append(node)
+        self.declared = _tensor_types(graph).keys()
+        """The values whose shapes the model itself carries."""
+        self._types = _tensor_types(inferred(model))
+
+    def shape(self, name: str) -> Shape | None:
+        if name in self.constants:
+            return list(self.constants[name].dims)
+        if name not in self._types:
+            return None
+        return [
+            dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or f"{name}[{axis}]"
+            for axis, dim in enumerate(self._types[name].shape.dim)
+        ]
+
+    def dtype(self, name: str) -> np.dtype | None:
+        code = self.constants[name].data_type if name in self.constants else 0
+        code = code or (self._types[name].elem_type if name in self._types else 0)
+        return helper.tensor_dtype_to_np_dtype(code) if code else None
+
+    def value(self, name: str) -> np.ndarray | None:
+        """Of a constant, unless it lies in an external file."""
+        tensor = self.constants.get(name)
+        return None if tensor is None or tensor.external_data else numpy_helper.to_array(tensor)

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import onnx
@@ -33,8 +34,9 @@ class Checker(Adapter):
         for output in proto.graph.output:
             if output.type.HasField("tensor_type") and output.name not in given:
                 output.type.tensor_type.ClearField("shape")
-        recent = tuple(int(part) for part in onnx.__version__.split(".")[:2]) >= (1, 10)
-        options = {"strict_mode": True, "data_prop": True} if recent else {}
+        # onnx 1.8 is always strict, and data propagation came with 1.10.
+        known = inspect.signature(onnx.shape_inference.infer_shapes).parameters
+        options = {name: True for name in ("strict_mode", "data_prop") if name in known}
         return onnx.shape_inference.infer_shapes(proto, check_type=True, **options)
 
     def run(self, proto: Any, inputs: dict[str, Any], model: Model) -> list[Any]:

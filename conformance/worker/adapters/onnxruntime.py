@@ -48,6 +48,11 @@ class OnnxRuntime(Adapter):
         source = model.path() if model.external else model.data
         return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
+    def is_unsupported(self, error: BaseException, message: str) -> bool:
+        # Older releases: a newer IR version, and StringNormalizer on a host without the locale en_US.UTF-8.
+        older = "Unknown model file format version" in message or "Failed to construct locale" in message
+        return older or super().is_unsupported(error, message)
+
     def run(self, session: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
         if any(port.dtype in NARROW_BITS for port in model.outputs):
             if not hasattr(session, "run_with_ort_values"):

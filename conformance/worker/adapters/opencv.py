@@ -13,10 +13,19 @@ from .elements import with_ml_dtypes
 _NO_ARRAY = {"string", "complex64", "complex128", *NARROW_BITS}
 
 
+def _require_mat_of_4(dtype: str, rank: int | None) -> None:
+    """Before OpenCV 5, the binding would quietly narrow an int64, and make a vector or scalar a column."""
+    if dtype in ("bool", "int64", "uint32", "uint64"):
+        raise BindingLimit(f"pass a tensor of {dtype} before OpenCV 5")
+    if rank in (0, 1):
+        raise BindingLimit("pass a tensor of fewer than two dims before OpenCV 5")
+
+
 class OpenCv(Adapter):
     refusals = r"Can't create layer|\(-213:"
 
     def __init__(self) -> None:
+        self.before_5 = int(cv2.__version__.split(".")[0]) < 5
         try:  # without this, bfloat16 and float8 results come back as float32
             import ml_dtypes  # noqa: F401
 
@@ -42,5 +51,17 @@ class OpenCv(Adapter):
         for name, value in inputs.items():
             if value is None:
                 raise BindingLimit("take an empty optional")
+            if self.before_5:
+                _require_mat_of_4(value.dtype.name, value.ndim)
+                if value.ndim == 3:  # a plain array would be read as an image with channels
+                    if not hasattr(cv2, "Mat"):
+                        raise BindingLimit("take a tensor of three dims without cv2.Mat")
+                    value = cv2.Mat(value, wrap_channels=False)
             net.setInput(with_ml_dtypes(value), name)
-        return list(net.forward([port.name for port in model.outputs]))
+        results = list(net.forward([port.name for port in model.outputs]))
+        if self.before_5:
+            for port in model.outputs:
+                _require_mat_of_4(port.dtype, port.rank)
+            if any(result is None for result in results):
+                raise BindingLimit("return an empty tensor before OpenCV 5")
+        return results

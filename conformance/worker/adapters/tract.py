@@ -18,6 +18,12 @@ def _result(tensor: Any) -> Any:
 class Tract(Adapter):
     refusals = r"Unknown DatumType|unknown ONNX TensorProto.DataType|provide explicit input facts"
 
+    def __init__(self) -> None:
+        # Older bindings make a scalar a vector, and read every result's bytes as float32.
+        tensor = tract.Tensor if hasattr(tract, "Tensor") else tract.Value
+        echo = tensor.from_numpy(np.zeros((), np.int32)).to_numpy()
+        self.takes_scalars, self.returns_dtypes = echo.ndim == 0, echo.dtype == np.int32
+
     def load(self, model: Model) -> Any:
         onnx = tract.onnx()
         return onnx.load(model.path()) if hasattr(onnx, "load") else onnx.model_for_path(model.path())
@@ -30,4 +36,9 @@ class Tract(Adapter):
         for value in inputs.values():
             if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
                 raise BindingLimit("take anything but tensors of bool, integers, float16, float32 or float64")
-        return [_result(tensor) for tensor in runnable.run(list(inputs.values()))]
+            if value.ndim == 0 and not self.takes_scalars:
+                raise BindingLimit("take a scalar")
+        results = runnable.run(list(inputs.values()))
+        if not self.returns_dtypes and any(port.dtype != "float32" for port in model.outputs):
+            raise BindingLimit("return anything but float32")
+        return [_result(tensor) for tensor in results]

@@ -56,3 +56,11 @@ RUN: Options = {
     },
     "--out": {"metavar": "DIR", "help": "default: reports/runs/<env>"},
 }
+MODEL: Options = {
+    "model": {"metavar": "MODEL", "help": "a .onnx or .onnxtxt file, or a test-data folder"},
+    "--shape": {"action": "append", "metavar": "NAME=DIMS", "help": "an input's shape, as in x=1,3,224,224; repeats"},
+    "--dim": {"action": "append", "metavar": "SYMBOL=SIZE", "help": "the size of a symbolic dim; repeats"},
+    "--input": {"action": "append", "metavar": "NAME=FILE", "help": "an input's value, as .npy or .pb; repeats"},
+    "--case-timeout": {"type": positive, "metavar": "SECONDS", "help": "per run (default: scaled to the model)"},
+    "--case-memory": {"type": positive, "metavar": "MIB", "help": "per worker (default: scaled to the model)"},
+}

@@ -86,7 +86,7 @@ def _numbered(folder: Path, pattern: str) -> list[Path]:
     return [path for _, path in sorted(found)]
 
 
-def _read_value(path: Path, declared: onnx.ValueInfoProto) -> Value:
+def read_value(path: Path, declared: onnx.ValueInfoProto) -> Value:
     proto = _parse(path, _PROTOS.get(declared.type.WhichOneof("value"), onnx.TensorProto)())
     if isinstance(proto, onnx.TensorProto) and proto.data_location == onnx.TensorProto.EXTERNAL:
         raise SuiteError(f"{path} points to external data, which only a model may do")
@@ -105,7 +105,7 @@ def _read_values(folder: Path, prefix: str, declared: Sequence[onnx.ValueInfoPro
         named = {_parse(path, onnx.TensorProto()).name: path for path in paths}
         if named.keys() == {value.name for value in declared}:
             paths = [named[value.name] for value in declared]
-    return [_read_value(path, value) for path, value in zip(paths, declared, strict=True)]
+    return [read_value(path, value) for path, value in zip(paths, declared, strict=True)]
 
 
 def _read_external(folder: Path, model: onnx.ModelProto) -> dict[str, bytes]:
@@ -142,10 +142,13 @@ def _read_notes(path: Path) -> tuple[Invalid | None, dict[int, Leeway]]:
     return Invalid(notes.get("rule", "the case is marked invalid"), notes.get("visible"), notes.get("spec", "")), {}
 
 
-def read_case(folder: Path, case_id: str) -> Case:
-    model = _parse(folder / "model.onnx", onnx.ModelProto())
-    if not model.HasField("graph"):
-        raise SuiteError(f"{folder / 'model.onnx'} is empty, or no ONNX model")
+def invalid_in(folder: Path) -> Invalid | None:
+    return _read_notes(folder / "case.json")[0]
+
+
+def with_data_sets(case: Case, folder: Path) -> Case:
+    """The case with the folder's inputs, outputs and notes."""
+    model = case.model
     invalid, leeway = _read_notes(folder / "case.json")
     declared = runtime_inputs(model.graph)
     sets = _numbered(folder, r"test_data_set_(\d+)")
@@ -156,7 +159,14 @@ def read_case(folder: Path, case_id: str) -> Case:
     stated = None
     if not invalid and any(any(each.glob("output_*.pb")) for each in sets):
         stated = tuple(_read_values(each, "output", model.graph.output) for each in sets)
-    return Case(case_id, model, inputs, stated, invalid, leeway, _read_external(folder, model), stored=True)
+    return dataclasses.replace(case, inputs=inputs, stated=stated, invalid=invalid, leeway=leeway)
+
+
+def read_case(folder: Path, case_id: str) -> Case:
+    model = _parse(folder / "model.onnx", onnx.ModelProto())
+    if not model.HasField("graph"):
+        raise SuiteError(f"{folder / 'model.onnx'} is empty, or no ONNX model")
+    return with_data_sets(Case(case_id, model, (), external=_read_external(folder, model), stored=True), folder)
 
 
 def write_case(folder: Path, case: Case, expected: Sequence[list[Value]], notes: dict[str, Any]) -> None:

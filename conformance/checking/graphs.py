@@ -1,0 +1,224 @@
+"""Looking into a case's graph, and making other cases from parts of it. Pure.
+
+Surgery is done on a `skeleton`, which has no large weights and is cheap to copy. `rebuilt` puts them back.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from conformance.authoring.case import Case, Value, all_nodes, runtime_inputs, subgraphs_of
+from conformance.authoring.dtypes import element_type
+
+SMALL = 4096
+"""The most elements of an initializer whose values a skeleton has."""
+Types = Mapping[str, onnx.TypeProto]
+_SKELETONS: WeakKeyDictionary[Case, onnx.ModelProto] = WeakKeyDictionary()
+
+
+def graphs_of(model: onnx.ModelProto) -> list[onnx.GraphProto]:
+    """The main graph, and every subgraph."""
+    return [model.graph, *(graph for node in all_nodes(model) for graph in subgraphs_of(node))]
+
+
+def tensors_of(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """Every initializer and tensor attribute."""
+    graphs = graphs_of(model)
+    attributes = [a for node in all_nodes(model) for a in node.attribute]
+    attributes += [a for function in model.functions for a in function.attribute_proto]
+    yield from (tensor for graph in graphs for tensor in graph.initializer)
+    yield from (tensor for a in attributes for tensor in ([a.t] if a.HasField("t") else a.tensors))
+    sparse = [tensor for graph in graphs for tensor in graph.sparse_initializer]
+    sparse += [a.sparse_tensor for a in attributes if a.HasField("sparse_tensor")]
+    yield from (part for tensor in sparse for part in (tensor.values, tensor.indices))
+
+
+def is_external(tensor: onnx.TensorProto) -> bool:
+    return tensor.data_location == TensorProto.EXTERNAL
+
+
+def is_standard(node: onnx.NodeProto) -> bool:
+    return node.domain in ("", "ai.onnx")
+
+
+def opset_of(model: onnx.ModelProto | onnx.FunctionProto) -> int:
+    return max((opset.version for opset in model.opset_import if opset.domain in ("", "ai.onnx")), default=0)
+
+
+def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
+    return {a.name: helper.get_attribute_value(a) for a in node.attribute if not a.ref_attr_name}
+
+
+def reads(node: onnx.NodeProto) -> list[str]:
+    """The values that a node needs, those that its subgraphs capture included."""
+    names = [name for name in node.input if name]
+    for graph in subgraphs_of(node):
+        own = {value.name for value in [*graph.input, *graph.initializer]}
+        own.update(name for inner in graph.node for name in inner.output)
+        used = [*(name for inner in graph.node for name in reads(inner)), *(value.name for value in graph.output)]
+        names += [name for name in used if name not in own]
+    return list(dict.fromkeys(names))
+
+
+def cone(graph: onnx.GraphProto, names: Iterable[str]) -> list[int]:
+    """The positions of the nodes that these values depend on."""
+    needed, found = set(names) - {""}, []
+    for position in reversed(range(len(graph.node))):
+        if not needed.isdisjoint(graph.node[position].output):
+            needed.update(reads(graph.node[position]))
+            found.append(position)
+    return found[::-1]
+
+
+def dims_of(declared: onnx.TypeProto) -> list[int | str | None] | None:
+    """Each dim as a size, a symbol or None. None as a whole if even the rank is unknown."""
+    if not declared.tensor_type.HasField("shape"):
+        return None
+    dims = declared.tensor_type.shape.dim
+    return [d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param or None for d in dims]
+
+
+def type_of(value: Value, sized: bool = True) -> onnx.TypeProto:
+    """The type of a tensor, or of a sequence of tensors. Empty for anything else."""
+    if isinstance(value, np.ndarray):
+        return helper.make_tensor_type_proto(element_type(value.dtype), value.shape if sized else [None] * value.ndim)
+    if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
+        return helper.make_sequence_type_proto(helper.make_tensor_type_proto(element_type(value[0].dtype), None))
+    return onnx.TypeProto()
+
+
+def inlined(case: Case, tensor: onnx.TensorProto) -> onnx.TensorProto:
+    """A tensor of the case with its data inside, wherever that was stored."""
+    if not is_external(tensor):
+        return tensor
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    if not entries:  # a skeleton's stand-in
+        return next(each for each in case.model.graph.initializer if each.name == tensor.name)
+    start, length = int(entries.get("offset", 0)), int(entries.get("length", -1))
+    if case.on_disk:
+        with (case.on_disk.folder / entries["location"]).open("rb") as file:
+            file.seek(start)
+            data = file.read(length if length >= 0 else bytes_of(tensor))
+    else:
+        data = case.external[entries["location"]][start : start + (length if length >= 0 else bytes_of(tensor))]
+    return TensorProto(name=tensor.name, dims=tensor.dims, data_type=tensor.data_type, raw_data=data)
+
+
+def array_of(case: Case, tensor: onnx.TensorProto) -> np.ndarray:
+    return numpy_helper.to_array(inlined(case, tensor))
+
+
+def bytes_of(tensor: onnx.TensorProto) -> int:
+    """What its dims and element type call for."""
+    name = TensorProto.DataType.Name(tensor.data_type) if tensor.data_type in TensorProto.DataType.values() else ""
+    digits = "".join(c if c.isdigit() else " " for c in name).split()
+    bits = int(digits[0]) if digits else {"FLOAT": 32, "DOUBLE": 64}.get(name, 8)
+    return (math.prod(tensor.dims) * bits + 7) // 8
+
+
+def _without(message: Any, *left_out: str) -> Any:
+    return type(message)(**{field.name: value for field, value in message.ListFields() if field.name not in left_out})
+
+
+def copy_of(message: Any) -> Any:
+    copy = type(message)()
+    copy.CopyFrom(message)
+    return copy
+
+
+def skeleton(case: Case) -> onnx.ModelProto:
+    """A copy of the model in which large initializers have no data, and small tensors all have theirs."""
+    if case not in _SKELETONS:
+        model = _without(case.model, "graph")
+        model.graph.CopyFrom(_without(case.model.graph, "initializer"))
+        for tensor in case.model.graph.initializer:
+            if math.prod(tensor.dims) <= SMALL or is_external(tensor):
+                model.graph.initializer.append(tensor)
+            else:
+                stand_in = model.graph.initializer.add(name=tensor.name, dims=tensor.dims, data_type=tensor.data_type)
+                stand_in.data_location = TensorProto.EXTERNAL
+        for tensor in tensors_of(model) if case.on_disk or case.external else ():
+            if is_external(tensor) and math.prod(tensor.dims) <= SMALL:
+                tensor.CopyFrom(inlined(case, tensor))
+        _SKELETONS[case] = model
+    return copy_of(_SKELETONS[case])
+
+
+def rebuilt(case: Case, model: onnx.ModelProto, inputs: Sequence[Mapping[str, Value]] | None = None) -> Case:
+    """A case from a changed skeleton of `case`, which it takes over. It states no outputs."""
+    weights = {tensor.name: tensor for tensor in case.model.graph.initializer}
+    for tensor in model.graph.initializer:
+        if is_external(tensor) and not tensor.external_data:
+            tensor.CopyFrom(weights[tensor.name])
+    names = [value.name for value in runtime_inputs(model.graph)]
+    feeds = tuple({name: feed[name] for name in names} for feed in (case.inputs if inputs is None else inputs))
+    made = replace(case, model=model, inputs=feeds, stated=None, leeway={})
+    if (case.on_disk or case.external) and not any(map(is_external, tensors_of(model))):
+        return replace(made, on_disk=None, external={})
+    return made
+
+
+def refill(field: Any, items: Iterable[Any]) -> None:
+    """Replace the content of a repeated field, also by some of its own items."""
+    kept = [copy_of(item) for item in items]
+    del field[:]
+    field.extend(kept)
+
+
+def prune(model: onnx.ModelProto, keep_inputs: bool = False) -> onnx.ModelProto:
+    """Remove, in place, what no output needs."""
+    graph = model.graph
+    outputs = {value.name for value in graph.output}
+    refill(graph.node, (graph.node[position] for position in cone(graph, outputs)))
+    used = outputs | {name for node in graph.node for name in reads(node)}
+    used |= {value.name for value in runtime_inputs(graph)} if keep_inputs else set()
+    made = {name for node in graph.node for name in node.output} - outputs
+    refill(graph.input, (value for value in graph.input if value.name in used))
+    refill(graph.initializer, (tensor for tensor in graph.initializer if tensor.name in used))
+    refill(graph.sparse_initializer, (tensor for tensor in graph.sparse_initializer if tensor.values.name in used))
+    refill(graph.value_info, (value for value in graph.value_info if value.name in made))
+    return model
+
+
+def extract(
+    case: Case, outputs: Sequence[str], types: Types, cuts: Sequence[Mapping[str, Value]] | None = None
+) -> Case:
+    """The part of the case that computes `outputs`. One with no entry in `types` is left untyped.
+
+    `cuts` has values by name for each data set. They become inputs, and the nodes that made them go.
+    """
+    model = skeleton(case)
+    graph, cut = model.graph, cuts[0] if cuts else {}
+    known = {**types, **{value.name: value.type for value in case.model.graph.output}}
+    refill(graph.output, (onnx.ValueInfoProto(name=name, type=known.get(name)) for name in dict.fromkeys(outputs)))
+    refill(graph.input, (value for value in graph.input if value.name not in cut))
+    for name, value in cut.items():
+        same = all(np.shape(each[name]) == value.shape for each in cuts or ()) if hasattr(value, "shape") else False
+        declared = type_of(value, same)
+        graph.input.add(name=name, type=declared if declared.WhichOneof("value") else known.get(name))
+    for node in graph.node if cut else ():
+        node.output[:] = [f"{name}/cut" if name in cut else name for name in node.output]
+    feeds = [{**feed, **values} for feed, values in zip(case.inputs, cuts, strict=True)] if cuts else None
+    return rebuilt(case, prune(model), feeds)
+
+
+def prefix(case: Case, length: int, types: Types) -> Case:
+    """The first `length` nodes. What no later one of them reads becomes an output, so fusions stay possible."""
+    graph = case.model.graph
+    nodes, outputs = graph.node[:length], {value.name for value in graph.output}
+    read = {name for node in nodes for name in reads(node)}
+    wanted = outputs | {name for node in graph.node[length:] for name in reads(node)}
+    loose = [name for node in nodes if node.op_type != "Constant" for name in node.output if name in wanted]
+    return extract(case, [name for name in loose if name not in read or name in outputs], types)
+
+
+def size_of(case: Case) -> int:
+    """Of the model with its external data, in bytes."""
+    external = case.on_disk or case.external
+    return len(case.data) + sum(bytes_of(t) for t in (tensors_of(case.model) if external else ()) if is_external(t))

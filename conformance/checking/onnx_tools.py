@@ -1,0 +1,23 @@
+"""The onnx package's checker, shape inference and version converter as an adapter.
+
+They are native code that a malformed model can crash, so they run in a worker of the driver's interpreter.
+"""
+
+from typing import Any
+
+import onnx
+from conformance_worker.adapter import Adapter  # type: ignore[import-not-found]
+
+
+class OnnxTools(Adapter):
+    def load(self, model: Any) -> None:
+        return None
+
+    def run(self, compiled: None, inputs: dict[str, Any], model: Any) -> list[Any]:
+        if inputs["task"] == "check":
+            onnx.checker.check_model(model.path() if model.external else model.data, full_check=True)
+            return []
+        if inputs["task"] == "infer":
+            return [onnx.shape_inference.infer_shapes(model.data, data_prop=True).SerializeToString()]
+        converted = onnx.version_converter.convert_version(onnx.load_from_string(model.data), inputs["opset"])
+        return [converted.SerializeToString()]

@@ -62,13 +62,14 @@ def _operands(c: Context, shape: Sequence[int], updates: Sequence[int], reductio
 
 
 # The other dims of the data, those of the indices, and the indices' size along the axis, where the data has E.
+# Few dims vary, as a compiler can take half a minute to simplify the index arithmetic of three symbols.
 ELEMENT_FORMS = {
-    "rank3": ("A C", "A C", "B"),
+    "rank3": ("2 4", "2 4", "B"),
     "rank1": ("", "", "B"),
-    "rank4": ("A 2 C", "A 2 C", "B"),
-    "longer": ("A C", "A C", "W"),
-    "smaller": ("B D", "2 C", "3"),
-    "no_indices": ("A C", "A C", "0"),
+    "rank4": ("A 2 4", "A 2 4", "3"),
+    "longer": ("2 4", "2 4", "W"),
+    "smaller": ("B 5", "2 4", "3"),
+    "no_indices": ("A 4", "A 4", "0"),
     "wide": ("1 V", "1 V", "3"),
 }
 AXES = {"unset": None, "axis1": 1, "axis_neg1": -1, "axis_neg3": -3}

@@ -1,6 +1,7 @@
 """The options that the command line and the pytest plugin share. This imports nothing heavy."""
 
-from argparse import ArgumentTypeError
+from argparse import ArgumentTypeError, Namespace
+from contextlib import suppress
 from typing import Any
 
 
@@ -10,7 +11,27 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def minutes(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < 1e9:
+            return float(text)
+    raise ArgumentTypeError(f"expected a number above 0, such as 20 or 0.5, found '{text}'")
+
+
 Options = dict[str, dict[str, Any]]
+
+
+def spelled(options: Namespace, flags: Options) -> list[str]:
+    """The arguments that give these flags their values again."""
+    arguments = []
+    for flag in flags:
+        value = getattr(options, flag[2:].replace("-", "_"))
+        if value is True:
+            arguments.append(flag)
+        elif value is not None and value is not False:
+            arguments += [f"{flag}={item}" for item in (value if isinstance(value, list) else [value])]
+    return arguments
+
 
 SELECTION: Options = {
     "--tier": {
@@ -30,11 +51,12 @@ RUN: Options = {
     "--importer": {
         "action": "append",
         "metavar": "NAME",
-        "help": "default: all that the environment has; repeats",
+        "help": "a built-in importer or a plug-in (default: all that the environment has); repeats",
     },
     "--env": {"metavar": "NAME", "help": "a pinned environment, such as linux or windows, or a pins file"},
     "--python": {"metavar": "PATH", "help": "an interpreter or venv of yours (default: the current one)"},
     "--shard": {"metavar": "I/N", "help": "only the I-th of N even parts of the selection"},
+    "--shuffle": {"type": int, "metavar": "SEED", "help": "run the cases in a random order"},
     "--resume": {"action": "store_true", "help": "keep the results that the output folder already has"},
     "--baseline": {"metavar": "PATH", "help": "default: the environment's file in reports/baselines, if any"},
     "--gate": {

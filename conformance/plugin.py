@@ -41,6 +41,7 @@ def pytest_configure(config: pytest.Config) -> None:
     from conformance.runner.items import PROPERTY, Bench
     from conformance.runner.job import Job, plan
     from conformance.runner.recorder import Recorder
+    from conformance.runner.remote import Gateways
 
     try:
         if hasattr(config, "workerinput"):
@@ -50,6 +51,8 @@ def pytest_configure(config: pytest.Config) -> None:
         else:
             recorder = Recorder(config, paths)
             config.pluginmanager.register(recorder)
+            if config.getoption("tx", None):
+                config.pluginmanager.register(Gateways(config))
             job = recorder.job
         config.pluginmanager.register(Bench(config, job))
     except (SuiteError, OSError) as error:

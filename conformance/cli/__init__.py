@@ -9,12 +9,17 @@ from collections.abc import Sequence
 
 from conformance import __version__
 from conformance.errors import SuiteError, explained
-from conformance.options import RUN, SELECTION, Options, positive
+from conformance.options import MODEL, RUN, SELECTION, Options, minutes, positive
 
 _COMMANDS: dict[str, tuple[str, Options]] = {
     "run": (
         "run cases through importers",
-        SELECTION | RUN | {"-n": {"metavar": "N", "default": "auto", "help": "parallel processes (default: auto)"}},
+        SELECTION
+        | RUN
+        | {
+            "-n": {"metavar": "N", "default": "auto", "help": "parallel processes (default: auto)"},
+            "--tx": {"action": "append", "metavar": "SPEC", "help": "instead of -n, an xdist gateway; repeats"},
+        },
     ),
     "list": ("print one case id a line", SELECTION),
     "export": (
@@ -29,10 +34,33 @@ _COMMANDS: dict[str, tuple[str, Options]] = {
         "search random graphs for new failures, and save each as a test-data folder",
         {flag: RUN[flag] for flag in ("--importer", "--env", "--python", "--case-timeout", "--case-memory")}
         | {
-            "--minutes": {"metavar": "N", "default": "1", "help": "for all importers together (default: 1)"},
+            "--minutes": {"metavar": "N", "type": minutes, "default": 1, "help": "for all importers (default: 1)"},
             "--seed": {"metavar": "S", "type": int, "default": 0, "help": "fixes the graphs' sequence (default: 0)"},
             "--graphs": {"metavar": "N", "type": positive, "help": "stop early, after N graphs per importer"},
             "--out": {"metavar": "DIR", "help": "default: reports/fuzz/<env>"},
+        },
+    ),
+    "check": (
+        "run your own model through importers, and find the node at fault and a cure",
+        MODEL
+        | {flag: RUN[flag] for flag in ("--importer", "--python")}
+        | {
+            "--env": RUN["--env"] | {"action": "append", "help": RUN["--env"]["help"] + "; repeats"},
+            "--profile": {"metavar": "NAME", "help": "also predict what an SDK would refuse, such as tidl-9.1"},
+            "--fix": {"metavar": "OUT", "help": "write the cured model, if onnxruntime shows it equal"},
+            "--out": {"metavar": "DIR", "help": "default: reports/checks/<model>/<env>"},
+        },
+    ),
+    "reduce": (
+        "shrink a failing model of yours to a tiny one with nothing private in it",
+        MODEL
+        | {
+            "--importer": {"metavar": "NAME", "help": "default: the one importer that fails"},
+            "--env": RUN["--env"] | {"action": "append", "help": "a pinned environment or a pins file; repeats"},
+            "--python": RUN["--python"] | {"action": "append", "help": "an interpreter or venv of yours; repeats"},
+            "--out": {"metavar": "DIR", "required": True, "help": "gets model.onnx, its data and a bug report"},
+            "--minutes": {"metavar": "N", "type": minutes, "default": 10, "help": "the time budget (default: 10)"},
+            "--keep-weights": {"action": "store_true", "help": "write those of your values that the failure needs"},
         },
     ),
     "diff": ("show what differs between two runs", {"a": {"metavar": "RUN_A"}, "b": {"metavar": "RUN_B"}}),

@@ -7,22 +7,22 @@ from pathlib import Path
 import pytest
 
 from conformance.errors import SuiteError
-from conformance.options import RUN, SELECTION
+from conformance.options import RUN, SELECTION, spelled
 
 
 def main(options: Namespace) -> int:
     if options.n != "auto" and not options.n.isdecimal():
         raise SuiteError(f"-n {options.n}: expected a number or 'auto'")
+    if options.tx and options.n != "auto":
+        raise SuiteError("-n and --tx each choose the processes: for N local ones as well, add --tx N*popen")
     # The settings, conftest files and plugins of whatever project we run in must not take part.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(name, None)
     arguments = ["-c", str(Path(__file__).with_name("pytest.ini")), "--noconftest", "--conformance"]
-    arguments += ["--case-progress", "-n", "0" if options.n == "1" else options.n]
-    for flag in SELECTION | RUN:
-        value = getattr(options, flag[2:].replace("-", "_"))
-        if value is True:
-            arguments.append(flag)
-        elif value is not None and value is not False:
-            arguments += [f"{flag}={item}" for item in (value if isinstance(value, list) else [value])]
+    arguments += ["--case-progress", *spelled(options, SELECTION | RUN)]
+    if options.tx:
+        arguments += ["--dist=load", *(f"--tx={spec}" for spec in options.tx)]
+    else:
+        arguments += ["-n", "0" if options.n == "1" else options.n]
     return min(int(pytest.main(arguments)), 2)

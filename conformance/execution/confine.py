@@ -7,6 +7,7 @@ import ctypes
 import functools
 import signal
 import sys
+from contextlib import suppress
 from typing import Any
 
 if sys.platform == "win32":
@@ -22,8 +23,13 @@ if sys.platform == "win32":
         _kernel.SetInformationJobObject(job, 9, limits, ctypes.sizeof(limits))
         return job
 
+    DETACHED: dict[str, Any] = {"creationflags": 0x200}  # CREATE_NEW_PROCESS_GROUP: Ctrl-C is for the driver alone
+
     def popen_options(memory: int) -> dict[str, Any]:
-        return {"creationflags": 0x200}  # CREATE_NEW_PROCESS_GROUP: Ctrl-C is for the driver alone
+        return DETACHED
+
+    def end_group(pid: int) -> None:
+        """Windows has no such groups: a worker's children are found and ended one by one."""
 
     def adopt(pid: int) -> None:
         _kernel.OpenProcess.restype = ctypes.c_void_p
@@ -32,7 +38,14 @@ if sys.platform == "win32":
         _kernel.CloseHandle(process)
 
 else:
+    import os
     import resource
+
+    DETACHED: dict[str, Any] = {"start_new_session": True}  # Ctrl-C is for the driver alone
+
+    def end_group(pid: int) -> None:
+        with suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
 
     def popen_options(memory: int) -> dict[str, Any]:
         prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
@@ -46,7 +59,13 @@ else:
                 if hard == resource.RLIM_INFINITY or cap < hard:
                     resource.setrlimit(resource.RLIMIT_DATA, (cap, hard))
 
-        return {"preexec_fn": confine, "start_new_session": True}  # Ctrl-C is for the driver alone
+        return {"preexec_fn": confine, **DETACHED}
 
     def adopt(pid: int) -> None:
         """Nothing is left to do once the process runs."""
+
+
+def end_with_parent() -> None:
+    """For a local xdist process, which would otherwise go on for some seconds after the controller's death."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))

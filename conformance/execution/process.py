@@ -18,7 +18,7 @@ import psutil
 from conformance import NO_TELEMETRY, worker
 from conformance.environments import Target, wake
 from conformance.errors import SuiteError
-from conformance.execution import confine
+from conformance.execution import confine, scratch
 from conformance.worker import wire
 
 _VARIABLES = {
@@ -39,19 +39,26 @@ _VARIABLES = {
 _STDERR_KEPT = 1 << 16
 _BACKTRACE_LINE = re.compile(r"^ +(\d+: +0x|at /).*\n", re.MULTILINE)  # Rust's, which would push out the cause
 _POLL_SECONDS = 0.05
+_KILLED = (1, 15) if sys.platform == "win32" else (-9, -15)
+"""The exit statuses of a process that another one has ended."""
 
 
 class WorkerLost(Exception):
     """The worker died, or was ended for passing a limit."""
 
-    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+    def __init__(self, message: str, *, timed_out: bool = False, killed: bool = False) -> None:
         super().__init__(message)
         self.timed_out = timed_out
+        self.killed = killed
+        """Whether something outside the suite seems to have ended it."""
 
 
 class WorkerProcess:
-    def __init__(self, target: Target, memory: int) -> None:
+    def __init__(self, target: Target, memory: int, spawns: bool = False) -> None:
+        """With `spawns`, the importer is a child of the worker, and is watched and ended with it."""
         variables = {**os.environ, **_VARIABLES, **target.variables}
+        if not target.emulated:  # Wine finds its server through TMPDIR
+            variables["TMPDIR"] = str(scratch.root())
         if target.importers is not None:  # a pinned environment must see its pins alone
             variables = {key: text for key, text in variables.items() if key not in ("PYTHONPATH", "PYTHONHOME")}
         wake(target)
@@ -67,6 +74,10 @@ class WorkerProcess:
         except OSError as error:
             raise SuiteError(f"cannot start {target.command[0]}: {error.strerror}") from None
         confine.adopt(self._popen.pid)
+        self._spawns = spawns or sys.platform == "win32"
+        self._owns_group = spawns or not target.emulated  # Wine's services may have started in it
+        if self._owns_group:
+            scratch.watch(self._popen.pid)
         self._process = psutil.Process(self._popen.pid)
         self._memory = memory
         self._stderr = b""
@@ -133,7 +144,7 @@ class WorkerProcess:
     def _family(self) -> list[psutil.Process]:
         """The worker and its children: a venv's python.exe only launches the real interpreter."""
         try:
-            return [self._process, *(self._process.children(True) if sys.platform == "win32" else [])]
+            return [self._process, *(self._process.children(True) if self._spawns else [])]
         except psutil.Error:
             return []
 
@@ -162,16 +173,20 @@ class WorkerProcess:
         return f"the worker exited with status {status if status < 256 else hex(status)}"
 
     def _lost(self, cause: str, *, timed_out: bool = False) -> WorkerLost:
+        killed = self._popen.returncode in _KILLED
         self.kill()
         self._drainer.join(1)
         tail = self._stderr_tail()
-        return WorkerLost(f"{cause}; stderr ends: {tail}" if tail else cause, timed_out=timed_out)
+        return WorkerLost(f"{cause}; stderr ends: {tail}" if tail else cause, timed_out=timed_out, killed=killed)
 
     def kill(self) -> None:
         assert self._popen.stdin
         for member in reversed(self._family()):
             with suppress(psutil.Error):
                 member.kill()
+        if self._owns_group:
+            confine.end_group(self._popen.pid)
+            scratch.forget(self._popen.pid)
         with suppress(OSError):
             self._popen.stdin.close()
         self._popen.wait()

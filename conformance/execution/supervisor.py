@@ -2,17 +2,20 @@
 
 import math
 import re
-import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from conformance.authoring.case import Case, Value
 from conformance.environments import Target
 from conformance.errors import SuiteError
+from conformance.execution import plugins, scratch
 from conformance.execution.process import WorkerLost, WorkerProcess
 from conformance.worker.adapters import BUILT_IN
+from conformance.worker.wire import Inferred
 
 _START_SECONDS = 300
 _MESSAGE_KEPT = 1500
@@ -41,25 +44,32 @@ class Outcome:
     seconds: float = 0
     fresh: bool = True
     """Whether the worker had run nothing but the trivial model before."""
+    import_only: bool = False
+    """Whether the model was imported by something that runs nothing. The outputs then match any values."""
 
 
-def _greet(process: WorkerProcess, hello: dict[str, Any], who: str) -> dict[str, Any]:
+def _greet(
+    start: Callable[[], WorkerProcess], hello: dict[str, Any], who: str, again: bool = True
+) -> tuple[WorkerProcess, dict[str, Any]]:
+    process = start()
     process.send(hello)
     try:
         reply = process.receive(time.monotonic() + _START_SECONDS)
     except WorkerLost as lost:
+        if lost.killed and again:
+            return _greet(start, hello, who, again=False)
         hint = "it needs numpy: " if "No module named 'numpy'" in str(lost) else ""
         raise SuiteError(f"{who} does not start: {hint}{str(lost).splitlines()[-1]}") from None
     if reply["status"] != "ready":
         process.kill()
-        raise SuiteError(f"{who} does not start: {reply['message']}")
-    return reply["about"]
+        raise SuiteError(f"{who} does not start: {' '.join(reply['message'].split())}")
+    return process, reply["about"]
 
 
 def describe(target: Target) -> dict[str, Any]:
     """The OS, CPU, Python, packages and installed importers, as read in the target's interpreter."""
-    process = WorkerProcess(target, Limits().memory)
-    about = _greet(process, {"adapter": None}, f"the interpreter of '{target.name}'")
+    start = partial(WorkerProcess, target, Limits().memory)
+    process, about = _greet(start, {"adapter": None}, f"the interpreter of '{target.name}'")
     process.kill()
     return about
 
@@ -71,54 +81,69 @@ def _tidy(message: str) -> str:
 
 
 class Supervisor:
-    def __init__(self, target: Target, adapter: str, limits: Limits) -> None:
-        self._target, self._adapter, self._limits = target, adapter, limits
-        self._scratch = tempfile.TemporaryDirectory(prefix="onnx-conformance-", ignore_cleanup_errors=True)
+    def __init__(self, target: Target, adapter: str, limits: Limits, spare: bool = False) -> None:
+        """With `spare`, a worker on Linux keeps a fork of itself for `execute_in_fork`."""
+        self._target, self._adapter, self._limits, self._spare = target, adapter, limits, spare
+        self._scratch = scratch.folder()
         self._process: WorkerProcess | None = None
         self._about: dict[str, Any] = {}
         self.used = False
 
     @property
     def about(self) -> dict[str, Any]:
-        """The adapter's `settings`, and the limits of its `onnx` package if it uses one."""
+        """The adapter's `settings`, the limits of its `onnx` package if it uses one, `import_only` and `spare`."""
         if not self._about:
             self._start()
         return self._about
 
     def _start(self) -> WorkerProcess:
         if self._process is None:
-            file, _, attribute = self._adapter.rpartition(":")
-            adapter = f"{self._target.path(Path(file))}:{attribute}" if file.endswith(".py") else self._adapter
-            hello = {"adapter": adapter, "scratch": self._target.path(Path(self._scratch.name))}
-            process = WorkerProcess(self._target, self._limits.memory)
-            self._about = _greet(process, hello, f"{self._adapter} in '{self._target.name}'")
-            self._process, self.used = process, False
+            spawns = plugins.is_command(self._adapter)
+            hello = {
+                "adapter": plugins.request(self._adapter, self._target.path),
+                "scratch": self._target.path(Path(self._scratch.name)),
+                "spare": self._spare and not spawns,
+            }
+            start = partial(WorkerProcess, self._target, self._limits.memory, spawns)
+            self._process, self._about = _greet(start, hello, f"{self._adapter} in '{self._target.name}'")
+            self.used = False
         return self._process
+
+    def _request(self, case: Case, until: str = "run") -> dict[str, Any]:
+        return {
+            "model": case.data,
+            "external": dict(case.external),
+            "inputs": [list(port) for port in case.input_ports],
+            "outputs": [list(port) for port in case.output_ports],
+            "feeds": case.inputs if until == "run" else (),
+            "folder": case.on_disk and self._target.path(case.on_disk.folder),
+            "until": until,
+        }
 
     def execute(self, case: Case, seconds: float | None = None, until: str = "run") -> Outcome:
         """With `until` "import" or "compile", a case that gets past that stage "ran", and has no outputs."""
+        request = self._request(case, until)
+        outcome, killed = self._ask(case, request, seconds or self._limits.seconds)
+        return self._ask(case, request, seconds or self._limits.seconds)[0] if killed else outcome
+
+    def execute_in_fork(self, case: Case, after: Case, seconds: float) -> Outcome:
+        """In a fork of the unused worker, which may first have run `after`. Not every importer survives one."""
+        return self._ask(case, self._request(case) | {"after": self._request(after)}, seconds)[0]
+
+    def _ask(self, case: Case, request: dict[str, Any], seconds: float) -> tuple[Outcome, bool]:
+        """The outcome, and whether the worker was killed from outside."""
         process = self._start()
-        fresh, self.used = not self.used, True
-        seconds = seconds or self._limits.seconds
-        stage, started = "import", time.monotonic()
-        process.send(
-            {
-                "model": case.data,
-                "external": dict(case.external),
-                "inputs": [list(port) for port in case.input_ports],
-                "outputs": [list(port) for port in case.output_ports],
-                "feeds": case.inputs if until == "run" else (),
-                "folder": case.on_disk and self._target.path(case.on_disk.folder),
-                "until": until,
-            }
-        )
+        import_only = self._about["import_only"]  # then each case has a process of its own
+        fresh, self.used = import_only or not self.used, True
+        stage, started, killed = "import", time.monotonic(), False
+        process.send(request)
         tiny = self._adapter in BUILT_IN and len(case.data) < _TINY_BYTES and not (case.external or case.on_disk)
         cpu = max(seconds, Limits.seconds) * _IMPORT_SHARE if tiny else math.inf
         try:
             while "stage" in (reply := process.receive(started + seconds, cpu if stage == "import" else math.inf)):
                 stage = reply["stage"]
         except WorkerLost as lost:
-            self._process = None
+            self._process, killed = None, lost.killed
             message = str(lost).replace("its deadline", f"its deadline of {seconds:g} s", 1)
             reply = {"status": "timeout" if lost.timed_out else "crash", "message": message}
         if reply["status"] == "exhausted":
@@ -129,7 +154,10 @@ class Supervisor:
         if case.on_disk:
             message = message.replace(self._target.path(case.on_disk.folder), "<folder>")
         outputs = tuple(reply.get("outputs", ()))
-        return Outcome(reply["status"], stage, _tidy(message), outputs, time.monotonic() - started, fresh)
+        if import_only := import_only and reply["status"] == "ran":
+            outputs = tuple([Inferred(None, None, None)] * len(case.output_ports) for _ in request["feeds"])
+        spent = time.monotonic() - started
+        return Outcome(reply["status"], stage, _tidy(message), outputs, spent, fresh, import_only), killed
 
     def stop(self) -> None:
         """End the worker. The next case starts another."""

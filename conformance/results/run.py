@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shutil
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,8 @@ RUNS = Path("reports/runs")
 _FILES = ("results.jsonl", "run.json")
 _DETAILS = (details.CASES, details.OUTPUTS)
 _FIELDS = frozenset(field.name for field in dataclasses.fields(Result))
-_RESUMABLE_IF_SAME = ("env", "os", "emulated", "python", "packages", "driver", "selection", "importers")
+_DRAFTS = (".previous-new", ".previous-old")
+_RESUMABLE_IF_SAME = "env os emulated cpu python packages driver selection importers plugins limits".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,10 @@ def _read_about(folder: Path) -> dict[str, Any]:
     return about
 
 
+def _shared(value: Any) -> Any:
+    return sys.intern(value) if isinstance(value, str) else value
+
+
 def read(folder: Path) -> Run:
     folder = folder.parent if folder.name in _FILES else folder
     about, path = _read_about(folder), folder / "results.jsonl"
@@ -71,7 +77,7 @@ def read(folder: Path) -> Run:
             if not line.strip():
                 continue
             try:
-                result = Result(**{key: value for key, value in json.loads(line).items() if key in _FIELDS})
+                result = Result(**{key: _shared(value) for key, value in json.loads(line).items() if key in _FIELDS})
                 if result.verdict not in VERDICTS:
                     raise ValueError(f"unknown verdict '{result.verdict}'")
             except (ValueError, TypeError, AttributeError) as error:
@@ -88,8 +94,43 @@ def _lines(results: Iterable[Result]) -> bytes:
     return "".join(json.dumps(dataclasses.asdict(result)) + "\n" for result in results).encode()
 
 
+def _append(path: Path, content: bytes) -> None:
+    """All or nothing, so that on a full disk no half line ends up before a whole one."""
+    with path.open("ab", buffering=0) as file:
+        start, left = file.tell(), memoryview(content)
+        try:
+            while left:
+                left = left[file.write(left) :]
+        except BaseException:
+            file.truncate(start)
+            raise
+
+
+def _keep_as_previous(folder: Path) -> None:
+    """`previous/` never holds parts of two runs."""
+    draft, discarded = folder / _DRAFTS[0], folder / _DRAFTS[1]
+    try:
+        draft.mkdir()
+        for name in (*_DETAILS, *_FILES):
+            if (folder / name).exists():
+                shutil.copyfile(folder / name, draft / name)
+        if (folder / "previous").exists():
+            (folder / "previous").rename(discarded)
+        draft.rename(folder / "previous")
+    finally:
+        _clear_drafts(folder)
+
+
+def _clear_drafts(folder: Path) -> None:
+    for name in _DRAFTS:
+        shutil.rmtree(folder / name, ignore_errors=True)
+    for name in _FILES:
+        for draft in folder.glob(f".{name}.*.tmp"):
+            draft.unlink()
+
+
 class RunWriter:
-    """Appends results as they come. The last complete run in the folder moves to `previous/` first."""
+    """Appends results as they come. A complete run in the folder is copied to `previous/` before it changes."""
 
     def __init__(self, folder: Path, about: dict[str, Any], resume: bool) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -99,45 +140,64 @@ class RunWriter:
         except Timeout:
             raise SuiteError(f"another run is writing to {folder}: wait for it, or choose another --out") from None
         self.run = Run(folder, {"format": FORMAT, **about, "complete": False}, {})
-        earlier = _read_about(folder) if (folder / "run.json").exists() else None
+        _clear_drafts(folder)
+        earlier = _read_about(folder) if all((folder / name).exists() for name in _FILES) else None
+        self._earlier, self._resumed, self._begun = earlier, bool(earlier and resume), False
         if earlier and resume:
             now = json.loads(json.dumps(about))
-            if changed := [key for key in _RESUMABLE_IF_SAME if earlier.get(key) != now[key]]:
+            if changed := [key for key in _RESUMABLE_IF_SAME if key in earlier and earlier[key] != now.get(key)]:
                 raise SuiteError(f"cannot resume the run in {folder}: its {', '.join(changed)} changed")
             self.run.about.update(earlier, complete=False)
             self.run.results.update({k: r for k, r in read(folder).results.items() if r.verdict != "harness-error"})
-        elif earlier and earlier["complete"] and (folder / "results.jsonl").exists():
-            (folder / "previous").mkdir(exist_ok=True)
-            names = [name for name in (*_DETAILS, *_FILES) if (folder / name).exists()]
-            for name in names:
-                shutil.copyfile(folder / name, folder / "previous" / f"{name}.new")
-            for name in names:
-                (folder / "previous" / f"{name}.new").replace(folder / "previous" / name)
-        if earlier and not resume:  # the old results must never stand under the new description
-            write_atomically(folder / "run.json", json.dumps({**earlier, "complete": False}))
-            write_atomically(folder / "results.jsonl", b"")
-        self._describe()
+        if not (earlier and resume and earlier["complete"]):  # that one stands until there is something to add
+            self._begin()
+
+    def _begin(self) -> None:
+        folder = self.run.folder
+        if self._earlier and self._earlier["complete"]:
+            _keep_as_previous(folder)
+            write_atomically(folder / "run.json", json.dumps({**self._earlier, "complete": False}))
+        # The results go first: the old ones must never stand under the new description.
         write_atomically(folder / "results.jsonl", _lines(self.run.results.values()))
         for name in _DETAILS:
-            with (folder / name).open("ab" if earlier and resume else "wb") as file:
+            with (folder / name).open("ab" if self._resumed else "wb") as file:
                 file.write(b"\n" if file.tell() else b"")  # the last line may be cut short
+        self._describe(self.run.about)
+        self._begun = True
 
-    def _describe(self) -> None:
-        write_atomically(self.run.folder / "run.json", json.dumps(self.run.about, indent=1) + "\n")
+    def _describe(self, about: dict[str, Any]) -> None:
+        write_atomically(self.run.folder / "run.json", json.dumps(about, indent=1) + "\n")
+
+    def note(self, importer: str, settings: dict[str, Any]) -> None:
+        """At once, since a killed run's results must not be read without them."""
+        if self.run.about["settings"].get(importer) != settings:
+            self.run.about["settings"][importer] = settings
+            if self._begun:
+                self._describe(self.run.about)
 
     def add(self, results: list[Result], cases: str = "", outputs: str = "") -> None:
         """`cases` and `outputs` are lines for the files of `details`. They go first, so no result lacks its own."""
+        known = self.run.results  # an xdist process can be killed between sending a batch and finishing with it
+        results = [r for r in results if r.key not in known or known[r.key].digest != r.digest]
+        if not (results or self._begun):
+            return
+        if not self._begun:
+            self._begin()
         contents = {details.CASES: cases.encode(), details.OUTPUTS: outputs.encode(), "results.jsonl": _lines(results)}
         for name, content in contents.items():
-            with (self.run.folder / name).open("ab") as file:
-                file.write(content)
-        self.run.results.update({result.key: result for result in results})
+            _append(self.run.folder / name, content)
+        known.update({result.key: result for result in results})
 
     def finish(self, complete: bool) -> None:
         """Sort the results, so that two runs can be compared line by line."""
+        ending = {"complete": complete, "results": len(self.run.results)}
         try:
-            write_atomically(self.run.folder / "results.jsonl", _lines(r for _, r in sorted(self.run.results.items())))
-            self.run.about.update(complete=complete, results=len(self.run.results))
-            self._describe()
+            if not self._begun and complete and ending["results"] != (self._earlier or {}).get("results"):
+                self._begin()  # cases have gone
+            if self._begun:
+                ordered = (result for _, result in sorted(self.run.results.items()))
+                write_atomically(self.run.folder / "results.jsonl", _lines(ordered))
+                self._describe(self.run.about | ending)
+            self.run.about.update(ending)
         finally:
             self._lock.release()

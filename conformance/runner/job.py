@@ -5,7 +5,6 @@ import json
 from argparse import Namespace
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from conformance import environments
@@ -13,9 +12,11 @@ from conformance.corpus.cache import toolchain
 from conformance.corpus.selection import Selection, select, selection_of
 from conformance.environments import Target
 from conformance.errors import SuiteError, unknown
+from conformance.execution import plugins
 from conformance.execution.supervisor import describe
 from conformance.runner.batch import batched
 from conformance.worker.adapters import BUILT_IN
+from conformance.worker.host import entry_points
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,9 @@ class Job:
     batches: list[Batch]
     importers: dict[str, str]
     """The adapter by the importer's name."""
+    setting: dict[str, Any]
     baseline: str | None = None
+    """Its text, since a remote process cannot read the file."""
     accept: str = ""
     """The command that accepts this run's verdicts."""
     done: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)
@@ -52,17 +55,11 @@ class Job:
 
 
 def adapters_of(names: list[str]) -> dict[str, str]:
-    adapters = {}
-    for name in names:
-        file, _, attribute = name.rpartition(":")
-        if name in BUILT_IN:
-            adapters[name] = name
-        elif not file.endswith(".py"):
-            raise unknown("importer", name, BUILT_IN)
-        elif not Path(file).is_file():
-            raise SuiteError(f"--importer {name}: there is no file {file}")
-        else:
-            adapters[attribute] = f"{Path(file).resolve()}:{attribute}"
+    """The adapters by the importers' names, for `available` to confirm."""
+    adapters: dict[str, str] = {}
+    for name, adapter in map(plugins.resolve, names):
+        if adapters.setdefault(name, adapter) != adapter:
+            raise SuiteError(f"two importers would be called {name}: name one yourself, as in other={adapter}")
     return adapters
 
 
@@ -71,9 +68,20 @@ def available(asked: dict[str, str], target: Target, installed: list[str]) -> di
     for name in (name for name, adapter in asked.items() if adapter in BUILT_IN and name not in present):
         reason = target.unavailable.get(name, f"it has {', '.join(present) or 'no importer'}")
         raise SuiteError(f"{name} is not available in '{target.name}': {reason}")
+    for name in filter(plugins.is_entry_point, asked.values()):
+        if name not in (known := {*BUILT_IN, *installed, *entry_points()}):
+            raise unknown("importer", name, known)
     if not asked and not present:
         raise SuiteError(f"'{target.name}' has none of the importers {', '.join(BUILT_IN)}")
     return asked or {name: name for name in present}
+
+
+def setting_of(target: Target, host: dict[str, Any]) -> dict[str, Any]:
+    """What all machines of a run must have in common."""
+    return {key: host[key] for key in ("os", "python", "packages")} | {
+        "emulated": target.emulated,
+        "driver": toolchain(),
+    }
 
 
 def plan(options: Namespace, paths: list[str]) -> tuple[Job, dict[str, Any]]:
@@ -93,10 +101,13 @@ def plan(options: Namespace, paths: list[str]) -> tuple[Job, dict[str, Any]]:
         "emulated": target.emulated,
         **host,
         "importers": list(importers),
+        "plugins": {name: adapter for name, adapter in importers.items() if adapter not in BUILT_IN},
         "unavailable": dict(target.unavailable),
         "settings": {},
         "driver": toolchain(),
         "selection": dataclasses.asdict(selection),
+        "limits": {"seconds": options.case_timeout, "mib": options.case_memory},
+        "shuffle": options.shuffle,
         "started": started,
     }
-    return Job(selection, batches, importers), about
+    return Job(selection, batches, importers, setting_of(target, host)), about

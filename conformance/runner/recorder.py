@@ -12,7 +12,8 @@ from conformance.report import terminal
 from conformance.results import baseline as baselines
 from conformance.results.result import FAILURES, Result
 from conformance.results.run import RUNS, RunWriter
-from conformance.runner.items import PROPERTY
+from conformance.runner import order, remote
+from conformance.runner.items import PROPERTY, REMOTE
 from conformance.runner.job import plan
 
 
@@ -33,13 +34,19 @@ class Recorder:
             done.setdefault(result.importer, {})[result.case] = result.digest
         accept = ["onnx-conformance", "baseline", folder.as_posix()]
         accept += ["--baseline", path.as_posix()] if options.baseline else []
-        stored = str(path.absolute()) if self._baseline else None
-        self.job = dataclasses.replace(job, baseline=stored, accept=shlex.join(accept), done=done)
+        stored = path.read_text(encoding="utf-8-sig") if self._baseline else None
+        batches = job.batches
+        if options.shuffle is not None:
+            batches = order.shuffled(batches, options.shuffle)
+        elif config.getoption("tx", None):
+            batches = order.longest_first(batches, order.known_paces(about["env"], job.importers))
+        self.job = dataclasses.replace(job, batches=batches, baseline=stored, accept=shlex.join(accept), done=done)
         self._ids = {case_id for batch in job.batches for case_id in batch.ids}
         for key in [key for key in self._run.results if key[0] not in self._ids]:
             del self._run.results[key]
         self._total = len(self._ids) * len(job.importers)
         self._batch_names = {batch.name for batch in job.batches}
+        self._items_done: set[str] = set()
         self._others_failed = False  # ordinary tests can share the pytest session
         self._faults: list[str] = []
         self._progress = terminal.Progress(self._run.label, self._total, enabled=options.case_progress)
@@ -47,6 +54,7 @@ class Recorder:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput[PROPERTY] = self.job.to_json()
+        node.workerinput[REMOTE] = remote.address(node.gateway.spec) if remote.is_remote(node.gateway.spec) else ""
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
@@ -60,8 +68,11 @@ class Recorder:
             return
         try:
             if "results" in record:
-                self._run.about["settings"][record["importer"]] = record["settings"]
+                self._writer.note(record["importer"], record["settings"])
                 self._writer.add([Result(**fields) for fields in record["results"]], record["cases"], record["outputs"])
+                self._items_done.add(report.nodeid)
+                if record["cpu"] and record["cpu"] not in self._run.about.setdefault("remote_cpus", []):
+                    self._run.about["remote_cpus"].append(record["cpu"])
                 self._progress.update(len(self._run.results))
             else:
                 self._stop(record.get("fault") or f"internal error in {report.nodeid}:\n{report.longreprtext}")
@@ -95,13 +106,17 @@ class Recorder:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self._progress.stop()
+        order.remember_paces(self._run.about["env"], self.job.batches, self._run.results.values())
+        # A resumed run has results of its own, but only an item sees whether their cases have changed since.
+        everything = len(self._items_done) == len(self.job.batches) * len(self.job.importers)
         try:
-            self._writer.finish(complete=len(self._run.results) == self._total)
+            self._writer.finish(complete=everything and len(self._run.results) == self._total)
         except OSError as error:
             self._faults.append(f"cannot write to {self._run.folder}: {error.strerror}")
         session.exitstatus = self._status() or int(self._others_failed)
 
     def pytest_unconfigure(self) -> None:
+        self._progress.stop()
         terminal.summarise(self._run, self._baseline, self._baseline_path, self.job.accept)
         for fault in dict.fromkeys(self._faults):
             terminal.error(fault)

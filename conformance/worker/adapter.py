@@ -28,6 +28,10 @@ class ExplainedOnStderr(Exception):
     """A refusal whose reason native code only printed. The worker adds that text to the message."""
 
 
+class Died(Exception):
+    """A program that the adapter started has crashed."""
+
+
 class Port(NamedTuple):
     """A graph input or output. `kind` is "tensor", "sequence", "map", "optional tensor" and so on."""
 
@@ -77,6 +81,8 @@ class Adapter:
     """Options that differ from the importer's defaults. A run records them."""
     uses_onnx = False
     """Whether the environment's onnx package limits what the importer can read."""
+    import_only = False
+    """Whether `load` is all that the importer does."""
     refusals = r"(?!)"
     """The importer's own ways to say "not implemented", beyond the usual ones."""
 

@@ -34,6 +34,12 @@ def _installed(module: str) -> bool:
         return False
 
 
+def entry_points() -> dict[str, str]:
+    """The importers that installed packages offer: the place of each adapter, by its name."""
+    found = [entry for package in importlib.metadata.distributions() for entry in package.entry_points]
+    return {e.name: re.sub(r"\s|\[.*", "", e.value) for e in reversed(found) if e.group == "onnx_conformance.importers"}
+
+
 def describe() -> dict[str, Any]:
     packages: dict[str, str] = {}
     for found in importlib.metadata.distributions():
@@ -44,5 +50,6 @@ def describe() -> dict[str, Any]:
         "cpu": _cpu(),
         "python": platform.python_version(),
         "packages": dict(sorted(packages.items())),
-        "importers": [name for name, known in BUILT_IN.items() if _installed(known.needs)],
+        "importers": [name for name, known in BUILT_IN.items() if _installed(known.needs)]
+        + sorted(entry_points().keys() - BUILT_IN.keys()),
     }

@@ -5,15 +5,18 @@ from __future__ import annotations
 import copy
 import os
 import re
+import sys
 import traceback
 from typing import IO, Any, Callable
 
 from . import adapters, host, wire
-from .adapter import Adapter, ExplainedOnStderr, Model
+from .adapter import Adapter, Died, ExplainedOnStderr, Model
+from .spare import Spare
 
 _OUT_OF_MEMORY = re.compile(
     r"bad_alloc|bad allocation|(Failed|Unable) to allocate|Insufficient memory|out of memory", re.IGNORECASE
 )
+_DISK_FULL = re.compile(r"No space left on device|not enough space on the disk|Disk quota exceeded")
 
 
 def _is_ours(error: BaseException) -> bool:
@@ -25,8 +28,10 @@ def _is_ours(error: BaseException) -> bool:
 
 def _refusal(adapter: Adapter, error: BaseException) -> dict[str, Any]:
     message = adapter.describe(error)
-    if _is_ours(error):
+    if _is_ours(error) or _DISK_FULL.search(message):
         status = "fault"
+    elif isinstance(error, Died):
+        status = "crash"
     elif isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(message):
         status = "exhausted"
     else:
@@ -40,7 +45,7 @@ def _execute(
     os.write(2, wire.CASE_STARTS)
     try:
         loaded = adapter.load(model)
-        if model.until == "import":
+        if model.until == "import" or adapter.import_only:
             return {"status": "ran"}
         send({"stage": "compile"})
         compiled = adapter.compile(loaded, model)
@@ -63,6 +68,14 @@ def _onnx_limits() -> dict[str, Any]:
     return {"version": onnx.__version__, "ir": onnx.IR_VERSION, "opsets": opsets}
 
 
+def _create(named: Any, scratch: str) -> Adapter:
+    if isinstance(named, str):
+        return adapters.create(named)
+    from . import plugged
+
+    return plugged.create(scratch=scratch, **named)
+
+
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     def send(message: Any) -> None:
         replies.write(wire.encode(message))
@@ -79,15 +92,23 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
         send({"status": "ready", "about": host.describe()})
         return
     try:
-        adapter = adapters.create(hello["adapter"])
+        adapter = _create(hello["adapter"], hello["scratch"])
         about = {"settings": adapter.settings, "onnx": _onnx_limits() if adapter.uses_onnx else None}
     except Exception as error:
         send({"status": "fault", "message": f"{type(error).__name__}: {error}"})
         return
-    send({"status": "ready", "about": about})
+
+    def answer(request: Any) -> None:
+        send(_execute(adapter, Model(request, hello["scratch"]), request["feeds"], send, printed))
+
+    def rehearse(request: Any) -> None:
+        _execute(adapter, Model(request, hello["scratch"]), request["feeds"], lambda message: None, str)
+
+    spare = Spare(answer, rehearse) if hello["spare"] and sys.platform == "linux" else None
+    send({"status": "ready", "about": {**about, "import_only": adapter.import_only, "spare": bool(spare)}})
     while True:
         try:
             request = wire.read(requests, narrow=lambda bits: bits)
         except EOFError:
             return
-        send(_execute(adapter, Model(request, hello["scratch"]), request["feeds"], send, printed))
+        (spare.answer if spare and "after" in request else answer)(request)

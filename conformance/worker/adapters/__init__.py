@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import importlib.util
-import sys
+import importlib
 from typing import NamedTuple
 
 from ..adapter import Adapter
@@ -28,13 +27,6 @@ UNOPTIMIZED_ONNXRUNTIME = ".onnxruntime:Unoptimized"
 
 
 def create(name: str) -> Adapter:
-    """The adapter for a built-in name, `.module:Class` in this folder, or `file.py:Class`."""
+    """The adapter for a built-in name, or for `.module:Class` in this folder."""
     where, _, attribute = (BUILT_IN[name].adapter if name in BUILT_IN else name).rpartition(":")
-    if where.endswith(".py"):
-        spec = importlib.util.spec_from_file_location("conformance_adapter", where)
-        assert spec and spec.loader
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-    else:
-        module = importlib.import_module(where, __name__)
-    return getattr(module, attribute)()
+    return getattr(importlib.import_module(where, __name__), attribute)()

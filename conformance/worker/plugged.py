@@ -1,0 +1,166 @@
+"""Importers that users plug in: an adapter of their own, an `onnx.backend` module, or a command line."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from functools import reduce
+from typing import Any
+from unittest import SkipTest
+
+from . import host
+from .adapter import Adapter, Died, Model
+from .adapters.elements import with_ml_dtypes
+
+_OUTPUT_KEPT = 800
+
+
+def _load_file(name: str, path: str) -> Any:
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _find(location: str, lent: str | None) -> Any:
+    """The object at `module`, `module:attribute` or `file.py:attribute`.
+
+    `lent` is the file of the top-level package in the driver's environment, for a target that lacks it. Nothing
+    else of that environment becomes visible.
+    """
+    file, _, attribute = location.rpartition(":")
+    if file.endswith(".py"):
+        sys.path.append(os.path.dirname(file))
+        module = _load_file("conformance_adapter", file)
+    else:
+        name, _, attribute = location.partition(":")
+        sys.path.append(os.getcwd())
+        top = name.partition(".")[0]
+        if lent and importlib.util.find_spec(top) is None:
+            _load_file(top, lent)
+        module = importlib.import_module(name)
+    return reduce(getattr, filter(None, attribute.split(".")), module)
+
+
+def _require(found: Any, location: str, *methods: str) -> None:
+    if missing := [name for name in methods if not callable(getattr(found, name, None))]:
+        raise TypeError(f"{location} has no {' and no '.join(missing)}()")
+
+
+def _listed(outputs: Any) -> list[Any]:
+    if not isinstance(outputs, (list, tuple)):
+        raise TypeError(f"run() must return a list of the outputs, not a {type(outputs).__name__}")
+    return list(outputs)
+
+
+class Users(Adapter):
+    """The stable interface: `load(path)`, optionally `compile(loaded)`, and `run(compiled, inputs)`."""
+
+    def __init__(self, own: Any, location: str) -> None:
+        _require(own, location, "load", "run")
+        self._own = own
+        self.settings = {str(key): str(value) for key, value in getattr(own, "settings", {}).items()}
+        self.uses_onnx = bool(getattr(own, "uses_onnx", False))
+
+    def load(self, model: Model) -> Any:
+        return self._own.load(model.path())
+
+    def compile(self, loaded: Any, model: Model) -> Any:
+        return self._own.compile(loaded) if hasattr(self._own, "compile") else loaded
+
+    def run(self, compiled: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
+        return _listed(self._own.run(compiled, {name: with_ml_dtypes(value) for name, value in inputs.items()}))
+
+
+class Backend(Adapter):
+    uses_onnx = True
+
+    def __init__(self, backend: Any, location: str) -> None:
+        _require(backend, location, "prepare")
+        supports = getattr(backend, "supports_device", lambda device: True)
+        self._backend, self.settings = backend, {"device": "CPU" if supports("CPU") or not supports("CUDA") else "CUDA"}
+
+    def load(self, model: Model) -> Any:
+        proto = model.proto()
+        if hasattr(self._backend, "is_compatible") and not self._backend.is_compatible(proto):
+            raise NotImplementedError("the backend's is_compatible() is false for this model")
+        return self._backend.prepare(proto, self.settings["device"])
+
+    def run(self, prepared: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
+        return _listed(prepared.run([with_ml_dtypes(value) for value in inputs.values()]))
+
+    def is_unsupported(self, error: BaseException, message: str) -> bool:
+        # ONNX's runner has backends say it with a SkipTest.
+        return isinstance(error, SkipTest) or super().is_unsupported(error, message)
+
+
+def emptied(scratch: str) -> str:
+    """The folder that `{scratch}` stands for."""
+    folder = os.path.join(scratch, "out")
+    shutil.rmtree(folder, ignore_errors=True)
+    os.makedirs(folder, exist_ok=True)
+    return folder
+
+
+class Command(Adapter):
+    """A program that is given the model's path, and whose exit status says whether it imported it."""
+
+    import_only = True
+
+    def __init__(self, words: list[str], scratch: str) -> None:
+        beside = os.path.dirname(sys.executable)
+        folders = [beside, os.path.join(beside, "Scripts"), os.environ.get("PATH", os.defpath)]
+        program = shutil.which(words[0], path=os.pathsep.join(folders))
+        if program is None:
+            raise FileNotFoundError(f"{words[0]} is no executable file, and is not on PATH")
+        self._words, self._scratch = [program, *words[1:]], scratch
+        self.settings = {"judged": "import only", "command": words}
+        junk = os.path.join(scratch, "model.onnx")
+        with open(junk, "wb") as file:
+            file.write(b"This is no ONNX model.\n")
+        if self._call(junk)[0] == 0:
+            raise RuntimeError("it exits with status 0 for a file that is no model, so its status says nothing")
+
+    def _call(self, path: str) -> tuple[int, str]:
+        folder = emptied(self._scratch)
+        words = [word.replace("{model}", path).replace("{scratch}", folder) for word in self._words]
+        # A file, because a pipe stays open for as long as any process that the program left behind.
+        with tempfile.TemporaryFile(dir=self._scratch) as output:
+            status = subprocess.call(words, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT)
+            output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_KEPT, 0))
+            return status, output.read().decode(errors="replace").strip()
+
+    def load(self, model: Model) -> None:
+        status, output = self._call(model.path())
+        tail = f"; its output ends: {output}" if output else ""
+        if status < 0:
+            raise Died(f"the program died of signal {-status} ({signal.strsignal(-status)}){tail}")
+        if status >= 0xC0000000:  # an unhandled exception on Windows
+            raise Died(f"the program died with status {status:#x}{tail}")
+        if status:
+            raise RuntimeError(f"the program exited with status {status}{tail}")
+
+    def describe(self, error: BaseException) -> str:
+        return str(error)
+
+
+def create(kind: str, words: list[str], lent: str | None, scratch: str) -> Adapter:
+    if kind == "command":
+        return Command(words, scratch)
+    if kind == "onnxruntime":
+        from .providers import WithProviders
+
+        return WithProviders(words, scratch)
+    location = host.entry_points().get(words[0], words[-1]) if kind == "entry point" else words[0]
+    found = _find(location, lent)
+    if kind == "backend":
+        return Backend(found, location)
+    own = found() if isinstance(found, type) else found
+    return own if isinstance(own, Adapter) else Users(own, location)

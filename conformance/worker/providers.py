@@ -1,0 +1,64 @@
+"""onnxruntime with the user's execution providers and options."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import onnxruntime as ort
+
+from .adapter import ExplainedOnStderr, Model
+from .adapters.onnxruntime import OnnxRuntime
+from .plugged import emptied
+
+
+def _session_options(given: dict[str, str]) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    for key, text in given.items():
+        if "." in key:
+            options.add_session_config_entry(key, text)
+            continue
+        if not hasattr(options, key):
+            raise ValueError(f"{key} is no session option. A provider's own options go after its name.")
+        kind = type(getattr(options, key))
+        choices = {"0": False, "1": True} if kind is bool else getattr(kind, "__members__", None)
+        if choices and text not in choices:
+            raise ValueError(f"{key} must be one of {', '.join(choices)}")
+        setattr(options, key, choices[text] if choices else kind(text))
+    return options
+
+
+class WithProviders(OnnxRuntime):
+    refusals = OnnxRuntime.refusals + r"|fallback to CPU EP has been explicitly disabled"
+
+    def __init__(self, words: list[str], scratch: str) -> None:
+        """An option belongs to the provider before it. Those before any provider are the session's."""
+        self._scratch = scratch
+        self._providers: dict[str, dict[str, str]] = {}
+        self._session: dict[str, str] = {}
+        current = self._session
+        for word in words:
+            key, is_option, text = word.partition("=")
+            if is_option:
+                current[key] = text
+            else:
+                current = self._providers.setdefault(word, {})
+        self._providers = self._providers or {"CPUExecutionProvider": {}}
+        # onnxruntime only warns of a provider that it lacks, and then uses the CPU.
+        if missing := [name for name in self._providers if name not in ort.get_available_providers()]:
+            raise ValueError(f"this onnxruntime has no {missing[0]}, only {', '.join(ort.get_available_providers())}")
+        _session_options(self._session)
+        self.settings = {**self.settings, **self._session, "providers": self._providers}
+
+    def load(self, model: Model) -> Any:
+        folder = emptied(self._scratch)
+        session_options, *provider_options = (
+            {key: text.replace("{scratch}", folder) for key, text in given.items()}
+            for given in (self._session, *self._providers.values())
+        )
+        options, names = _session_options(session_options), list(self._providers)
+        session = ort.InferenceSession(model.path(), options, providers=names, provider_options=provider_options)
+        if dropped := [name for name in names if name not in session.get_providers()]:
+            raise ExplainedOnStderr(f"onnxruntime went on without {dropped[0]}")
+        session.disable_fallback()
+        return session

@@ -133,3 +133,8 @@ def test_an_old_onnx_limits_only_the_importers_that_use_it():
 )
 def test_only_a_plain_statement_is_unsupported(error, plain):
     assert Adapter().is_unsupported(error, Adapter().describe(error)) == plain
+
+
+def test_a_limit_of_the_binding_is_no_refusal_of_an_invalid_case():
+    stopped = Outcome("unsupported", "run", "BindingLimit: a limit of the Python binding: it cannot take int64")
+    assert verdict.of_invalid(invalid(), Evidence(["spec"]), "opencv", stopped, gives(0)).verdict == "unscored"

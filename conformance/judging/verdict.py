@@ -8,6 +8,7 @@ from conformance.execution.supervisor import Outcome
 from conformance.judging.budget import Budget
 from conformance.judging.compare import compare, kind_of
 from conformance.judging.evidence import Evidence
+from conformance.worker.adapter import BindingLimit
 from conformance.worker.wire import Inferred
 
 _VERDICTS = {
@@ -95,4 +96,6 @@ def of_invalid(case: Case, evidence: Evidence, importer: str, outcome: Outcome, 
         return Judgement("unscored", outcome.stage, f"refused as unsupported, not as invalid: {outcome.message}")
     if twin is not None and twin.status != "ran":
         return Judgement("unscored", outcome.stage, f"its valid twin does not run either: {twin.message}")
+    if outcome.message.startswith(BindingLimit.__name__):
+        return Judgement("unscored", outcome.stage, f"the importer never got to see the fault: {outcome.message}")
     return Judgement("pass", outcome.stage, outcome.message)

@@ -1,4 +1,4 @@
-"""The onnx package's checker, shape inference and version converter as an adapter.
+"""The onnx package's checker, shape inference, inliner and version converter as an adapter.
 
 They are native code that a malformed model can crash, so they run in a worker of the driver's interpreter.
 """
@@ -6,6 +6,7 @@ They are native code that a malformed model can crash, so they run in a worker o
 from typing import Any
 
 import onnx
+import onnx.inliner
 from conformance_worker.adapter import Adapter  # type: ignore[import-not-found]
 
 
@@ -19,5 +20,7 @@ class OnnxTools(Adapter):
             return []
         if inputs["task"] == "infer":
             return [onnx.shape_inference.infer_shapes(model.data, data_prop=True).SerializeToString()]
-        converted = onnx.version_converter.convert_version(onnx.load_from_string(model.data), inputs["opset"])
-        return [converted.SerializeToString()]
+        proto = onnx.load_from_string(model.data)
+        if inputs["task"] == "inline":
+            return [onnx.inliner.inline_local_functions(proto).SerializeToString()]
+        return [onnx.version_converter.convert_version(proto, inputs["opset"]).SerializeToString()]

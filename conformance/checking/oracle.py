@@ -89,7 +89,7 @@ class Oracle:
         return known[runtimes]
 
     def transformed(self, model: onnx.ModelProto, task: str, **arguments: int) -> onnx.ModelProto | None:
-        """A skeleton after "infer", or after "convert" to an `opset`. None if onnx fails at that."""
+        """A skeleton after "infer", "inline", or "convert" to an `opset`. None if onnx fails at that."""
         outcome = self._execute("checker", Case(task, model, ({"task": task, **arguments},)))
         return onnx.ModelProto.FromString(outcome.outputs[0][0]) if outcome.status == "ran" else None
 

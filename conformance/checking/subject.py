@@ -8,16 +8,14 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 from conformance.authoring.case import Case, all_nodes
-from conformance.authoring.dtypes import is_float
 from conformance.checking import draws, graphs, inputs, loading
 from conformance.checking.judge import limits_for
 from conformance.checking.oracle import RUNTIMES, Oracle
 from conformance.checking.overrides import Overrides, overrides_of
-from conformance.checking.tolerance import arrays_in
+from conformance.checking.tolerance import arrays_in, has_nan
 from conformance.execution.supervisor import Limits, Outcome
 
 
@@ -77,8 +75,7 @@ def invalidity(case: Case, oracle: Oracle) -> str:
 
 def _is_telling(outcome: Outcome) -> bool:
     """NaN and empty outputs would let a wrong importer pass, or fail a right one."""
-    arrays = list(arrays_in(outcome.outputs))
-    return any(a.size for a in arrays) and not any(is_float(a.dtype) and np.isnan(a).any() for a in arrays)
+    return any(array.size for array in arrays_in(outcome.outputs)) and not has_nan(outcome.outputs)
 
 
 def _with_inputs(case: Case, oracle: Oracle, types: graphs.Types, given: Overrides) -> tuple[Case, str]:

@@ -35,6 +35,10 @@ def arrays_in(value: Value) -> Iterator[np.ndarray]:
         yield from (array for item in value for array in arrays_in(item))
 
 
+def has_nan(outputs: Outputs) -> bool:
+    return any(is_float(array.dtype) and np.isnan(array).any() for array in arrays_in(outputs))
+
+
 def _peak(arrays: Sequence[np.ndarray]) -> float:
     sizes = (np.abs(array.astype(np.float64)) for array in arrays)
     return max((float(size[np.isfinite(size)].max(initial=0)) for size in sizes), default=0.0)

@@ -1,0 +1,146 @@
+"""The usual cures for a model that does not import. Each is a change that keeps its outputs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import onnx
+
+from conformance.authoring.case import Case, Unspecified, runtime_inputs, subgraphs_of
+from conformance.authoring.models import lowest_ir_version, tensor_of
+from conformance.checking import graphs
+from conformance.checking.draws import RANDOM, with_fixed_draws
+from conformance.checking.subject import Subject
+from conformance.judging.budget import Budget
+from conformance.judging.compare import compare
+
+_OPSETS = (13, 17, 21)
+_ROUNDS = 200
+_NOT_FOLDED = (*RANDOM, "Constant", "Dropout", "DequantizeLinear")
+_FOLDED_ELEMENTS = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Cure:
+    name: str
+    model: onnx.ModelProto
+    """A skeleton of the user's model, with its random operators."""
+    pinned: bool = False
+
+
+def _pinned(model: onnx.ModelProto, feed: dict[str, np.ndarray]) -> onnx.ModelProto:
+    model, sizes = graphs.copy_of(model), {}
+    for value in runtime_inputs(model.graph):
+        for dim, size in zip(value.type.tensor_type.shape.dim, getattr(feed[value.name], "shape", ()), strict=False):
+            sizes[dim.dim_param], dim.dim_value = size, size
+    for value in [*model.graph.output, *model.graph.value_info]:
+        for dim in value.type.tensor_type.shape.dim:
+            if dim.dim_param and dim.dim_param in sizes:
+                dim.dim_value = sizes[dim.dim_param]
+    return model
+
+
+def _measured(node: onnx.NodeProto, types: graphs.Types) -> np.ndarray | None:
+    """The result of a Shape or Size whose operand has a static shape."""
+    dims = graphs.dims_of(types[node.input[0]]) if node.input[0] in types else None
+    if dims is None:
+        return None
+    given = graphs.attributes_of(node)
+    dims = dims[given.get("start", 0) : given.get("end")]
+    if not all(isinstance(dim, int) for dim in dims):
+        return None
+    return np.array(dims, np.int64) if node.op_type == "Shape" else np.array(np.prod(np.array(dims, np.int64)))
+
+
+class Cures:
+    def __init__(self, subject: Subject) -> None:
+        self._subject, self._oracle = subject, subject.oracle
+        self._harmless: dict[Cure, bool] = {}
+
+    def cases(self, cure: Cure) -> tuple[Case, Case]:
+        """The cured model, and the same with fixed draws. Pinned shapes are those of the first data set."""
+        inputs = self._subject.case.inputs[: 1 if cure.pinned else None]
+        cured = graphs.rebuilt(self._subject.original, graphs.copy_of(cure.model), inputs)
+        return cured, with_fixed_draws(cured, self._subject.draw_types)
+
+    def is_harmless(self, cure: Cure) -> bool:
+        """Whether the cured model is valid, and onnxruntime gives the original's outputs for it."""
+        if cure not in self._harmless:
+            (cured, fixed), case = self.cases(cure), self._subject.case
+            before, after = self._oracle.ask(case, "onnxruntime"), self._oracle.ask(fixed, "onnxruntime")
+            allowed = [Budget() if isinstance(b, Unspecified) else b for b in self._oracle.expect(case).budgets]
+            ran = before.status == after.status == self._oracle.ask(cured, "checker").status == "ran"
+            self._harmless[cure] = ran and not compare(before.outputs[: len(fixed.inputs)], after.outputs, allowed)
+        return self._harmless[cure]
+
+    def _inferred(self, model: onnx.ModelProto) -> onnx.ModelProto | None:
+        return self._oracle.transformed(model, "infer")
+
+    def _constants(self, model: onnx.ModelProto) -> dict[str, np.ndarray]:
+        """The values that can be folded now. Large weights stay as they are."""
+        graph, types = model.graph, self._oracle.inferred(model)
+        outputs = {value.name for value in graph.output}
+        defaults = {value.name for value in graph.input} if model.ir_version > 3 else set()
+        known = {tensor.name for tensor in graph.initializer if not graphs.is_external(tensor)} - defaults
+        known |= {node.output[0] for node in graph.node if node.op_type == "Constant"}
+        found, computed = {}, list[str]()
+        for node in graph.node:
+            if not graphs.is_standard(node) or node.op_type in _NOT_FOLDED or not outputs.isdisjoint(node.output):
+                continue
+            if known.issuperset(graphs.reads(node)) and not subgraphs_of(node):
+                computed += filter(None, node.output)
+                known.update(node.output)
+            elif node.op_type in ("Shape", "Size") and (value := _measured(node, types)) is not None:
+                found[node.output[0]] = value
+        values = self._oracle.values(self.cases(Cure("", model, True))[0], computed) if computed else None
+        found |= {name: value for name, value in (values or [{}])[0].items() if isinstance(value, np.ndarray)}
+        return {name: value for name, value in found.items() if value.size <= _FOLDED_ELEMENTS}
+
+    def _folded(self, model: onnx.ModelProto) -> onnx.ModelProto:
+        model = graphs.copy_of(model)
+        for _ in range(_ROUNDS):
+            values, graph = self._constants(model), model.graph
+            gone = [node for node in graph.node if all(name in values for name in node.output if name)]
+            if not gone:
+                break
+            graph.initializer.extend(tensor_of(values[name], name) for node in gone for name in node.output if name)
+            graphs.refill(graph.node, (n for n in graph.node if not all(name in values for name in n.output if name)))
+            if model.ir_version < 4:  # until then, each initializer had to be an input too
+                graphs.refill(graph.input, runtime_inputs(graph))
+                model.ir_version = 4
+            graphs.prune(model, keep_inputs=True)
+        return model
+
+    def _converted(self, model: onnx.ModelProto, opset: int) -> onnx.ModelProto | None:
+        converted = self._oracle.transformed(model, "convert", opset=opset)
+        if converted is None or model.functions:  # the converter drops them
+            return None
+        # It also forgets which initializers are stand-ins.
+        weights = {tensor.name: tensor for tensor in model.graph.initializer if graphs.is_external(tensor)}
+        graphs.refill(converted.graph.initializer, (weights.get(t.name, t) for t in converted.graph.initializer))
+        converted.ir_version = max(converted.ir_version, lowest_ir_version(converted))
+        return converted
+
+    def _all(self) -> Iterator[tuple[str, Callable[[], onnx.ModelProto | None], bool]]:
+        model = graphs.skeleton(self._subject.original)
+        pinned = _pinned(model, self._subject.case.inputs[0])
+        dynamic = pinned.graph.input != model.graph.input
+        yield "run shape inference", lambda: self._inferred(model), False
+        yield "fold constants", lambda: self._folded(model), False
+        for opset in (opset for opset in _OPSETS if graphs.opset_of(model) not in (0, opset)):
+            yield f"convert to opset {opset}", lambda opset=opset: self._converted(model, opset), False  # type: ignore[misc]
+        if dynamic:
+            yield "pin the shapes", lambda: pinned, True
+            together = "pin the shapes, fold constants and run shape inference"
+            yield together, lambda: self._inferred(self._folded(pinned)), True
+
+    @cached_property
+    def all(self) -> list[Cure]:
+        """Those that change the model, the mildest first."""
+        found, seen = [], [graphs.skeleton(self._subject.original)]
+        for name, make, pinned in self._all():
+            if (model := make()) is not None and model not in seen:
+                found.append(Cure(name, model, pinned))
+                seen.append(model)
+        return found

@@ -1,0 +1,98 @@
+"""One importer on the user's model: the verdict, and for a failure where it is and what cures it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from conformance.authoring.case import Within
+from conformance.checking.cures import Cure, Cures
+from conformance.checking.judge import Judge
+from conformance.checking.locate import Fault, locate
+from conformance.checking.subject import Subject
+from conformance.checking.tolerance import has_nan
+from conformance.checking.unsupported import Missing, Probes
+from conformance.results.result import FAILURES, WRONG_ANSWERS, Result
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    result: Result
+    fault: Fault | None = None
+    missing: Sequence[Missing] = ()
+    tried: Sequence[Cure] = ()
+    cures: Sequence[Cure] = ()
+    """Those with which the importer passes."""
+    notes: Sequence[str] = ()
+
+
+def _unscored(result: Result, why: str) -> Result:
+    return replace(result, verdict="unscored", message=f"{why} ({result.state}: {result.message})".replace(": )", ")"))
+
+
+class Doctor:
+    """What is worked out about the model once serves every importer."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject, self.cures = subject, Cures(subject)
+
+    @cached_property
+    def _probes(self) -> Probes:
+        return Probes(self._subject)
+
+    def verdict(self, judge: Judge) -> Result:
+        subject = self._subject
+        if subject.problem:
+            return Result(subject.case.id, subject.case.digest, judge.importer, "unscored", "import", subject.problem)
+        result = judge(subject.case, thorough=True)
+        if result.verdict not in ("pass", "wrong-value") or result.stage != "compare" or judge.importer == "checker":
+            return result
+        expected = subject.oracle.expect(subject.case)
+        if subject.invented and has_nan(expected.evidence.expected):
+            return _unscored(result, "the invented inputs lead to NaN, so values say little: give --input")
+        measured = [budget for budget in expected.budgets if isinstance(budget, Within)]
+        if result.verdict == "pass" and measured and not result.message:
+            return replace(result, message=max(measured, key=lambda budget: budget.atol).reason)
+        return result
+
+    def _with_random_operators(self, judge: Judge, result: Result) -> Diagnosis | None:
+        """The verdict must hold for the model that the user has, and not only for ours with its fixed draws."""
+        subject = self._subject
+        if subject.original is subject.case or result.verdict in WRONG_ANSWERS or not result.seconds:
+            return None
+        until = result.stage if result.verdict in FAILURES and result.stage != "compare" else "run"
+        if result.verdict == "timeout" or (outcome := judge.execute(subject.original, until)).status == "ran":
+            refused = result.verdict in FAILURES and result.verdict != "timeout"
+            return Diagnosis(_unscored(result, "only the stand-ins for its random operators fail")) if refused else None
+        if result.verdict in FAILURES or (own := judge(subject.original)).verdict not in FAILURES:
+            return None
+        missing = self._probes.missing(judge, "import" if outcome.stage == "import" else "compile")
+        note = f"With fixed draws for its random operators, the verdict is {result.verdict}."
+        fault = None if missing else locate(judge, subject.original, own)
+        return Diagnosis(replace(own, digest=result.digest), fault, missing, notes=[note])
+
+    def _working(self, judge: Judge) -> list[Cure]:
+        working: list[Cure] = []
+        for cure in self.cures.all:
+            if cure.pinned and any(each.pinned for each in working):
+                continue  # it only adds to one that is enough
+            if judge(self.cures.cases(cure)[1]).verdict == "pass" and self.cures.is_harmless(cure):
+                working.append(cure)
+        return working
+
+    def diagnose(self, judge: Judge, result: Result) -> Diagnosis:
+        case = self._subject.case
+        if case.invalid or self._subject.problem:
+            return Diagnosis(result)
+        if diagnosis := self._with_random_operators(judge, result):
+            return diagnosis
+        if result.verdict == "timeout":
+            return Diagnosis(result, notes=["No node or cure was looked for. --case-timeout gives it longer."])
+        if result.verdict not in FAILURES:
+            return Diagnosis(result)
+        fault = locate(judge, case, result)
+        if fault and fault.rounding:
+            why = f"{fault.node.op_type} turns a rounding difference into another answer: try other inputs"
+            return Diagnosis(_unscored(result, why), fault)
+        until = "import" if result.stage == "import" else "compile"
+        missing = self._probes.missing(judge, until) if result.stage in ("import", "compile") else []
+        return Diagnosis(result, fault, missing, self.cures.all, self._working(judge))

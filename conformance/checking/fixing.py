@@ -1,0 +1,47 @@
+"""Writing a cured model."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from conformance.authoring.case import Case
+from conformance.checking import graphs
+from conformance.checking.cures import Cure
+from conformance.checking.diagnosis import Diagnosis
+from conformance.errors import SuiteError
+from conformance.storage import write_atomically
+
+
+def refuse_to_overwrite(path: Path, sources: Sequence[Path]) -> None:
+    if path.is_dir():
+        raise SuiteError(f"--fix {path}: that is a folder, so name a file in it")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
+        raise SuiteError(f"--fix would overwrite {path}, which belongs to the model that is checked")
+
+
+def best(cures: Sequence[Cure], diagnoses: Sequence[Diagnosis]) -> Cure | None:
+    """The mildest of those that help the most importers."""
+    helped = {cure: sum(cure in diagnosis.cures for diagnosis in diagnoses) for cure in cures}
+    return max((cure for cure in cures if helped[cure]), key=helped.__getitem__, default=None)
+
+
+def write(case: Case, path: Path, sources: Sequence[Path]) -> None:
+    """External data goes beside the model, under the model's name."""
+    model, files = graphs.copy_of(case.model) if case.on_disk else case.model, dict[str, Path]()
+    for tensor in filter(graphs.is_external, graphs.tensors_of(model)):
+        for entry in (entry for entry in tensor.external_data if entry.key == "location"):
+            name = f"{path.name}.data{len(files) or ''}"
+            entry.value = files.setdefault(entry.value, path.with_name(name)).name
+    for file in [path, *files.values()]:
+        refuse_to_overwrite(file, sources)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for location, file in files.items():
+        assert case.on_disk
+        draft = file.with_name(f".{file.name}.{os.getpid()}.tmp")
+        try:
+            shutil.copyfile(case.on_disk.folder / location, draft)
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
+    write_atomically(path, model.SerializeToString(deterministic=True))

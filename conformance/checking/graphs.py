@@ -4,7 +4,7 @@ Surgery is done on a `skeleton`, which has no large weights and is cheap to copy
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,34 +13,15 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from conformance.authoring.case import Case, Value, all_nodes, runtime_inputs, subgraphs_of
+from conformance.authoring.case import Case, Value, runtime_inputs, subgraphs_of
 from conformance.authoring.dtypes import element_type
+from conformance.corpus.tensors import bytes_of, is_external, tensors_of
+from conformance.corpus.tensors import graphs_of as graphs_of
 
 SMALL = 4096
 """The most elements of an initializer whose values a skeleton has."""
 Types = Mapping[str, onnx.TypeProto]
 _SKELETONS: WeakKeyDictionary[Case, onnx.ModelProto] = WeakKeyDictionary()
-
-
-def graphs_of(model: onnx.ModelProto) -> list[onnx.GraphProto]:
-    """The main graph, and every subgraph."""
-    return [model.graph, *(graph for node in all_nodes(model) for graph in subgraphs_of(node))]
-
-
-def tensors_of(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    """Every initializer and tensor attribute."""
-    graphs = graphs_of(model)
-    attributes = [a for node in all_nodes(model) for a in node.attribute]
-    attributes += [a for function in model.functions for a in function.attribute_proto]
-    yield from (tensor for graph in graphs for tensor in graph.initializer)
-    yield from (tensor for a in attributes for tensor in ([a.t] if a.HasField("t") else a.tensors))
-    sparse = [tensor for graph in graphs for tensor in graph.sparse_initializer]
-    sparse += [a.sparse_tensor for a in attributes if a.HasField("sparse_tensor")]
-    yield from (part for tensor in sparse for part in (tensor.values, tensor.indices))
-
-
-def is_external(tensor: onnx.TensorProto) -> bool:
-    return tensor.data_location == TensorProto.EXTERNAL
 
 
 def is_standard(node: onnx.NodeProto) -> bool:
@@ -112,14 +93,6 @@ def inlined(case: Case, tensor: onnx.TensorProto) -> onnx.TensorProto:
 
 def array_of(case: Case, tensor: onnx.TensorProto) -> np.ndarray:
     return numpy_helper.to_array(inlined(case, tensor))
-
-
-def bytes_of(tensor: onnx.TensorProto) -> int:
-    """What its dims and element type call for."""
-    name = TensorProto.DataType.Name(tensor.data_type) if tensor.data_type in TensorProto.DataType.values() else ""
-    digits = "".join(c if c.isdigit() else " " for c in name).split()
-    bits = int(digits[0]) if digits else {"FLOAT": 32, "DOUBLE": 64}.get(name, 8)
-    return (math.prod(tensor.dims) * bits + 7) // 8
 
 
 def _without(message: Any, *left_out: str) -> Any:

@@ -17,8 +17,8 @@ from conformance.authoring.case import Value, nodes_of, port_of, runtime_inputs
 from conformance.authoring.draw import Draw
 from conformance.authoring.dtypes import as_dtype, is_integer
 from conformance.checking.graphs import Types, attributes_of, dims_of
-from conformance.checking.loading import in_units
 from conformance.checking.overrides import Overrides
+from conformance.corpus.limits import in_units
 from conformance.errors import SuiteError
 from conformance.worker.adapters.elements import ELEMENT_NAMES
 

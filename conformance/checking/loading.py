@@ -3,51 +3,28 @@
 import hashlib
 import re
 import shutil
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
 
-from conformance.authoring.case import Case, OnDisk, all_nodes, subgraphs_of
-from conformance.checking.graphs import bytes_of, graphs_of, is_external, tensors_of
+from conformance.authoring.case import Case, OnDisk
 from conformance.corpus import folders
+from conformance.corpus.limits import (
+    FILE_BYTES,
+    NESTING,
+    TEXT_BYTES,
+    TOO_DEEP,
+    check_extent,
+    external_files,
+    in_units,
+    screen,
+)
 from conformance.errors import SuiteError
 
-FILE_BYTES = 2 << 30
-"""Protobuf's own limit. Larger models keep their weights in external data."""
-TEXT_BYTES = 256 << 20
-TENSOR_BYTES = 64 << 30
-EXTERNAL_BYTES = 2 << 40
-NESTING = 24
-"""Of subgraphs and function calls. Protobuf itself stops at about 32 subgraphs."""
-NODES = 2_000_000
-"""With every function call expanded."""
 _TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
 _TEXT_DEPTH = 4 * NESTING + 16
-_TOO_DEEP = f"nests subgraphs or function calls more than {NESTING} deep, which is the limit"
-
-
-def in_units(size: int) -> str:
-    power = min(max(size.bit_length() - 1, 0) // 10, 4)
-    return (
-        f"{size / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB', 'TiB')[power]}" if size < 1 << 60 else "over 1 EiB"
-    )
-
-
-def screen(path: Path, limit: int) -> None:
-    """Refuse what shows without reading the file."""
-    if not path.is_file():
-        raise SuiteError(f"{path} is no regular file" if path.exists() else f"there is no file {path}")
-    size = path.stat().st_size
-    if not size:
-        raise SuiteError(f"{path} is empty")
-    if size > limit:
-        raise SuiteError(f"{path} has {in_units(size)}, above the limit of {in_units(limit)} for such a file")
-    with path.open("rb") as file:
-        if file.read(23) == b"version https://git-lfs":
-            raise SuiteError(f"{path} is a Git LFS pointer, and not the file itself: run `git lfs pull`")
 
 
 def _parse_text(path: Path) -> onnx.ModelProto:
@@ -61,11 +38,11 @@ def _parse_text(path: Path) -> onnx.ModelProto:
     for token in re.finditer(r'"[^"\\]*(?:\\.[^"\\]*)*"|#.*|([({])|([)}])', text):  # the parser recurses unguarded
         depth = max(depth + bool(token[1]) - bool(token[2]), 0)
         if depth > _TEXT_DEPTH:
-            raise SuiteError(f"{path} {_TOO_DEEP}")
+            raise SuiteError(f"{path} {TOO_DEEP}")
     try:
         return onnx.parser.parse_model(text)
     except DecodeError:
-        raise SuiteError(f"{path} {_TOO_DEEP}") from None
+        raise SuiteError(f"{path} {TOO_DEEP}") from None
     except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError) as error:
         detail = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
         detail = re.sub(r"Error context:.*\n", "", detail)
@@ -82,69 +59,13 @@ def _parse(path: Path) -> onnx.ModelProto:
         model = onnx.ModelProto.FromString(path.read_bytes())
     except DecodeError as error:
         if "depth" in str(error).lower():
-            raise SuiteError(f"{path} {_TOO_DEEP}") from None
+            raise SuiteError(f"{path} {TOO_DEEP}") from None
         raise SuiteError(f"{path} is {'truncated or damaged' if starts_well else 'no ONNX model'}") from None
     if not model.HasField("graph") or not (model.ir_version or model.graph.node):
         raise SuiteError(f"{path} is {'truncated, or ' if starts_well else ''}no ONNX model: it has no graph")
     if not model.opset_import and model.ir_version >= 3:
         raise SuiteError(f"{path} is truncated or incomplete: it names no opset")
     return model
-
-
-def check_extent(path: Path, model: onnx.ModelProto) -> None:
-    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-    sizes: dict[tuple[object, int], int] = {}
-
-    def count(nodes: Iterable[onnx.NodeProto], depth: int) -> int:
-        if depth > NESTING:  # this also ends a function that calls itself
-            raise SuiteError(f"{path} {_TOO_DEEP}")
-        total = 0
-        for node in nodes:
-            key = (node.domain, node.op_type, node.overload)
-            if key in functions and (key, depth) not in sizes:
-                sizes[key, depth] = count(functions[key].node, depth + 1)
-            total += sizes.get((key, depth), 1) + sum(count(graph.node, depth + 1) for graph in subgraphs_of(node))
-        return total
-
-    if count(model.graph.node, 0) > NODES:
-        raise SuiteError(f"{path} has more than {NODES:,} nodes with its functions expanded, which is the limit")
-    sparse = [tensor for graph in graphs_of(model) for tensor in graph.sparse_initializer]
-    sparse += [a.sparse_tensor for node in all_nodes(model) for a in node.attribute if a.HasField("sparse_tensor")]
-    dense = [onnx.TensorProto(name=s.values.name, data_type=s.values.data_type, dims=s.dims) for s in sparse]
-    for tensor in [*tensors_of(model), *dense]:
-        if min(tensor.dims, default=0) < 0:
-            raise SuiteError(f"{path} is damaged: the tensor {tensor.name!r} has a negative dim")
-        if (size := bytes_of(tensor)) > TENSOR_BYTES:
-            limit = f"above the limit of {in_units(TENSOR_BYTES)}"
-            raise SuiteError(f"{path} declares {in_units(size)} for the tensor {tensor.name!r}, {limit}")
-
-
-def external_files(path: Path, model: onnx.ModelProto) -> dict[str, Path]:
-    """The model's data files by their locations, once each is known to be there, whole and in its folder."""
-    ends: dict[str, int] = {}
-    for tensor in filter(is_external, tensors_of(model)):
-        entries = {entry.key: entry.value for entry in tensor.external_data}
-        numbers = [entries.get("offset", "0"), entries.get("length", "0")]
-        location = entries.get("location")
-        if not isinstance(location, str) or not all(re.fullmatch(r"[0-9]{1,20}", str(n)) for n in numbers):
-            raise SuiteError(f"{path} is damaged: the tensor {tensor.name!r} has no valid place in external data")
-        end = int(numbers[0]) + max(int(numbers[1]), bytes_of(tensor))
-        ends[location] = max(ends.get(location, 0), end)
-    # A hub's cache links the model and its data to files that lie together in another folder.
-    homes = path.parent.resolve(), path.resolve().parent
-    files = {}
-    for location, end in ends.items():
-        file = files[location] = path.parent / location
-        leaves = re.match(r"[/\\]|[A-Za-z]:", location) or ".." in re.split(r"[/\\]", location) or "\0" in location
-        if leaves or not any(file.resolve().is_relative_to(home) for home in homes):
-            raise SuiteError(f"{path} names external data outside its folder: {location!r}")
-        if not file.is_file():
-            raise SuiteError(f"{path} needs the external data file {location!r}, which is missing")
-        if end:
-            screen(file, EXTERNAL_BYTES)
-        if (size := file.stat().st_size) < end:
-            raise SuiteError(f"{file} is truncated: it has {size:,} bytes, and {path.name} needs {end:,}")
-    return files
 
 
 def _copied(files: dict[str, Path], folder: Path) -> OnDisk:

@@ -12,8 +12,8 @@ import onnx
 from conformance.authoring.case import Value, port_of, runtime_inputs
 from conformance.authoring.dtypes import as_dtype, is_float, name_of
 from conformance.checking.graphs import dims_of
-from conformance.checking.loading import FILE_BYTES, screen
 from conformance.corpus import folders
+from conformance.corpus.limits import FILE_BYTES, screen
 from conformance.errors import SuiteError, unknown
 
 

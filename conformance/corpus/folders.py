@@ -22,11 +22,10 @@ from conformance.authoring.case import (
     Unspecified,
     Value,
     Within,
-    all_nodes,
     runtime_inputs,
-    subgraphs_of,
 )
 from conformance.authoring.models import tensor_of
+from conformance.corpus import limits
 from conformance.errors import SuiteError
 
 _PROTOS: dict[str | None, Any] = {
@@ -71,12 +70,13 @@ def _to_proto(value: Value, declared: onnx.TypeProto) -> Any:
 
 
 def _parse(path: Path, proto: Any) -> Any:
-    data = path.read_bytes()
-    if data.startswith(b"version https://git-lfs"):
-        raise SuiteError(f"{path} is a Git LFS pointer: run `git lfs pull`")
+    if not path.is_file() or path.stat().st_size:  # an empty optional or sequence is an empty file
+        limits.screen(path, limits.FILE_BYTES)
     try:
-        proto.ParseFromString(data)
-    except DecodeError:
+        proto.ParseFromString(path.read_bytes())
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise SuiteError(f"{path} {limits.TOO_DEEP}") from None
         raise SuiteError(f"{path} is no {type(proto).__name__}, or it is cut short") from None
     return proto
 
@@ -108,25 +108,21 @@ def _read_values(folder: Path, prefix: str, declared: Sequence[onnx.ValueInfoPro
     return [read_value(path, value) for path, value in zip(paths, declared, strict=True)]
 
 
-def _read_external(folder: Path, model: onnx.ModelProto) -> dict[str, bytes]:
-    nodes = all_nodes(model)
-    tensors = [t for graph in [model.graph, *(g for n in nodes for g in subgraphs_of(n))] for t in graph.initializer]
-    tensors += [attribute.t for node in nodes for attribute in node.attribute if attribute.HasField("t")]
-    files = {}
-    for name in {item.value for tensor in tensors for item in tensor.external_data if item.key == "location"}:
-        path = folder / name
-        if Path(name).anchor or ".." in re.split(r"[/\\]", name) or not path.resolve().is_relative_to(folder.resolve()):
-            raise SuiteError(f"{folder / 'model.onnx'} names external data outside its folder: {name}")
-        if not path.is_file():
-            raise SuiteError(f"{folder / 'model.onnx'} needs the external data file {name}, which is missing")
-        files[name] = path.read_bytes()
-    return files
+def _read_external(path: Path, model: onnx.ModelProto) -> dict[str, bytes]:
+    """A run holds a case's data in memory, so it takes less than `check` does."""
+    files = limits.external_files(path, model)
+    if (size := sum(file.stat().st_size for file in files.values())) > limits.FILE_BYTES:
+        limit = f"above the limit of {limits.in_units(limits.FILE_BYTES)} for a case: use `check` for it"
+        raise SuiteError(f"{path} has {limits.in_units(size)} of external data, {limit}")
+    return {location: file.read_bytes() for location, file in files.items()}
 
 
 def _read_notes(path: Path) -> tuple[Invalid | None, dict[int, Leeway]]:
+    if path.exists():
+        limits.screen(path, limits.TEXT_BYTES)
     try:
         notes = json.loads(path.read_bytes()) if path.exists() else {}
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise SuiteError(f"{path} is no valid JSON: {error}") from None
     if not isinstance(notes, dict) or not isinstance(notes.get("valid", True), bool):
         raise SuiteError(f'{path} must be an object, in which "valid" is true or false without quotes')
@@ -166,7 +162,9 @@ def read_case(folder: Path, case_id: str) -> Case:
     model = _parse(folder / "model.onnx", onnx.ModelProto())
     if not model.HasField("graph"):
         raise SuiteError(f"{folder / 'model.onnx'} is empty, or no ONNX model")
-    return with_data_sets(Case(case_id, model, (), external=_read_external(folder, model), stored=True), folder)
+    limits.check_extent(folder / "model.onnx", model)
+    external = _read_external(folder / "model.onnx", model)
+    return with_data_sets(Case(case_id, model, (), external=external, stored=True), folder)
 
 
 def write_case(folder: Path, case: Case, expected: Sequence[list[Value]], notes: dict[str, Any]) -> None:

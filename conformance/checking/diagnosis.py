@@ -7,7 +7,7 @@ from functools import cached_property
 from conformance.authoring.case import Within
 from conformance.checking.cures import Cure, Cures
 from conformance.checking.judge import Judge
-from conformance.checking.locate import Fault, locate
+from conformance.checking.locate import Fault, cause_of, locate
 from conformance.checking.subject import Subject
 from conformance.checking.tolerance import has_nan
 from conformance.checking.unsupported import Missing, Probes
@@ -70,14 +70,25 @@ class Doctor:
         fault = None if missing else locate(judge, subject.original, own)
         return Diagnosis(replace(own, digest=result.digest), fault, missing, notes=[note])
 
-    def _working(self, judge: Judge) -> list[Cure]:
-        working: list[Cure] = []
+    def _treat(self, judge: Judge, result: Result) -> tuple[list[Cure], list[str]]:
+        """The cures that work, or else a note on what the strongest one runs into."""
+        working, last = list[Cure](), None
         for cure in self.cures.all:
             if cure.pinned and any(each.pinned for each in working):
                 continue  # it only adds to one that is enough
-            if judge(self.cures.cases(cure)[1]).verdict == "pass" and self.cures.is_harmless(cure):
+            case = self.cures.cases(cure)[1]
+            last = cure, case, (outcome := judge.execute(case))
+            if (
+                outcome.status == "ran"
+                and judge.weigh(case, outcome).verdict == "pass"
+                and self.cures.is_harmless(cure)
+            ):
                 working.append(cure)
-        return working
+        if working or not last or not last[0].pinned:
+            return working, []
+        after = judge.weigh(*last[1:])
+        differs = after.verdict in FAILURES and cause_of(after) != cause_of(result)
+        return [], [f"With '{last[0].name}' it fails in another way, {after.state}: {after.message}"] if differs else []
 
     def diagnose(self, judge: Judge, result: Result) -> Diagnosis:
         case = self._subject.case
@@ -95,4 +106,4 @@ class Doctor:
             return Diagnosis(_unscored(result, why), fault)
         until = "import" if result.stage == "import" else "compile"
         missing = self._probes.missing(judge, until) if result.stage in ("import", "compile") else []
-        return Diagnosis(result, fault, missing, self.cures.all, self._working(judge))
+        return Diagnosis(result, fault, missing, self.cures.all, *self._treat(judge, result))

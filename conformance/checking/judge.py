@@ -19,7 +19,7 @@ from conformance.judging.compare import compare
 from conformance.judging.evidence import Evidence
 from conformance.judging.verdict import Judgement
 from conformance.results.result import Result
-from conformance.runner.trial import Trial
+from conformance.runner.trial import Trial, of_import_only
 
 _JITTER = 4 * 2.0**-23
 
@@ -70,17 +70,23 @@ class Judge:
         Getting past `until`, "import" or "compile", is a pass at that stage. Unless `thorough`, onnx.reference is
         asked only if that could change the verdict.
         """
-        outcome, evidence = None, self.oracle.expect(case).evidence if case.invalid else Evidence()
-        judgement = verdict.before_running(case, evidence, self.worker.about["onnx"])
-        if judgement is None:
-            outcome = self.execute(case, until, seconds)
-            if outcome.status == "ran" and until != "run":
-                judgement = Judgement("pass", until)
-            elif case.invalid:
-                judgement = verdict.of_invalid(case, evidence, self.importer, outcome, None)
-            else:
-                judgement, evidence = self._of_valid(case, outcome, thorough)
-        spent = round(outcome.seconds, 4) if outcome else 0
+        evidence = self.oracle.expect(case).evidence if case.invalid else Evidence()
+        if judgement := verdict.before_running(case, evidence, self.worker.about["onnx"]):
+            return Result(case.id, case.digest, self.importer, *judgement)
+        return self.weigh(case, self.execute(case, until, seconds), until, thorough)
+
+    def weigh(self, case: Case, outcome: Outcome, until: str = "run", thorough: bool = False) -> Result:
+        """The verdict on an outcome of `execute`."""
+        evidence = self.oracle.expect(case).evidence if case.invalid else Evidence()
+        if outcome.import_only:
+            judgement = of_import_only(case)
+        elif outcome.status == "ran" and until != "run":
+            judgement = Judgement("pass", until)
+        elif case.invalid:
+            judgement = verdict.of_invalid(case, evidence, self.importer, outcome, None)
+        else:
+            judgement, evidence = self._of_valid(case, outcome, thorough)
+        spent = round(outcome.seconds, 4)
         return Result(case.id, case.digest, self.importer, *judgement, spent, "+".join(evidence.sources))
 
     def _of_valid(self, case: Case, outcome: Outcome, thorough: bool) -> tuple[Judgement, Evidence]:

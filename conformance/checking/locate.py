@@ -44,7 +44,8 @@ class Fault:
     """The If nodes and function calls around it, from the outermost."""
 
 
-def _cause(result: Result) -> tuple[str, str]:
+def cause_of(result: Result) -> tuple[str, str]:
+    """What is the same for one failure in a model and in a part of it."""
     if result.verdict in (*WRONG_ANSWERS, "accepts-invalid"):
         return result.verdict, ""
     return result.state, normalised(result.message.partition("; stderr ends")[0])
@@ -84,7 +85,7 @@ class _Search:
     def fails(self, part: Case) -> bool | None:
         """None if the part shows neither the failure nor its absence."""
         found = self._judge(part, self._until)
-        if _cause(found) == _cause(self._result):
+        if cause_of(found) == cause_of(self._result):
             return True
         # The model met this refusal first, so a part with its node would too.
         other = not self._wrong and self._until != "run" and found.verdict not in ("unscored", "harness-error")

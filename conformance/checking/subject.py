@@ -1,7 +1,6 @@
 """From the command line's MODEL and options to a case that the oracles accept, or to the reason why not."""
 
 import re
-import tempfile
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -16,6 +15,7 @@ from conformance.checking.judge import limits_for
 from conformance.checking.oracle import RUNTIMES, Oracle
 from conformance.checking.overrides import Overrides, overrides_of
 from conformance.checking.tolerance import arrays_in, has_nan
+from conformance.execution import scratch
 from conformance.execution.supervisor import Limits, Outcome
 
 
@@ -138,8 +138,7 @@ def _subject(case: Case, given: Overrides, oracle: Oracle, limits: Limits, sourc
 def open_subject(options: Namespace) -> Iterator[Subject]:
     """`options` has those of `conformance.options.MODEL`. A file that is no model raises a SuiteError."""
     with ExitStack() as stack:
-        scratch = tempfile.TemporaryDirectory(prefix="onnx-conformance-", ignore_cleanup_errors=True)
-        case, sources = loading.load(Path(options.model), Path(stack.enter_context(scratch)))
+        case, sources = loading.load(Path(options.model), Path(stack.enter_context(scratch.folder())))
         given = overrides_of(options, case.model.graph)
         scaled = limits_for(case)
         limits = Limits(options.case_timeout or scaled.seconds, (options.case_memory or 0) << 20 or scaled.memory)

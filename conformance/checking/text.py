@@ -12,10 +12,10 @@ from conformance.authoring.dtypes import name_of
 from conformance.checking import graphs
 from conformance.checking.diagnosis import Diagnosis
 from conformance.checking.draws import random_nodes
-from conformance.checking.loading import in_units
 from conformance.checking.locate import Fault
 from conformance.checking.oracle import Oracle
 from conformance.checking.subject import Subject
+from conformance.corpus.limits import in_units
 from conformance.judging.compare import kind_of
 from conformance.report.terminal import count, one_line
 from conformance.worker.adapters.elements import ELEMENT_NAMES
@@ -24,9 +24,7 @@ _INPUTS_LISTED = 12
 
 
 def _label(node: onnx.NodeProto) -> str:
-    return (
-        f"{node.op_type} {node.name!r}" if node.name else f"{node.op_type} that gives {next(iter(node.output), '')!r}"
-    )
+    return f"{node.op_type} " + (repr(node.name) if node.name else f"that gives {next(iter(node.output), '')!r}")
 
 
 def _outline(value: Value) -> str:
@@ -88,7 +86,7 @@ def _details(diagnosis: Diagnosis, oracle: Oracle) -> Iterator[str]:
             yield from (f"  {side.removesuffix('puts'):<3} {line}" for line in lines[:_INPUTS_LISTED])
         before = count(len(fault.case.model.graph.node) - 1, "node")
         if not fault.rounding:
-            yield f"Confirmed: it fails this way {'alone' if fault.alone else f'after the {before} before it, not alone'}."
+            yield "Confirmed: it fails this way " + ("alone." if fault.alone else f"after {before}, and not alone.")
     elif diagnosis.tried and not diagnosis.missing:
         yield "No single node shows this failure."
     if diagnosis.missing:
@@ -98,10 +96,10 @@ def _details(diagnosis: Diagnosis, oracle: Oracle) -> Iterator[str]:
             yield f"  {one_line(each.nodes[0].op_type)} ({first})"
             if each.message != result.message:
                 yield f"    {one_line(each.message, 160)}"
-    yield from diagnosis.notes
     yield from (f"Cure: {cure.name}" for cure in diagnosis.cures)
     if diagnosis.tried and not diagnosis.cures:
         yield f"No cure works. Tried: {'; '.join(cure.name for cure in diagnosis.tried)}."
+    yield from (one_line(note, 400) for note in diagnosis.notes)
 
 
 def block(diagnosis: Diagnosis, oracle: Oracle, width: int) -> Iterator[str]:

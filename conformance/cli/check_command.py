@@ -133,11 +133,8 @@ def main(options: Namespace) -> int:
             fixing.refuse_to_overwrite(Path(options.fix), subject.sources)
         targets, check = _targets(options), _Check(subject, stack)
         _say(text.heading(subject))
-        out = (
-            Path(options.out)
-            if options.out
-            else _CHECKS / (re.sub(r"[^\w.+-]", "_", subject.case.id).strip(".") or "model")
-        )
+        name = re.sub(r"[^\w.+-]", "_", subject.case.id).strip(".") or "model"
+        out = Path(options.out) if options.out else _CHECKS / name
         for target in targets:
             check.environment(target, asked, model, out if options.out and len(targets) == 1 else out / target.name)
         if profile and subject.oracle.ask(subject.original, "checker").status == "ran":

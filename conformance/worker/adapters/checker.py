@@ -3,6 +3,7 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
+import numpy as np
 import onnx
 
 from ..adapter import Adapter, Model
@@ -30,6 +31,10 @@ class Checker(Adapter):
         return model.proto()
 
     def compile(self, proto: Any, model: Model) -> Any:
+        for tensor in proto.graph.initializer if model.external else ():
+            if np.prod(tensor.dims) > 1 << 18:  # inference takes no model above 2 GB, and reads no such weight
+                tensor.ClearField("raw_data")
+                tensor.data_location = onnx.TensorProto.EXTERNAL
         given = {value.name for value in [*proto.graph.input, *proto.graph.initializer]}
         for output in proto.graph.output:
             if output.type.HasField("tensor_type") and output.name not in given:

@@ -116,9 +116,9 @@ def test_diff_and_report(cli):
 
     assert cli("report").status == 0
     front = (cli.folder / "reports/index.html").read_text(encoding="utf-8")
-    assert "linux against windows (Wine)" in front
-    assert "1 of 4 results differ" in front
-    page = (cli.folder / "reports/results/2-windows-WrongShape.html").read_text(encoding="utf-8")
+    assert "→ windows (Wine)" in front
+    page = next(cli.folder.glob("reports/pages/diff-linux*.html")).read_text(encoding="utf-8")
+    assert "1 of 4 results changed" in page
     for text in (front, page):
         assert "&lt;script&gt;" in text
         assert "<script>" not in text

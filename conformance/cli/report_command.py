@@ -1,20 +1,33 @@
-"""`report`: the HTML report of some runs."""
+"""`report`: the dashboard of some runs, and the files for CI systems."""
 
+import sys
 from argparse import Namespace
 from pathlib import Path
 
 from conformance.errors import SuiteError
-from conformance.report import html
-from conformance.results.run import RUNS, read
-from conformance.storage import write_atomically
+from conformance.report import ci, html
+from conformance.report.board import assemble
+from conformance.report.exhibits import exhibits
+from conformance.report.folder import Folder
+from conformance.report.terminal import count, one_line
+from conformance.results.run import RUNS
+from conformance.results.shards import folders_in, gather
 
 
 def main(options: Namespace) -> int:
-    folders = [Path(run) for run in options.runs] or sorted(path.parent for path in RUNS.glob("*/run.json"))
-    if not folders:
+    if not options.runs and not any(folders_in(RUNS)):
         raise SuiteError(f"there is no run in {RUNS}: start one with `onnx-conformance run`")
-    out = Path(options.out)
-    for name, page in html.pages([read(folder) for folder in folders]):
-        write_atomically(out / name, page)
-    print(f"Report: {out / 'index.html'}")
+    series = gather([Path(run) for run in options.runs] or [RUNS])
+    with Folder(Path(options.out)) as folder:
+        board = assemble(series, folder.root / "history")
+        for warning in ci.warnings(board):
+            print(f"warning: {one_line(warning, 400)}", file=sys.stderr, flush=True)
+        for column in board.columns:
+            folder.write(f"junit/{column.name}.xml", "".join(ci.junit(column)))
+        for name, make in {"summary.md": ci.summary, "report.json": ci.as_json, "badge.svg": ci.badge}.items():
+            folder.write(name, make(board))
+        for name, page in html.pages(board, exhibits(board, folder)):
+            folder.write(name, page)
+    changed = "".join(f", {len(entries):,} {kind}" for kind, entries in ci.news(board).items() if entries)
+    print(f"{count(len(board.findings), 'finding')}{changed}. Report: {folder.root / 'index.html'}")
     return 0

@@ -1,15 +1,13 @@
-"""Models, values and environments as short text."""
+"""Models and values as short text."""
 
-import re
-from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
 import numpy as np
 import onnx
 
 from conformance.authoring.case import Value
 from conformance.authoring.dtypes import name_of
+from conformance.results.about import version_of as version_of
 from conformance.worker.wire import Foreign, Inferred
 
 _LARGEST_PRINTED = 1 << 20
@@ -61,19 +59,3 @@ def spec_link(operator: str) -> str:
     if operator not in _domains():
         return ""
     return f"https://onnx.ai/onnx/operators/onnx_{_domains()[operator].replace('.', '')}_{operator}.html"
-
-
-def packages_of(importer: str, about: Mapping[str, Any]) -> dict[str, str]:
-    """The distribution that an importer comes in, with its version, if the run's environment names it."""
-    stem = re.escape("onnx" if importer in ("reference", "checker") else importer.lower())
-    pattern = re.compile(rf"(apache-)?{stem}((-contrib)?-python.*|-gpu|-weekly)?")
-    return {name: version for name, version in about.get("packages", {}).items() if pattern.fullmatch(name)}
-
-
-def version_of(importer: str, about: Mapping[str, Any]) -> str:
-    return next(iter(packages_of(importer, about).values()), "")
-
-
-def system_of(about: Mapping[str, Any]) -> str:
-    name = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}.get(about["os"], about["os"])
-    return f"{name} under Wine" if about.get("emulated") else name

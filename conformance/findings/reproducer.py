@@ -15,20 +15,21 @@ from conformance.findings.markdown import block, inline
 from conformance.findings.messages import REFUSALS
 from conformance.findings.standalone import script_for
 from conformance.judging.budget import Budget, budgets
+from conformance.results.about import packages_of, system_of, version_of
 from conformance.results.result import Result
 
 Outputs = Sequence[list[Value]]
 """One list per data set."""
 
 HEADLINES = {
-    "wrong-value": "gives wrong values",
-    "wrong-shape": "gives a wrong shape",
-    "wrong-dtype": "gives a wrong dtype",
-    "accepts-invalid": "accepts an invalid model",
-    "crash": "crashes",
-    "timeout": "hangs",
-    "error": "fails on a valid model",
-    "unsupported": "is not supported",
+    "wrong-value": "gives wrong values for",
+    "wrong-shape": "gives a wrong shape for",
+    "wrong-dtype": "gives a wrong dtype for",
+    "crash": "crashes on",
+    "timeout": "hangs on",
+    "accepts-invalid": "accepts an invalid form of",
+    "error": "fails on",
+    "unsupported": "lacks support for",
 }
 SOURCES = {
     "statement": "NumPy written from the spec",
@@ -49,7 +50,11 @@ The importer's own calls are in the class above `Importer =`. For a debugger, pa
 '''
 
 
-def _limit(budget: Budget | Leeway, value: Value) -> dict[str, Any]:
+def headline(importer: str, subject: str, verdict: str) -> str:
+    return f"{importer} {HEADLINES.get(verdict, f'has the verdict {verdict} on')} {subject}"
+
+
+def limit_of(budget: Budget | Leeway, value: Value) -> dict[str, Any]:
     """A budget as plain numbers. The items of a sequence share the widest of theirs."""
     if isinstance(budget, Unspecified):
         ends = {"low": budget.low, "high": budget.high}
@@ -57,7 +62,7 @@ def _limit(budget: Budget | Leeway, value: Value) -> dict[str, Any]:
     if isinstance(budget, Within):
         return {"rtol": float(budget.rtol), "atol": float(budget.atol)}
     if isinstance(value, list):
-        limits = [_limit(budget, item) for item in value]
+        limits = [limit_of(budget, item) for item in value]
         return {key: max((limit[key] for limit in limits), default=0.0) for key in ("rtol", "atol")}
     if isinstance(value, dict) and all(isinstance(item, float | np.floating) for item in value.values()):
         value = np.array(list(value.values()), np.float32)
@@ -93,7 +98,7 @@ def _script(case: Case, expected: Outputs, result: Result, limits: Limits) -> st
         "outputs": [tuple(port) for port in case.output_ports],
         "external": sorted(case.external),
         "sizes": [_sizes(case, feed) for feed in case.inputs],
-        "limits": [[_limit(*pair) for pair in zip(allowed, values, strict=True)] for values in expected],
+        "limits": [[limit_of(*pair) for pair in zip(allowed, values, strict=True)] for values in expected],
         "seconds": limits.seconds + _START_SECONDS,
         "memory": max(limits.memory, Limits.memory),
     }
@@ -104,7 +109,7 @@ def _script(case: Case, expected: Outputs, result: Result, limits: Limits) -> st
 def requirements(importer: str, about: Mapping[str, Any]) -> list[str]:
     """What to install for `reproduce.py`, at the versions of the run."""
     packages = about.get("packages", {})
-    names = [*describe.packages_of(importer, about), *(describe.packages_of("checker", about) or ["onnx"]), "numpy"]
+    names = [*packages_of(importer, about), *(packages_of("checker", about) or ["onnx"]), "numpy"]
     names += [name for name in ("ml-dtypes", "protobuf", *_COMPANIONS.get(importer, ())) if name in packages]
     return [f"{name}=={packages[name]}" if name in packages else name for name in dict.fromkeys(names)]
 
@@ -130,10 +135,10 @@ def bug_report(
 ) -> str:
     """Markdown to paste into the importer's tracker."""
     operators = sorted(case.operators)
-    subject = subject or ", ".join(operators[:4]) + (", ..." if len(operators) > 4 else "") or "A model without nodes"
-    importer = f"{result.importer} {describe.version_of(result.importer, about)}".strip()
+    subject = subject or ", ".join(operators[:4]) + (", ..." if len(operators) > 4 else "") or "a model without nodes"
+    importer = f"{result.importer} {version_of(result.importer, about)}".strip()
     sources = " and ".join(SOURCES.get(name, name) for name in result.evidence.split("+") if name)
-    parts = [f"# {inline(f'{subject} {HEADLINES.get(result.verdict, result.verdict)} in {importer}')}"]
+    parts = [f"# {inline(headline(importer, subject, result.verdict))}"]
     parts += [f"It fails {inline(condition)}."] if condition else []
     parts += ["## What happens", inline(f"{result.verdict} at the {result.stage} stage:"), block(result.message)]
     parts += _values("Actual outputs", [port.name for port in case.output_ports], actual)
@@ -154,7 +159,7 @@ def bug_report(
         parts += ["In the attached folder:", block(commands, "sh"), "It exits with 1 if it fails as described."]
     else:
         parts += ["Load `model.onnx` from the attached folder, and run it on the inputs in `test_data_set_0`."]
-    facts = [importer, describe.system_of(about), f"Python {about.get('python', '?')}", about.get("cpu", "")]
+    facts = [importer, system_of(about), f"Python {about.get('python', '?')}", about.get("cpu", "")]
     facts += [f"{key}={value}" for key, value in about.get("settings", {}).get(result.importer, {}).items()]
     parts += ["## Environment", inline(", ".join(filter(None, facts)))]
     parts += [f"Found by onnx-conformance, in the case {inline(case.id)}."]

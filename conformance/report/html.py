@@ -1,102 +1,187 @@
-"""The static report: a front page, and a page of messages for each run and importer."""
+"""The dashboard's pages. All but the front page lie in `pages/`."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any
+from urllib.parse import urlencode
 
 import jinja2
 
-from conformance.results.diff import Diff, diff
-from conformance.results.result import FAILURES, VERDICTS, Result
-from conformance.results.run import Run
-from conformance.worker.adapters import BUILT_IN
+from conformance.findings.changes import KINDS
+from conformance.findings.describe import spec_link
+from conformance.findings.grouping import subject_of
+from conformance.findings.markdown import printable
+from conformance.findings.messages import core
+from conformance.findings.reproducer import HEADLINES, SOURCES, headline
+from conformance.report import ci
+from conformance.report.board import Board, Column, Point, slug
+from conformance.report.exhibits import Exhibit
+from conformance.report.scores import Score, percent, scored
+from conformance.report.terminal import count, one_line
+from conformance.results.about import import_only, system_of, version_of
+from conformance.results.details import CaseInfo
+from conformance.results.result import FAILURES, VERDICTS, WRONG_ANSWERS, Result
 
-_PACKAGES = {"tvm": "tvm", "opencv": "opencv", "reference": "onnx", "checker": "onnx"}
-_MEANINGS = {
-    "wrong-value": "A wrong answer with no warning",
-    "wrong-shape": "A wrong shape or structure with no warning",
-    "wrong-dtype": "A wrong element type with no warning",
-    "accepts-invalid": "An invalid case produced output",
-    "crash": "The worker died, or passed its memory cap",
-    "timeout": "The worker passed its deadline",
-    "error": "A valid case was refused",
-    "unsupported": "The importer says that it does not implement this",
-    "unscored": "No judgement is possible",
-    "harness-error": "A fault of the suite, not of the importer",
+Pages = Iterator[tuple[str, str]]
+"""Each page's path and content."""
+
+MARKS = {
+    "pass": ("pass", "✓"),
+    **dict.fromkeys(WRONG_ANSWERS, ("grave", "✗")),
+    **dict.fromkeys(("crash", "timeout"), ("grave", "↯")),
+    "accepts-invalid": ("lax", "◆"),
+    "error": ("error", "▲"),
+    "unsupported": ("lacks", "○"),
+    "unscored": ("none", "·"),
+    "harness-error": ("none", "⚠"),
 }
+"""The colour's class and the symbol of each verdict, gravest first."""
+_LABELS = {
+    "source=inputs": "every operand is a run-time input",
+    "source=init": "the operands after the first are initializers",
+    "source=firstinit": "the first operand is an initializer",
+    "source=constnode": "constants come from Constant nodes",
+    "source=allconst": "every operand is constant",
+    "source=fromshape": "a shape operand is computed with Shape",
+    "shapes=symbolic": "dims have names",
+    "shapes=distinct": "equal dims have different names",
+    "shapes=one": "a named dim is 1 at run time",
+    "shapes=rankonly": "dims have neither size nor name",
+}
+_POINTS_DRAWN = 60
 
 
-@dataclass(frozen=True)
-class Cell:
-    """One importer in one run."""
-
-    run: Run
-    importer: str
-    page: str
-    results: list[Result]
-
-    @property
-    def counts(self) -> dict[str, int]:
-        found = Counter(result.verdict for result in self.results)
-        return {verdict: found[verdict] for verdict in VERDICTS if found[verdict]}
-
-    @property
-    def scored(self) -> int:
-        return sum(result.verdict in ("pass", *FAILURES) for result in self.results)
-
-    @property
-    def version(self) -> str:
-        pattern = rf"(apache-)?{re.escape(_PACKAGES.get(self.importer, self.importer))}((-contrib)?-python.*|-gpu)?"
-        packages = self.run.about.get("packages", {})
-        return next((version for name, version in packages.items() if re.fullmatch(pattern, name)), "")
-
-    def by_family(self, verdict: str) -> dict[str, list[Result]]:
-        groups = defaultdict(list)
-        for result in self.results:
-            if result.verdict == verdict:
-                parts = result.case.split("/")
-                groups["/".join(part for part in parts[:-1] if not part.isdigit())].append(result)
-        return groups
+def _cell(counts: Counter[str]) -> dict[str, Any]:
+    """One square of the heat map."""
+    total = scored(counts)
+    worst = next((verdict for verdict in MARKS if verdict in FAILURES and counts[verdict]), "pass")
+    worst = worst if total else "harness-error" if counts["harness-error"] else "unscored"
+    depth = 0 if not total else 3 if not counts["pass"] else 2 if 2 * counts["pass"] < total else 1
+    title = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
+    return {"worst": worst, "depth": depth, "passed": counts["pass"], "scored": total, "title": title}
 
 
-def _cells(run: Run, name: str) -> dict[str, Cell]:
-    results = defaultdict(list)
-    for _, result in sorted(run.results.items()):
-        results[result.importer].append(result)
-    return {
-        importer: Cell(run, importer, re.sub(r"[^\w.-]", "_", f"{name}-{importer}", flags=re.ASCII) + ".html", found)
-        for importer, found in results.items()
-    }
+def _trend(points: Sequence[Point], importer: str) -> dict[str, Any] | None:
+    """The runs of the last one's selection, in a box of 100 by 30. A line joins whole runs only."""
+    alike = [point for point in points if point["selection"] == points[-1]["selection"]][-_POINTS_DRAWN:]
+    values = [Score(**p["scores"][importer]).headline if importer in p["scores"] else None for p in alike]
+    if not (known := [value for value in values if value is not None]):
+        return None
+    middle, span = (min(known) + max(known)) / 2, max(max(known) - min(known), 0.02)
+    dots, path, joined = [], "", False
+    for index, (point, value) in enumerate(zip(alike, values, strict=True)):
+        whole = value is not None and not point["gaps"]
+        if value is not None:
+            x = round(100 * index / (len(alike) - 1), 1) if len(alike) > 1 else 100
+            y = round(15 - 30 * (value - middle) / span, 1)
+            dots.append({"x": x, "y": y, "whole": whole, "title": f"{point['starts'][0][:10]}: {percent(value)}"})
+            path += f"{'L' if joined else 'M'}{x} {y}" if whole else ""
+        joined = whole
+    return {"path": path, "dots": dots, "low": min(known), "high": max(known)}
 
 
-def _os_pairs(runs: Sequence[Run]) -> list[tuple[Run, Run, Diff]]:
-    """The runs whose environments differ in the OS alone."""
-    return [
-        (a, b, diff(a, b))
-        for a in runs
-        for b in runs
-        if a.about["env"].endswith("linux") and b.about["env"] == a.about["env"].removesuffix("linux") + "windows"
-    ]
-
-
-def pages(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
-    """Each page's path and content. The front page comes last, so that its links are never dead."""
+@cache
+def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("conformance.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
-    templates.filters["n"] = "{:,}".format
-    shared: dict[str, Any] = {"meanings": _MEANINGS}
-    columns = [(run, _cells(run, f"{n}-{run.about['env']}")) for n, run in enumerate(runs, start=1)]
-    for _, cells in columns:
-        for cell in cells.values():
-            yield f"results/{cell.page}", templates.get_template("cell.html").render(cell=cell, **shared)
-    named = {name for run, cells in columns for name in [*cells, *run.about.get("unavailable", {})]}
-    importers = [name for name in BUILT_IN if name in named] + sorted(named - BUILT_IN.keys())
-    front = templates.get_template("index.html")
-    yield "index.html", front.render(columns=columns, importers=importers, pairs=_os_pairs(runs), **shared)
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    templates.filters |= {"n": "{:,}".format, "percent": percent, "line": one_line, "of": count}
+    templates.filters |= {"reason": lambda message: one_line(core(message), 240)}
+    templates.filters |= {"when": lambda time: time[:16].replace("T", " ") + " UTC" if time else "at an unknown time"}
+    templates.globals |= {"MARKS": MARKS, "KINDS": KINDS, "HEADLINES": HEADLINES, "SOURCES": SOURCES, "slug": slug}
+    templates.globals |= {"version_of": version_of, "system_of": system_of, "spec_link": spec_link}
+    templates.globals |= {"cell": _cell, "trend": _trend, "Score": Score, "subject_page": _subject_page}
+    templates.globals |= {"headline": headline, "import_only": import_only, "case_link": _case_link}
+    return templates
+
+
+def _page(path: str, template: str, board: Board, **values: Any) -> tuple[str, str]:
+    up, down = ("../", "") if "/" in path else ("", "pages/")
+    return path, _templates().get_template(template).render(board=board, up=up, down=down, **values)
+
+
+def _subject_page(subject: str) -> str:
+    """Names that differ by letter case alone must not meet on Windows."""
+    return f"cases-{slug(subject if subject[:1].isupper() and subject.isalnum() else f'{subject}/')}.html"
+
+
+def _case_link(info: CaseInfo, column: Column) -> str:
+    query = urlencode({"env": column.name, "q": info.case}, errors="replace")
+    return f"{_subject_page(subject_of(info))}?{query}"
+
+
+def _subject_data(board: Board, subject: str, results: dict[Column, list[Result]]) -> dict[str, Any]:
+    """For the script of a subject's page. A result is its verdict, stage, message, finding and instability."""
+    texts: dict[str, int] = {"": 0}
+    runs = []
+    for column in board.columns:
+        rows: dict[str, dict[str, list[int]]] = defaultdict(dict)
+        for result in results.get(column, ()):
+            finding = column.findings.of.get(result.key)
+            words = result.verdict, result.stage, one_line(result.message, 400), finding.id if finding else ""
+            entry = [texts.setdefault(text, len(texts)) for text in words]
+            rows[result.case][result.importer] = entry + [1] * (result.key in column.unstable)
+        cases = [
+            [case, *(column.run.cases[case].params.get(name, "") for name in ("version", "dtype")), rows[case]]
+            for case in sorted(rows)
+        ]
+        runs.append({"name": column.name, "importers": column.run.importers, "gaps": column.run.gaps, "cases": cases})
+    return {"subject": subject, "runs": runs, "texts": list(texts), "marks": MARKS, "failures": FAILURES}
+
+
+def _subjects(board: Board) -> Pages:
+    results: dict[str, dict[Column, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for column in board.columns:
+        for result in column.run.results.values():
+            results[subject_of(column.run.cases[result.case])][column].append(result)
+    for subject, found in results.items():
+        keys = {c.findings.of[r.key].id for c, listed in found.items() for r in listed if r.key in c.findings.of}
+        findings = {key: places for key, places in board.findings.items() if key in keys}
+        data = _subject_data(board, subject, found)
+        yield _page(f"pages/{_subject_page(subject)}", "cases.html", board, data=data, findings=findings)
+
+
+def _finding(board: Board, key: str, exhibit: Exhibit) -> tuple[str, str]:
+    (column, finding), *_ = places = board.findings[key]
+    result = column.run.results[exhibit["case"], finding.cause.importer]
+    info, words = column.run.cases[result.case], set(re.findall(r"\w+", finding.condition.text))
+    labels = {label: meaning for label, meaning in _LABELS.items() if info.operator and {*label.split("=")} <= words}
+    elsewhere = {
+        other: Counter(r.verdict for each in finding.results if (r := other.run.results.get(each.key)))
+        for other in board.columns
+        if key not in other.findings.by_id
+    }
+    values = {"places": places, "column": column, "finding": finding, "result": result, "info": info}
+    return _page(
+        f"pages/{key}.html", "finding.html", board, **values, exhibit=exhibit, labels=labels, elsewhere=elsewhere
+    )
+
+
+def pages(board: Board, exhibits: Iterable[tuple[str, Exhibit]]) -> Pages:
+    """The front page comes last, so that its links are never dead."""
+    loader = _templates().loader
+    assert loader
+    for name in ("style.css", "filters.js", "cases.js"):
+        yield f"pages/{name}", loader.get_source(_templates(), name)[0]
+    yield from (_finding(board, key, exhibit) for key, exhibit in exhibits)
+    yield from _subjects(board)
+    subjects = {subject for column in board.columns for subject in column.tallies}
+    operators = {info.operator for column in board.columns for info in column.run.cases.values()}
+    rows = sorted(subjects, key=lambda subject: (subject not in operators, subject.lower()))
+    for column in board.columns:
+        yield _page(f"pages/map-{column.name}.html", "map.html", board, column=column, rows=rows, operators=operators)
+    for comparison in board.comparisons:
+        yield _page(f"pages/diff-{comparison.name}.html", "diff.html", board, c=comparison)
+    news = ci.news(board)
+    for name in ("findings", "changes", "diffs", "trends"):
+        yield _page(f"pages/{name}.html", f"{name}.html", board, news=news)
+    yield _page("index.html", "index.html", board, news=news, warnings=ci.warnings(board))

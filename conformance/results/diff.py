@@ -1,9 +1,16 @@
 """What differs between two runs."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from conformance.results.details import Kept
 from conformance.results.result import Result
 from conformance.results.run import Run
+from conformance.results.shards import Merged
+
+_PAIRS_IN_MEMORY = 4000
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,8 @@ class Diff:
     compared: int
     unmatched: int
     """Results of a shared case and a shared importer that one run lacks."""
+    outputs: list[tuple[Result, Result]]
+    """Passes on both sides whose outputs differ in their bits. They are no difference for `is_empty`."""
 
     @property
     def is_empty(self) -> bool:
@@ -41,4 +50,50 @@ def diff(a: Run, b: Run) -> Diff:
         only_in_b=sorted(importers_b - shared),
         compared=len(pairs),
         unmatched=sum(case in same and importer in shared for case, importer in a.results.keys() ^ b.results.keys()),
+        outputs=[
+            (old, new)
+            for old, new in pairs
+            if old.verdict == new.verdict == "pass" and old.output and new.output and old.output != new.output
+        ],
     )
+
+
+@dataclass(frozen=True, slots=True)
+class Drift:
+    """How far apart two passing outputs are."""
+
+    case: str
+    importer: str
+    differing: int
+    values: int
+    absolute: float
+    relative: float
+    """The largest difference, over the largest magnitude in its tensor."""
+
+
+def _drift(result: Result, before: Sequence[Kept], after: Sequence[Kept]) -> Drift:
+    differing, values, absolute, relative = 0, 0, 0.0, 0.0
+    for a, b in zip(before, after, strict=False):
+        if a.values.shape != b.values.shape or a.values.dtype == object:
+            continue
+        x, y = a.values.astype(np.complex128), b.values.astype(np.complex128)
+        finite = np.isfinite(x) & np.isfinite(y)
+        gaps = np.abs(x[finite] - y[finite])
+        differing, values = differing + int(np.count_nonzero(gaps)), values + x.size
+        if gap := float(gaps.max(initial=0)):
+            peak = max(np.abs(x[finite]).max(), np.abs(y[finite]).max())
+            absolute, relative = max(absolute, gap), max(relative, gap / float(peak))
+    return Drift(result.case, result.importer, differing, values, absolute, relative)
+
+
+def drifts(a: Merged, b: Merged, found: Diff) -> list[Drift]:
+    """Largest first. The sign of a zero and the bits of a NaN do not count."""
+
+    def measured() -> Iterator[Drift]:
+        for start in range(0, len(found.outputs), _PAIRS_IN_MEMORY):
+            pairs = found.outputs[start : start + _PAIRS_IN_MEMORY]
+            before, after = a.outputs({old.output for old, _ in pairs}), b.outputs({new.output for _, new in pairs})
+            yield from (_drift(new, before.get(old.output, ()), after.get(new.output, ())) for old, new in pairs)
+
+    with np.errstate(all="ignore"):
+        return sorted((drift for drift in measured() if drift.differing), key=lambda drift: -drift.relative)

@@ -1,0 +1,152 @@
+"""The short condition on their parameters that tells failing cases from passing ones.
+
+A set of cases is an integer with one bit per case.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+UNSET = ""
+_MEANS_UNSET = ("with ", "type ")
+"""Parameters whose absence says something: the model lacks the operator, or the type is the usual one."""
+_TERMS_SEARCHED, _TERMS_SHOWN, _TESTS_PER_TERM, _SEEDS = 12, 4, 3, 6
+
+Term = dict[str, frozenset[str]]
+"""Holds where each of these parameters has one of its values."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    text: str
+    """Follows "It fails". Empty where the parameters explain nothing."""
+    failing: int
+    """The failing cases that meet it."""
+    passing: int
+    """The passing cases that meet it too."""
+    others: int
+    """The passing cases that do not."""
+
+
+class Space:
+    """The parameters of cases that are each other's neighbours."""
+
+    def __init__(self, rows: Mapping[str, Mapping[str, str]]) -> None:
+        self._positions = {case: position for position, case in enumerate(rows)}
+        self._all = (1 << len(rows)) - 1
+        holders: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for case, params in rows.items():
+            for name, value in params.items():
+                holders[name][value].append(case)
+        self._sets = {name: {v: self.of(cases) for v, cases in values.items()} for name, values in holders.items()}
+        for sets in self._sets.values():
+            if unset := self._all & ~reduce(or_, sets.values()):
+                sets[UNSET] = sets.get(UNSET, 0) | unset
+        self._usual = {name: max(sets, key=lambda v: sets[v].bit_count()) for name, sets in self._sets.items()}
+
+    def of(self, cases: Iterable[str]) -> int:
+        bits = bytearray(len(self._positions) // 8 + 1)
+        for position in (self._positions[case] for case in cases if case in self._positions):
+            bits[position >> 3] |= 1 << (position & 7)
+        return int.from_bytes(bits, "little")
+
+    def _values(self, name: str, cases: int) -> frozenset[str]:
+        return frozenset(value for value, holders in self._sets[name].items() if holders & cases)
+
+    def _meeting(self, term: Term) -> int:
+        cases = self._all
+        for name, values in term.items():
+            cases &= reduce(or_, (self._sets[name][value] for value in values))
+        return cases
+
+    def _cost(self, name: str, values: frozenset[str], passing: int) -> float:
+        """Long lists are hard to read. That a parameter has its usual value is most often chance."""
+        listed = min(len(values), len(self._values(name, passing) - values) + 0.5)
+        return 1 + listed / 8 + (self._usual[name] in values)
+
+    def _narrowed(self, failing: int, passing: int) -> Term:
+        """What all these failing cases share, as far as it rules out many of the passing ones."""
+        shared = {name: self._values(name, failing) for name in self._sets}
+        shared = {name: v for name, v in shared.items() if UNSET not in v or name.startswith(_MEANS_UNSET)}
+        costs = {name: self._cost(name, values, passing) for name, values in shared.items()}
+        outside = {name: passing & ~self._meeting({name: values}) for name, values in shared.items()}
+        term: Term = {}
+        left = passing
+        while left and len(term) < _TESTS_PER_TERM and outside:
+            name = max(outside, key=lambda n: (outside[n] & left).bit_count() / costs[n])
+            gone = (outside[name] & left).bit_count()
+            if 3 * gone < left.bit_count() and (term or not gone or self._usual[name] in shared[name]):
+                break
+            term[name], left = shared[name], left & ~outside[name]
+        for name in sorted(term, key=costs.__getitem__, reverse=True):
+            if self._meeting(rest := {n: v for n, v in term.items() if n != name}) & passing == left:
+                term = rest
+        return term
+
+    def _best(self, failing: int, passing: int) -> Term:
+        def worth(cases: int) -> float:
+            hits = (cases & failing).bit_count()
+            return hits * (hits / (hits + (cases & passing).bit_count())) ** 2 if hits else 0
+
+        whole = self._narrowed(failing, passing)
+        if len(whole) == 1 and not self._meeting(whole) & passing:
+            return whole
+        seeds = sorted((cases for sets in self._sets.values() for cases in sets.values()), key=worth, reverse=True)
+        terms = [whole, *(self._narrowed(failing & seed, passing) for seed in seeds[:_SEEDS] if failing & seed)]
+        return max(
+            terms,
+            key=lambda t: worth(self._meeting(t)) / (3 + sum(self._cost(*test, passing) for test in t.items())),
+        )
+
+    def _test(self, name: str, values: frozenset[str], passing: int) -> str:
+        excluded = self._values(name, passing) - values
+        if name.startswith("with "):
+            return f"the model has {'no ' if UNSET in values else ''}{name.removeprefix('with ')}"
+        if len(values) > 1 and all(value.isdecimal() for value in values | excluded) and excluded:
+            inside, outside = sorted(map(int, values)), sorted(map(int, excluded))
+            if inside[-1] < outside[0] or inside[0] > outside[-1]:
+                return f"{name}≤{inside[-1]}" if inside[-1] < outside[0] else f"{name}≥{inside[0]}"
+        negated = 0 < len(excluded) < len(values) and UNSET not in excluded
+        names = sorted((v or "default" for v in (excluded if negated else values)), key=lambda v: (v.zfill(4), v))
+        if len(names) == 1:
+            return f"{name}{'≠' if negated else '='}{names[0]}"
+        return f"{name} {'not in' if negated else 'in'} {{{', '.join(names)}}}"
+
+    def separate(self, failing: int, passing: int) -> Condition:
+        """The words "only when" hold for every failing case, and "mostly when" for more than half of them."""
+        total = failing.bit_count()
+        if not passing or not failing:
+            return Condition("", total, 0, 0)
+        terms: list[Term] = []
+        left = failing
+        while left and len(terms) < _TERMS_SEARCHED:
+            terms.append(self._best(left, passing))
+            left &= ~self._meeting(terms[-1])
+        terms = _joined(terms)
+        for term in list(terms):  # a later term can make an earlier one needless
+            rest = reduce(or_, (self._meeting(other) for other in terms if other is not term), 0)
+            if not self._meeting(term) & failing & ~rest:
+                terms.remove(term)
+        terms = sorted(terms, key=lambda term: -(self._meeting(term) & failing).bit_count())[:_TERMS_SHOWN]
+        met = reduce(or_, map(self._meeting, terms))
+        hits, others = (met & failing).bit_count(), (passing & ~met).bit_count()
+        if not others or 2 * hits <= total:
+            return Condition("", total, passing.bit_count(), 0)
+        texts = [" and ".join(self._test(*test, passing) for test in term.items()) for term in terms]
+        text = f"{'only' if hits == total else 'mostly'} when {', or when '.join(texts)}"
+        return Condition(text, hits, (met & passing).bit_count(), others)
+
+
+def _joined(terms: Sequence[Term]) -> list[Term]:
+    """Terms that differ in the values of one parameter become one."""
+    joined: list[Term] = []
+    for term in terms:
+        for other in joined:
+            if other.keys() == term.keys() and sum(other[name] != term[name] for name in term) <= 1:
+                other.update({name: other[name] | values for name, values in term.items()})
+                break
+        else:
+            joined.append(dict(term))
+    return joined

@@ -1,0 +1,265 @@
+"""All that the dashboard shows, gathered from the runs and their history."""
+
+import dataclasses
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from conformance.findings import changes
+from conformance.findings.changes import Keys, Shift
+from conformance.findings.grouping import Finding, Findings
+from conformance.findings.messages import normalised
+from conformance.report.scores import Score, Tallies, scores, tallies
+from conformance.results import baseline, history
+from conformance.results.about import axes
+from conformance.results.diff import Diff, Drift, diff, drifts
+from conformance.results.history import History
+from conformance.results.result import FAILURES, Result
+from conformance.results.shards import Merged, previous_of
+from conformance.worker.adapters import BUILT_IN
+
+_SYSTEMS = ("linux", "windows", "macos")
+_ABOUT_KEPT = ("os", "emulated", "python", "packages", "driver", "settings")
+
+Point = Mapping[str, Any]
+
+
+def slug(name: str) -> str:
+    """A file name for any name. One that had to change gets a hash, so that two never meet."""
+    safe = re.sub(r"[^A-Za-z0-9_.-]", "_", name)[:80]
+    return safe if safe == name else f"{safe}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """The latest run of one environment."""
+
+    run: Merged
+    findings: Findings
+    tallies: Tallies
+    scores: Mapping[str, Score]
+    points: Sequence[Point]
+    """Up to this run's own."""
+    last: Point | None
+    """The run before."""
+    news: Sequence[Shift]
+    unstable: frozenset[tuple[str, str]]
+    first_seen: Mapping[str, str]
+
+    @cached_property
+    def name(self) -> str:
+        return slug(self.run.name)
+
+    @property
+    def label(self) -> str:
+        source = re.split(r"[/\\]", self.run.source or "")[-1]
+        return self.run.label + (f" on {source}" if source else "")
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Whatever makes its figures less than they seem."""
+        faults = {r.case for r in self.run.results.values() if r.verdict == "harness-error"}
+        broken = [f"{len(faults):,} cases have a harness-error, such as {min(faults)}"] if faults else []
+        return [*self.run.gaps, *broken]
+
+    @cached_property
+    def updated(self) -> dict[str, tuple[str, str]]:
+        """What differs from the run before."""
+        return axes(self.last["about"], self.run.about, self.run.importers) if self.last else {}
+
+    def score_before(self, importer: str) -> float | None:
+        """In the last whole run of the same selection."""
+        earlier = [p for p in self.points[:-1] if p["selection"] == self.run.selection and not p["gaps"]]
+        score = earlier[-1]["scores"].get(importer) if earlier and not self.run.gaps else None
+        return Score(**score).headline if score else None
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    name: str
+    labels: tuple[str, str]
+    a: Merged
+    b: Merged
+    diff: Diff
+    shifts: Sequence[Shift]
+    drifts: Sequence[Drift]
+
+    @classmethod
+    def of(cls, name: str, labels: tuple[str, str], a: Findings, b: Findings, unstable: Keys) -> "Comparison":
+        found = diff(a.run, b.run)
+        shifts = changes.between(a, b, found.verdicts, unstable)
+        return cls(name, labels, a.run, b.run, found, shifts, drifts(a.run, b.run, found))
+
+    @cached_property
+    def axes(self) -> dict[str, tuple[str, str]]:
+        return axes(self.a.about, self.b.about, [name for name in self.a.importers if name in self.b.importers])
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(shift.kind for shift in self.shifts)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        found = [f"{side}: {gap}" for side, run in (("A", self.a), ("B", self.b)) for gap in run.gaps]
+        if len(self.axes) > 1:
+            found.append(f"the runs differ on more than one axis ({', '.join(self.axes)}), so any may be the cause")
+        return found
+
+    @cached_property
+    def unjudged(self) -> dict[tuple[str, str, str], list[Result]]:
+        """The changes that are no `Shift`, by the side that has no score, the importer and the reason."""
+        found: dict[tuple[str, str, str], list[Result]] = {}
+        for side, result in (each for pair in self.diff.verdicts for each in zip("AB", pair, strict=True)):
+            if result.verdict not in ("pass", *FAILURES):
+                found.setdefault((side, result.importer, normalised(result.message.partition(":")[0])), []).append(
+                    result
+                )
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Board:
+    columns: Sequence[Column]
+    missing: Mapping[str, Point]
+    """The last point of each environment that has a history and no run."""
+    comparisons: Sequence[Comparison]
+
+    @cached_property
+    def importers(self) -> list[str]:
+        named = {n for c in self.columns for n in [*c.run.importers, *c.run.about.get("unavailable", {})]}
+        return [name for name in BUILT_IN if name in named] + sorted(named - BUILT_IN.keys())
+
+    @cached_property
+    def findings(self) -> dict[str, list[tuple[Column, Finding]]]:
+        """By id, gravest first. Each starts with the environment in which most cases fail."""
+        found: dict[str, list[tuple[Column, Finding]]] = {}
+        for column in self.columns:
+            for key, finding in column.findings.by_id.items():
+                found.setdefault(key, []).append((column, finding))
+        for places in found.values():
+            places.sort(key=lambda place: -len(place[1].results))
+        return dict(sorted(found.items(), key=lambda item: item[1][0][1].rank))
+
+    @cached_property
+    def findings_of(self) -> Counter[str]:
+        return Counter(places[0][1].cause.importer for places in self.findings.values())
+
+    @cached_property
+    def status(self) -> dict[str, list[str]]:
+        """How each finding changed since the last run, and whether it has unstable cases."""
+        kinds = {(shift.finding, shift.kind) for column in self.columns for shift in column.news}
+        kinds |= {(c.findings.of[k].id, "unstable") for c in self.columns for k in c.unstable if k in c.findings.of}
+        return {key: [kind for kind in changes.KINDS if (key, kind) in kinds] for key in self.findings}
+
+    def first_seen(self, key: str) -> str:
+        return min(column.first_seen[key] for column, _ in self.findings[key])
+
+
+def accepted_as_unstable(run: Merged) -> set[tuple[str, str]]:
+    """The results whose verdict is one of several that the environment's baseline allows."""
+    path = baseline.default_path(run.about)
+    if not path.is_file() or " any = " not in path.read_text(encoding="utf-8-sig", errors="replace"):
+        return set()
+    expected = baseline.read(path)
+    found = ((result, expected.expectation(result)) for result in run.results.values())
+    return {result.key for result, e in found if e and len(e.states) > 1 and result.state in e.states}
+
+
+def _point(past: History, findings: Findings, scored: Mapping[str, Score]) -> dict[str, Any]:
+    run = findings.run
+    return {
+        "number": past.place(run.starts),
+        "starts": run.starts,
+        "label": run.label,
+        "selection": run.selection,
+        "gaps": list(run.gaps),
+        "about": {key: run.about[key] for key in _ABOUT_KEPT if key in run.about},
+        "scores": {importer: dataclasses.asdict(score) for importer, score in scored.items()},
+        "findings": dict(Counter(finding.cause.importer for finding in findings.by_id.values())),
+    }
+
+
+def _record(past: History, point: dict[str, Any], findings: Findings) -> None:
+    """A run that is older than the history's last stays out of it."""
+    if past.is_latest(point["starts"]):
+        facts = {
+            key: dict(zip(("importer", "subject", "verdict"), f.cause, strict=False), condition=f.condition.text)
+            for key, f in findings.by_id.items()
+        }
+        results = findings.run.results.items()
+        past.record(point, ((r, findings.of[key].id if key in findings.of else "") for key, r in results), facts)
+
+
+def _column(runs: Sequence[Merged], past: History, known: set[str]) -> tuple[Column, list[Comparison]]:
+    """The runs are one environment's, oldest first. They are added to its history."""
+    *earlier, run = runs
+    if not earlier and (previous := previous_of(run)) and previous.starts[-1] < run.starts[-1]:
+        earlier = [previous]
+    known |= past.findings.keys()
+    findings = Findings(run, known)
+    known |= findings.by_id.keys()
+    olds = [Findings(old, known) for old in earlier]
+    for old in (old for old in olds if not past.has(old.run.starts)):
+        _record(past, _point(past, old, scores(old.run, tallies(old.run))), old)
+    counted = tallies(run)
+    point = _point(past, findings, scored := scores(run, counted))
+    _record(past, point, findings)
+    number, last = point["number"], past.point_before(point["number"])
+    unstable = {key for key, r in run.results.items() if past.is_unstable(r, number)} | accepted_as_unstable(run)
+    news = changes.since(past, number, findings, unstable) if last else []
+    points = [*(each for each in past.points if each["number"] < number), point]
+    first_seen = {key: past.findings.get(key, {}).get("first", run.starts[0]) for key in findings.by_id}
+    column = Column(run, findings, counted, scored, points, last, news, frozenset(unstable), first_seen)
+    comparisons = []
+    for position, old in enumerate(reversed(olds), start=1):
+        labels = f"{column.label} of {old.run.starts[0][:16].replace('T', ' ')}", f"the latest {column.label}"
+        comparisons.append(Comparison.of(f"{column.name}--earlier{position}", labels, old, findings, unstable))
+    return column, comparisons
+
+
+def _split(column: Column) -> tuple[str, str]:
+    """An environment's name as its versions and its OS, such as "onnx1.17" and "windows"."""
+    versions, _, system = column.run.about["env"].rpartition("-")
+    return (versions, system) if system in _SYSTEMS else (column.run.about["env"], "")
+
+
+def _pairs(columns: Sequence[Column]) -> Iterator[tuple[Column, Column]]:
+    """Each OS against Linux, and each set of versions against the latest. What fits neither meets the first."""
+    for position, b in enumerate(columns):
+        versions, system = _split(b)
+        peers = [a for a in columns[:position] if a.run.source == b.run.source]
+        for a in [a for a in peers if _split(a) in ((versions, "linux"), ("", system))] or peers[:1]:
+            older = versions not in (_split(a)[0], "upstream") and system
+            yield (b, a) if older else (a, b)
+
+
+def _order(column: Column) -> tuple[Any, ...]:
+    versions, system = _split(column)
+    numbers = [-int(number) for number in re.findall(r"\d+", versions)]
+    return not system, bool(versions), not numbers, numbers, versions, system and _SYSTEMS.index(system), column.name
+
+
+def assemble(series: Mapping[str, Sequence[Merged]], folder: Path) -> Board:
+    """Reads and updates the history in the folder."""
+    columns, over_time = [], []
+    known: set[str] = set()
+    for name, runs in sorted(series.items(), key=lambda item: -len(item[1][-1].results)):
+        path = folder / f"{slug(name)}{history.SUFFIX}"
+        past = history.read(path)
+        column, comparisons = _column(runs, past, known)
+        history.write(path, past)
+        columns.append(column)
+        over_time += comparisons
+    columns.sort(key=_order)
+    across = [
+        Comparison.of(f"{a.name}--{b.name}", (a.label, b.label), a.findings, b.findings, a.unstable | b.unstable)
+        for a, b in _pairs(columns)
+    ]
+    paths = {path.name.removesuffix(history.SUFFIX): path for path in sorted(folder.glob(f"*{history.SUFFIX}"))}
+    absent = {name: history.read(path).points for name, path in paths.items() if name not in map(slug, series)}
+    return Board(columns, {name: points[-1] for name, points in absent.items() if points}, across + over_time)

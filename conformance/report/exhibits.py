@@ -1,0 +1,179 @@
+"""A finding's smallest case as its page shows it, and the download that reproduces it."""
+
+import hashlib
+import io
+import json
+import tempfile
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from conformance.authoring.case import Value
+from conformance.authoring.dtypes import name_of
+from conformance.corpus.cache import stamp
+from conformance.findings import describe, script
+from conformance.findings.examples import rebuild
+from conformance.findings.grouping import ANY_OPERATOR, MODELS, Finding
+from conformance.findings.reproducer import limit_of, write_reproducer
+from conformance.report.board import Board, Column
+from conformance.report.folder import Folder
+from conformance.report.graph import drawing
+from conformance.report.terminal import Progress
+from conformance.results.details import VALUES_KEPT, Kept, kept
+from conformance.results.result import Result
+from conformance.runner.batch import Prepared
+
+_ATTEMPTS, _ROWS = 3, 12
+_ABOUT_SHOWN = ("os", "emulated", "python", "cpu", "packages", "settings")
+
+Exhibit = dict[str, Any]
+"""Plain values, so that a later report can use it again."""
+
+
+def _outline(tensor: Kept | None) -> str:
+    return f"{name_of(tensor.values.dtype)}{list(tensor.shape)}" if tensor else "nothing"
+
+
+def _side_by_side(prepared: Prepared, actual: Sequence[Kept]) -> dict[str, Any] | None:
+    """The first output that is wrong, with its wrong elements and, in the rows that are left, right ones."""
+    assert prepared.case
+    given, expected = {tensor.at: tensor for tensor in actual}, prepared.evidence.expected
+    for want in kept(expected) if actual else ():
+        data_set, output, *inner = map(int, want.at.split("/"))
+        got = given.get(want.at)
+        values = got.values if got else want.values[:0]
+        size = max(want.values.size, values.size)
+        if got and want.shape == got.shape and want.values.dtype == values.dtype:
+            with np.errstate(all="ignore"):
+                limit = limit_of(prepared.budgets[output], expected[data_set][output])
+                wrong = script.wrong_values(want.values, values, limit)
+            if not wrong.any():
+                continue
+        else:
+            wrong = np.zeros(size, bool)
+        chosen = sorted(np.argsort(~wrong, kind="stable")[:_ROWS].tolist())
+        same_shape = bool(got and want.shape == got.shape)
+        rows = [
+            [
+                str([int(n) for n in np.unravel_index(i, want.shape)]) if same_shape else str(i),
+                *(str(side[i]) if i < side.size else "" for side in (want.values, values)),
+                bool(wrong[i]),
+            ]
+            for i in chosen
+        ]
+        name = prepared.case.output_ports[output].name + "".join(f"[{position}]" for position in inner)
+        name += f" in data set {data_set}" if len(expected) > 1 else ""
+        return {"name": name, "expected": _outline(want), "actual": _outline(got), "rows": rows, "size": size}
+    return None
+
+
+def _as_outputs(actual: Sequence[Kept]) -> list[list[Value]]:
+    """For the bug report. Nothing where a tensor was cut, or an output is no plain tensor."""
+    sets: dict[str, list[Value]] = defaultdict(list)
+    for tensor in actual:
+        data_set, _, output = tensor.at.partition("/")
+        if output != str(len(sets[data_set])) or np.prod(tensor.shape) > VALUES_KEPT:
+            return []
+        sets[data_set].append(tensor.values.reshape(tensor.shape))
+    return list(sets.values())
+
+
+def _zipped(folder: Path, name: str) -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+            entry = zipfile.ZipInfo(f"{name}/{path.relative_to(folder).as_posix()}")
+            entry.external_attr = 0o644 << 16
+            archive.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED)
+    return content.getvalue()
+
+
+def _exhibit(
+    column: Column, finding: Finding, result: Result, prepared: Prepared, actual: Sequence[Kept]
+) -> tuple[Exhibit, bytes]:
+    case, expected = prepared.case, prepared.evidence.expected
+    assert case
+    subject = "" if finding.cause.subject in (ANY_OPERATOR, MODELS) else finding.cause.subject
+    with tempfile.TemporaryDirectory(prefix="onnx-conformance-") as scratch:
+        notes: dict[str, Any] = {"actual": _as_outputs(actual), "subject": subject, "condition": finding.condition.text}
+        report = write_reproducer(Path(scratch), case, expected, result, column.run.about, **notes)
+        download, scripted = _zipped(Path(scratch), finding.id), Path(scratch, "reproduce.py").exists()
+
+    def listed(ports: Sequence[Any], sets: Sequence[Sequence[Value]]) -> str:
+        lines = [f"{p.name} = {describe.value_text(v)}" for values in sets for p, v in zip(ports, values, strict=True)]
+        return describe.clipped("\n".join(lines), 30)
+
+    exhibit = {
+        "case": result.case,
+        "text": describe.model_text(case.model),
+        "drawing": drawing(case.model.graph),
+        "inputs": listed(case.input_ports, [list(feed.values()) for feed in case.inputs]),
+        "expected": listed(case.output_ports, expected),
+        "sides": _side_by_side(prepared, actual),
+        "rule": f"{case.invalid.rule}. {case.invalid.spec}".strip() if case.invalid else "",
+        "report": report,
+        "scripted": scripted,
+    }
+    return exhibit, download
+
+
+def _made(column: Column, findings: Sequence[Finding]) -> Iterator[tuple[Finding, Exhibit, bytes]]:
+    """Where the smallest case cannot be rebuilt, the next ones are tried."""
+    reasons: dict[str, str] = {}
+    for attempt in range(_ATTEMPTS):
+        waiting = defaultdict(list)
+        for finding in (finding for finding in findings if attempt < len(finding.results)):
+            waiting[finding.results[attempt].case].append(finding)
+        outputs = column.run.outputs({f.results[attempt].output for group in waiting.values() for f in group} - {""})
+        done = set()
+        for info, prepared in rebuild(column.run.source, [column.run.cases[case] for case in sorted(waiting)]):
+            for finding in waiting[info.case]:
+                if isinstance(prepared, str):
+                    reasons.setdefault(finding.id, prepared)
+                else:
+                    result = finding.results[attempt]
+                    done.add(finding.id)
+                    yield finding, *_exhibit(column, finding, result, prepared, outputs.get(result.output, ()))
+        findings = [finding for finding in findings if finding.id not in done]
+    yield from ((f, {"case": f.results[0].case, "absent": reasons[f.id]}, b"") for f in findings)
+
+
+def exhibits(board: Board, folder: Folder) -> Iterator[tuple[str, Exhibit]]:
+    """By the finding's id. The downloads go into the folder, and what it holds from the last report is used again."""
+    engine = Path(__file__).parents[1]
+    code = stamp([engine / name for name in ("findings", "judging", "report", "worker")])
+    waiting: dict[Column, list[Finding]] = defaultdict(list)
+    keys = {key: _key(code, *places[0]) for key, places in board.findings.items()}
+    for key, ((column, finding), *_) in board.findings.items():
+        if exhibit := _stored(folder, key, keys[key]):
+            yield key, exhibit
+        else:
+            waiting[column].append(finding)
+    made = (each for column, findings in waiting.items() for each in _made(column, findings))
+    with Progress("smallest cases", sum(map(len, waiting.values()))) as progress:
+        for done, (finding, exhibit, download) in enumerate(made):
+            if download:
+                folder.write(f"pages/{finding.id}.zip", download)
+                folder.write(f"pages/{finding.id}.json", json.dumps({"key": keys[finding.id], **exhibit}))
+            progress.update(done)
+            yield finding.id, exhibit
+
+
+def _key(code: str, column: Column, finding: Finding) -> str:
+    results = [asdict(replace(result, seconds=0)) for result in finding.results[:_ATTEMPTS]]
+    facts = [code, results, finding.condition.text, [column.run.about.get(key) for key in _ABOUT_SHOWN]]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
+def _stored(folder: Folder, finding: str, key: str) -> Exhibit | None:
+    try:
+        exhibit = json.loads((folder.root / f"pages/{finding}.json").read_bytes())
+    except (OSError, ValueError):
+        return None
+    current = isinstance(exhibit, dict) and exhibit.get("key") == key
+    return exhibit if current and folder.keep(f"pages/{finding}.zip", f"pages/{finding}.json") else None

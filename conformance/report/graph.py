@@ -1,0 +1,103 @@
+"""A small graph laid out in layers, for a drawing."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import onnx
+
+from conformance.authoring.case import nodes_of, runtime_inputs, subgraphs_of
+from conformance.worker.adapters.elements import ELEMENT_NAMES
+
+MOST_NODES = 60
+_CHARACTER, _LINE, _GAP_X, _GAP_Y, _WIDEST, _ATTRIBUTES = 7.3, 16, 16, 30, 34, 6
+
+
+@dataclass
+class _Box:
+    kind: str
+    lines: list[str]
+    sources: list[int]
+    layer: int = 0
+    x: float = 0
+    y: float = 0
+
+    def __post_init__(self) -> None:
+        self.lines = [line if len(line) <= _WIDEST else line[: _WIDEST - 1] + "…" for line in self.lines]
+        self.width = round(max(map(len, self.lines)) * _CHARACTER + 20)
+        self.height = len(self.lines) * _LINE + 10
+
+
+def _shaped(element: int, dims: Any) -> str:
+    return f"{ELEMENT_NAMES.get(element, '?')}[{','.join(map(str, dims))}]"
+
+
+def _type(declared: onnx.TypeProto) -> str:
+    if not declared.HasField("tensor_type"):
+        return (declared.WhichOneof("value") or "?").removesuffix("_type")
+    tensor = declared.tensor_type
+    dims = [d.dim_value if d.HasField("dim_value") else d.dim_param or "?" for d in tensor.shape.dim]
+    return _shaped(tensor.elem_type, dims if tensor.HasField("shape") else ["..."])
+
+
+def _attribute(attribute: onnx.AttributeProto) -> str:
+    if attribute.HasField("g"):
+        return f"{attribute.name}: {' '.join(node.op_type for node in attribute.g.node)}"
+    if attribute.HasField("t"):
+        return f"{attribute.name}: {_shaped(attribute.t.data_type, attribute.t.dims)}"
+    numbers = [*attribute.ints, *(float(f"{number:.4g}") for number in attribute.floats)]
+    single = {attribute.INT: attribute.i, attribute.FLOAT: f"{attribute.f:.4g}"}.get(attribute.type)
+    value = attribute.s.decode(errors="replace") or (numbers if single is None else single)
+    return f"{attribute.name}={value}".replace(", ", ",") if value != [] else attribute.name
+
+
+def _boxes(graph: onnx.GraphProto) -> list[_Box]:
+    boxes = [_Box("port", [value.name, _type(value.type)], []) for value in runtime_inputs(graph)]
+    boxes += [_Box("constant", [t.name, _shaped(t.data_type, t.dims)], []) for t in graph.initializer]
+    makers = {value.name: index for index, value in enumerate([*runtime_inputs(graph), *graph.initializer])}
+    for node in graph.node:
+        read = [*node.input, *(name for g in subgraphs_of(node) for inner in nodes_of(g) for name in inner.input)]
+        sources = list(dict.fromkeys(makers[name] for name in read if name in makers))
+        makers |= {name: len(boxes) for name in node.output if name}
+        boxes.append(_Box("node", [node.op_type, *map(_attribute, node.attribute[:_ATTRIBUTES])], sources))
+    for value in graph.output:
+        boxes.append(
+            _Box("port", [value.name, _type(value.type)], [makers[value.name]] if value.name in makers else [])
+        )
+    return boxes
+
+
+def drawing(graph: onnx.GraphProto) -> dict[str, Any] | None:
+    """The size, boxes and edge paths. None for a graph that is too large to take in."""
+    if len(graph.node) > MOST_NODES or not (boxes := _boxes(graph)):
+        return None
+    readers = defaultdict(list)
+    for box in boxes:
+        box.layer = max((boxes[source].layer + 1 for source in box.sources), default=0)
+        for source in box.sources:
+            readers[source].append(box)
+    for index in sorted(readers, reverse=True):  # everything sits just above its first reader
+        boxes[index].layer = min(reader.layer for reader in readers[index]) - 1
+    layers: dict[int, list[_Box]] = defaultdict(list)
+    for box in boxes:
+        layers[box.layer].append(box)
+    spans = {layer: sum(box.width + _GAP_X for box in row) for layer, row in layers.items()}
+    width, y = max(spans.values()) + 2 * _GAP_X, 2
+    for layer, row in sorted(layers.items()):
+        row.sort(key=lambda box: fmean([boxes[s].x for s in box.sources]) if box.sources else width)
+        x, tallest = (width - spans[layer] + _GAP_X) / 2, max(box.height for box in row)
+        for box in row:
+            box.x, box.y = round(x + box.width / 2), y + (tallest - box.height) // 2
+            x += box.width + _GAP_X
+        y += tallest + _GAP_Y
+    edges = []
+    for box in boxes:
+        for position, source in enumerate(sorted((boxes[s] for s in box.sources), key=lambda source: source.x)):
+            end, top = box.x + box.width * ((position + 1) / (len(box.sources) + 1) - 0.5), source.y + source.height
+            bend = 0 if box.layer - source.layer == 1 else (90 if source.x >= box.x else -90)  # around what is between
+            middle = (top + box.y) / 2
+            edges.append(
+                f"M{source.x:g} {top:g}C{source.x + bend:g} {middle:g} {end + bend:.0f} {middle:g} {end:.0f} {box.y:g}"
+            )
+    return {"width": width, "height": y - _GAP_Y + 2, "edges": edges, "boxes": [vars(box) for box in boxes]}

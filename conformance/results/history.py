@@ -1,0 +1,128 @@
+"""What is kept of an environment's earlier runs: a point for each, and when each result changed."""
+
+import gzip
+import json
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from conformance.errors import SuiteError
+from conformance.results.result import Result
+from conformance.storage import write_atomically
+
+FORMAT = 1
+SUFFIX = ".json.gz"
+_POINTS_KEPT, _CHANGES_KEPT, _UNSTABLE_FOR = 365, 6, 10
+
+
+class Change(NamedTuple):
+    point: int
+    state: str
+    finding: str
+
+
+@cache
+def _changes(timeline: str) -> tuple[Change, ...]:
+    """Most results share their timeline with many others."""
+    rows = (row.split("|") for row in timeline.split(";") if row)
+    return tuple(Change(int(point), state, finding) for point, state, finding in rows)
+
+
+@dataclass
+class History:
+    points: list[dict[str, Any]] = field(default_factory=list)
+    """Oldest first."""
+    findings: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By id: the `importer`, `subject`, `verdict`, `condition`, and when it was `first` seen."""
+    cases: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
+    """By id: the digest, and each importer's timeline."""
+
+    def place(self, starts: Sequence[str]) -> int:
+        """The number of a run's point. A run keeps it when it is resumed, or when more of its shards arrive."""
+        for point in self.points:
+            if set(starts) <= set(point["starts"]) or set(point["starts"]) <= set(starts):
+                return point["number"]
+        later = [point["number"] for point in self.points if point["starts"][-1] > starts[-1]]
+        return later[0] if later else self.points[-1]["number"] + 1 if self.points else 0
+
+    def has(self, starts: Sequence[str]) -> bool:
+        return any(point["starts"] == list(starts) for point in self.points)
+
+    def is_latest(self, starts: Sequence[str]) -> bool:
+        last = self.points[-1]["starts"] if self.points else starts
+        return last[-1] <= starts[-1] or set(starts) <= set(last)
+
+    def point_before(self, number: int) -> dict[str, Any] | None:
+        return next((point for point in reversed(self.points) if point["number"] < number), None)
+
+    def _timeline(self, result: Result) -> tuple[Change, ...]:
+        digest, timelines = self.cases.get(result.case, ("", {}))
+        return _changes(timelines.get(result.importer, "")) if digest == result.digest else ()
+
+    def before(self, result: Result, number: int) -> Change | None:
+        """What the same model last gave before a point."""
+        return next((change for change in reversed(self._timeline(result)) if change.point < number), None)
+
+    def is_unstable(self, result: Result, number: int) -> bool:
+        """Whether it lately went back to a verdict that it had left, with the same versions all the while."""
+        changes = [change for change in self._timeline(result) if change.point <= number]
+        if len(changes) < 3:
+            return False
+        flips = [b for a, b in zip([None, *changes], changes, strict=False) if a is None or a.state != b.state]
+        for start, left in enumerate(flips[1:], start=1):
+            for back in flips[start + 1 :]:
+                if back.state == flips[start - 1].state and back.point > number - _UNSTABLE_FOR:
+                    between = [p for p in self.points if left.point - 1 <= p["number"] <= number]
+                    if all(p["about"] == between[0]["about"] for p in between):
+                        return True
+        return False
+
+    def record(
+        self, point: dict[str, Any], results: Iterable[tuple[Result, str]], findings: Mapping[str, dict[str, str]]
+    ) -> None:
+        """Add the latest run, or replace it. `results` gives the id of each one's finding, if it has one."""
+        number = point["number"]
+        firsts: dict[str, str] = {}
+        for result, finding in results:
+            kept = [change for change in self._timeline(result) if change.point < number]
+            if kept and kept[-1].state == result.state and (old := self.findings.get(kept[-1].finding)):
+                firsts[finding] = min(firsts.get(finding, old["first"]), old["first"])  # its message may have changed
+            if not kept or kept[-1][1:] != (result.state, finding):
+                kept.append(Change(number, result.state, finding))
+            if self.cases.get(result.case, ("",))[0] != result.digest:
+                self.cases[result.case] = result.digest, {}
+            self.cases[result.case][1][result.importer] = _timeline_of(tuple(kept[-_CHANGES_KEPT:]))
+        for key, finding_facts in findings.items():
+            first = self.findings.get(key, {}).get("first") or firsts.get(key) or point["starts"][0]
+            self.findings[key] = finding_facts | {"first": first}
+        self.points = [*(each for each in self.points if each["number"] < number), point][-_POINTS_KEPT:]
+
+
+@cache
+def _timeline_of(changes: tuple[Change, ...]) -> str:
+    return ";".join("|".join(map(str, change)) for change in changes)
+
+
+def read(path: Path) -> History:
+    """Empty where there is no file."""
+    if not path.exists():
+        return History()
+    try:
+        content = json.loads(gzip.decompress(path.read_bytes()))
+        if content["format"] > FORMAT:
+            raise SuiteError(f"{path} has format {content['format']}: upgrade onnx-conformance to read it")
+        cases = {
+            case: (digest, {importer: _timeline_of(_changes(text)) for importer, text in timelines.items()})
+            for case, (digest, timelines) in content["cases"].items()
+        }
+        return History(content["points"], content["findings"], cases)
+    except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise SuiteError(f"{path} is damaged ({error}): restore it, or delete it to start afresh") from None
+
+
+def write(path: Path, history: History) -> None:
+    content = {"format": FORMAT, "points": history.points, "findings": history.findings, "cases": history.cases}
+    write_atomically(path, gzip.compress(json.dumps(content, separators=(",", ":")).encode(), 6, mtime=0))

@@ -1,0 +1,167 @@
+"""Finding runs in folders, and merging the shards and other parts of one environment's run."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from sys import intern
+from typing import Any
+
+from conformance.errors import SuiteError
+from conformance.results import details
+from conformance.results.baseline import default_path
+from conformance.results.details import CaseInfo, Kept
+from conformance.results.result import Result
+from conformance.results.run import Run, read
+
+PREVIOUS = "previous"
+
+
+@dataclass(frozen=True)
+class Merged(Run):
+    """What one environment gave, from one folder or several. `about` is that of the newest."""
+
+    parts: Mapping[Path, Mapping[str, Any]]
+    """The `run.json` of each folder, oldest first."""
+    gaps: Sequence[str]
+    """Why it is not the whole of what was selected."""
+
+    @property
+    def name(self) -> str:
+        return default_path(self.about).stem
+
+    @property
+    def source(self) -> str | None:
+        """None for the bundled cases."""
+        return self.about.get("selection", {}).get("cases")
+
+    @property
+    def starts(self) -> list[str]:
+        return sorted({about.get("started", "") for about in self.parts.values()})
+
+    @property
+    def selection(self) -> str:
+        return " + ".join(sorted({_selected(about) for about in self.parts.values()}))
+
+    @cached_property
+    def importers(self) -> list[str]:
+        named = [name for about in self.parts.values() for name in about.get("importers", [])]
+        return list(dict.fromkeys([*named, *sorted({importer for _, importer in self.results})]))
+
+    @cached_property
+    def cases(self) -> dict[str, CaseInfo]:
+        digests, found = self.digests, {}
+        for info in (info for folder in self.parts for info in details.read_cases(folder)):
+            if digests.get(info.case) == info.digest:
+                params = {intern(name): intern(str(value)) for name, value in info.params.items()}
+                found[intern(info.case)] = replace(info, params=params, operators=tuple(map(intern, info.operators)))
+        return {case: found.get(case) or _from_id(case, digest) for case, digest in sorted(digests.items())}
+
+    def outputs(self, keys: Collection[str]) -> dict[str, list[Kept]]:
+        return {key: kept for folder in self.parts if keys for key, kept in details.read_outputs(folder, keys)}
+
+
+def _from_id(case: str, digest: str) -> CaseInfo:
+    """The little that an id tells, for a run without `cases.jsonl`."""
+    if match := re.fullmatch(r"([A-Z]\w*)/(\d+)/([^/-]+)[^/]*", case):
+        params = {"version": match[2], "dtype": match[3]}
+        return CaseInfo(case, digest, match[1], match[1], (match[1],), 0, params, 1, 0, "-invalid-" not in case)
+    return CaseInfo(case, digest, case.rpartition("/")[0] or case, "", (), 0, {}, 1, 0, True)
+
+
+def _selected(about: Mapping[str, Any]) -> str:
+    """The selection in words, without its shard."""
+    selection = about.get("selection", {})
+    source = re.split(r"[/\\]", selection.get("cases") or "")[-1]
+    narrowed = [item for key in ("case", "op", "paths") for item in selection.get(key) or []]
+    return (source or f"{selection.get('tier', 'quick')} tier") + (f": {', '.join(narrowed)}" if narrowed else "")
+
+
+def _shard(about: Mapping[str, Any]) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", str(about.get("selection", {}).get("shard")))
+    return (int(match[1]), int(match[2])) if match else (1, 1)
+
+
+def folders_in(path: Path) -> Iterator[Path]:
+    """The runs at or below a path, without the earlier ones that a run keeps in `previous/`."""
+    if path.is_file() and path.name in ("run.json", "results.jsonl"):
+        yield path.parent
+    for folder, below, files in os.walk(path):
+        is_run = not {"run.json", "results.jsonl"}.isdisjoint(files)
+        below[:] = sorted(name for name in below if not (is_run and name == PREVIOUS))
+        if is_run:
+            yield Path(folder)
+
+
+def _gaps(runs: Sequence[Run]) -> Iterator[str]:
+    splits = defaultdict(list)
+    for run in runs:
+        index, total = _shard(run.about)
+        splits[_selected(run.about), total].append(run)
+        if not run.about["complete"]:
+            yield f"shard {index}/{total} is incomplete" if total > 1 else "the run is incomplete"
+    for (_, total), shards in splits.items():
+        if missing := sorted(set(range(1, total + 1)) - {_shard(run.about)[0] for run in shards}):
+            listed = ", ".join(f"{index}/{total}" for index in missing)
+            yield f"shards {listed} are missing" if len(missing) > 1 else f"shard {listed} is missing"
+        if any(run.about.get(key) != shards[0].about.get(key) for run in shards for key in ("packages", "driver")):
+            yield "its shards ran with different package versions"
+
+
+def merge(runs: Sequence[Run]) -> Merged:
+    """Oldest first. Where parts overlap, the newer result counts."""
+    results: dict[tuple[str, str], Result] = runs[0].results
+    if len(runs) > 1:
+        digests = {case: digest for run in runs for case, digest in run.digests.items()}
+        results = {key: r for run in runs for key, r in run.results.items() if r.digest == digests[r.case]}
+    gaps = list(dict.fromkeys(_gaps(runs)))
+    settings = {name: given for run in runs for name, given in run.about.get("settings", {}).items()}
+    about = runs[-1].about | {"complete": not gaps, "settings": settings}
+    return Merged(runs[-1].folder, about, results, {run.folder: run.about for run in runs}, gaps)
+
+
+def _belong_together(a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:
+    """Whether two runs of one environment complete each other. If not, one repeats the other."""
+    (index_a, total_a), (index_b, total_b) = _shard(a), _shard(b)
+    if _selected(a) == _selected(b) and total_a == total_b and index_a != index_b:
+        return True
+    apart = _selected(a) != _selected(b) or set(a.get("importers", [])).isdisjoint(b.get("importers", []))
+    return apart and a.get("packages") == b.get("packages")
+
+
+def gather(paths: Sequence[Path]) -> dict[str, list[Merged]]:
+    """The runs in these folders by environment, oldest first, each merged from its parts."""
+    folders: dict[Path, Path] = {}
+    for path in paths:
+        found = {folder.resolve(): folder for folder in folders_in(path)}
+        if not found:
+            raise SuiteError(f"{path} is no run, and holds none: there is no run.json at or below it")
+        folders |= found
+    runs = sorted(map(read, folders.values()), key=lambda run: run.about.get("started", ""))
+    series: dict[str, list[list[Run]]] = defaultdict(list)
+    for run in reversed(runs):
+        groups = series[default_path(run.about).stem]
+        home = next((g for g in groups if all(_belong_together(run.about, other.about) for other in g)), None)
+        if home is None:
+            groups.append([run])
+        else:
+            home.insert(0, run)
+    return {name: [merge(group) for group in reversed(groups)] for name, groups in sorted(series.items())}
+
+
+def one_run(path: Path) -> Merged:
+    """The run in a folder, or the one that the shards below it make up."""
+    found = [run for runs in gather([path]).values() for run in runs]
+    if len(found) > 1:
+        listed = ", ".join(str(run.folder) for run in found[:3])
+        raise SuiteError(f"{path} holds {len(found)} runs that are no shards of one: choose one, such as {listed}")
+    return found[0]
+
+
+def previous_of(run: Merged) -> Merged | None:
+    """The run that this one replaced in its folders, if they still hold it."""
+    folders = [folder / PREVIOUS for folder in run.parts if (folder / PREVIOUS / "run.json").is_file()]
+    return gather(folders).get(run.name, [None])[-1] if folders else None

@@ -10,12 +10,13 @@ import onnx
 import pytest
 
 from conformance.authoring import Draw
+from conformance.corpus.folders import read_case
+from conformance.findings.messages import normalised
 from conformance.fuzzing import portable
-from conformance.fuzzing.findings import normalised
 from conformance.fuzzing.generator import generate
 from conformance.fuzzing.graph import Form
 from conformance.fuzzing.habits import Habits
-from conformance.fuzzing.shrinking import shrink
+from conformance.fuzzing.isolating import isolate
 
 ADAPTERS = """
 from conformance_worker.adapters.onnxruntime import Unoptimized as Sound
@@ -127,10 +128,10 @@ def test_failing_under_symbolic_dims_does_not_ban_the_operator():
     assert habits.avoided(0) == {"Pad"}
 
 
-def test_shrinking_keeps_just_the_steps_that_fail_together(graphs):
+def test_isolating_keeps_just_the_steps_that_fail_together(graphs):
     graph = max(graphs, key=lambda graph: len(graph.steps))
     needed = [graph.steps[2], graph.steps[-3]]
-    smallest = shrink(graph, lambda part: set(needed) <= set(part.steps))
+    smallest = isolate(graph, lambda part: set(needed) <= set(part.steps))
     assert smallest.steps == needed
     onnx.checker.check_model(smallest.example().model, full_check=True)
 
@@ -152,6 +153,8 @@ def test_a_wrong_answer_is_saved_small_reproduced_and_then_known(cli, fuzz):
     found = saved(cli.folder / "reports/fuzz/local")
     [folder] = [path for path in found if path.name.startswith("wrong-value-Sub-")]
     assert found[folder]["operators"] == ["Sub"]
+    [feed] = read_case(folder, "any").inputs
+    assert max(value.size for value in feed.values()) <= 2
 
     assert cli.run("--importer=adapters.py:SubAdds", cases=folder).status == 1
     verdicts = {importer: result["verdict"] for (_, importer), result in cli.results().items()}

@@ -19,6 +19,7 @@ from conformance.fuzzing.findings import Findings
 from conformance.fuzzing.generator import OPSETS
 from conformance.fuzzing.search import Search
 from conformance.judging.oracles import Oracles
+from conformance.reducing.bench import Observer
 from conformance.report import terminal
 from conformance.results.result import WRONG_ANSWERS
 from conformance.runner.job import adapters_of, available
@@ -27,16 +28,6 @@ from conformance.runner.trial import Trial
 _GRACE_SECONDS = 60
 """How long past the end the last failure may be shrunk."""
 _FAULTS_LISTED = 5
-
-
-def _seconds(minutes: str) -> float:
-    try:
-        seconds = float(minutes) * 60
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds < math.inf:
-        raise SuiteError(f"--minutes {minutes}: expected a number above 0, such as 20 or 0.5")
-    return seconds
 
 
 def _explore(searches: Mapping[str, Search], findings: Findings, seconds: float, graphs: float) -> None:
@@ -76,7 +67,7 @@ def _summarise(searches: Mapping[str, Search], findings: Findings) -> None:
 
 
 def main(options: Namespace) -> int:
-    seconds, asked = _seconds(options.minutes), adapters_of(options.importer or [])
+    seconds, asked = options.minutes * 60, adapters_of(options.importer or [])
     chosen = Findings(Path(options.out)) if options.out else None
     target = environments.resolve(options.env, options.python)
     findings = chosen or Findings(Path("reports", "fuzz", target.name))
@@ -85,11 +76,12 @@ def main(options: Namespace) -> int:
     limits = Limits(options.case_timeout, options.case_memory << 20)
     with ExitStack() as stack:
         oracles, searches = stack.enter_context(closing(Oracles(limits))), {}
+        observer = stack.enter_context(closing(Observer(Limits())))
         with terminal.Progress("fuzz, importers started", len(importers)) as progress:
             for name, adapter in importers.items():
                 trial = Trial(target, name, adapter, limits, None)
                 stack.callback(trial.worker.close)
-                searches[name] = Search(trial, oracles, findings, options.seed)
+                searches[name] = Search(trial, oracles, observer, findings, options.seed)
                 searches[name].start()
                 progress.update(len(searches))
         try:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -11,21 +10,10 @@ from typing import NamedTuple
 from conformance.authoring.case import Case
 from conformance.corpus.folders import write_case
 from conformance.errors import SuiteError
+from conformance.findings.messages import REFUSALS, normalised
 from conformance.fuzzing.graph import Graph
 from conformance.judging.evidence import Evidence
 from conformance.results.result import Result
-
-REFUSALS = ("error", "unsupported")
-_PARTICULARS = re.compile(r"0x[0-9a-fA-F]+|\b[xtcS]\d+(?!\d)|-?\d+(\.\d+)?(e[-+]?\d+)?")
-_BRACKETS = re.compile(r"\((?!at )[^()]*\)|\[(?!at )[^\[\]]*\]|\{[^{}]*\}")
-
-
-def normalised(message: str) -> str:
-    """A message without what changes from graph to graph: names, numbers, shapes and argument lists."""
-    text = _PARTICULARS.sub("#", " ".join(message.split()))
-    while (shorter := _BRACKETS.sub("#", text)) != text:
-        text = shorter
-    return re.sub(r"#([\s,.x*+/?#-]*#)?", "#", text)
 
 
 class Signature(NamedTuple):

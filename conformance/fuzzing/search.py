@@ -3,28 +3,32 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from conformance.authoring.case import Case
 from conformance.authoring.draw import Draw
+from conformance.findings.messages import REFUSALS, normalised
 from conformance.fuzzing.builder import Builder
-from conformance.fuzzing.findings import REFUSALS, Findings, Signature, normalised
+from conformance.fuzzing.findings import Findings, Signature
 from conformance.fuzzing.generator import OPSETS, generate
 from conformance.fuzzing.graph import Form, Graph
 from conformance.fuzzing.habits import Habits
-from conformance.fuzzing.shrinking import shrink
+from conformance.fuzzing.isolating import isolate
 from conformance.judging import evidence
 from conformance.judging.budget import budgets
 from conformance.judging.evidence import Evidence
 from conformance.judging.oracles import Oracles
+from conformance.reducing.bench import Observer
+from conformance.reducing.passes import shrink
+from conformance.reducing.reduction import OutOfTime, Reduction
 from conformance.results.result import FAILURES, WRONG_ANSWERS, Result
 from conformance.runner.batch import Prepared
 from conformance.runner.trial import Trial
 
-
-class _OutOfTime(Exception):
-    pass
+_MOST_TRIES, _MOST_SECONDS = 40, 5
+"""For reducing one new failure, so that a slow importer's time still goes to new graphs."""
 
 
 def _symptom(result: Result) -> tuple[str, ...]:
@@ -35,7 +39,8 @@ def _symptom(result: Result) -> tuple[str, ...]:
 
 
 class Search:
-    def __init__(self, trial: Trial, oracles: Oracles, findings: Findings, seed: int) -> None:
+    def __init__(self, trial: Trial, oracles: Oracles, observer: Observer, findings: Findings, seed: int) -> None:
+        self._observer = observer
         self._trial, self._oracles, self._findings, self._seed = trial, oracles, findings, seed
         self._culprits: dict[tuple[str, ...], set[Form]] = {}
         """By symptom, the forms that refusals were traced to."""
@@ -80,7 +85,7 @@ class Search:
         elif result.verdict in FAILURES:
             try:
                 return self._follow_up(graph, result, deadline)
-            except _OutOfTime:
+            except OutOfTime:
                 self.unconfirmed += 1
         return None
 
@@ -94,14 +99,14 @@ class Search:
         def fails(part: Graph) -> bool:
             nonlocal result
             if time.monotonic() > deadline:
-                raise _OutOfTime
+                raise OutOfTime
             outcome = self._judge(part.case(result.case))
             same = _symptom(outcome) == symptom
             result = outcome if same else result
             return same
 
         # Every try at a graph that hangs would cost a whole timeout.
-        smallest = graph if result.verdict == "timeout" else shrink(graph, fails)
+        smallest = graph if result.verdict == "timeout" else isolate(graph, fails)
         signature, culprit = Signature.of(result, smallest), smallest.steps[-1].form
         new = signature not in self._findings
         if result.verdict != "timeout":
@@ -114,18 +119,40 @@ class Search:
             self._culprits.setdefault(symptom, set()).add(culprit)
         return signature if new else None
 
+    def _evidence(self, case: Case) -> Evidence:
+        outcomes = self._oracles.ask(case)
+        return evidence.of_valid(case, budgets(case), outcomes.pop("checker"), outcomes)
+
+    def _reduced(self, case: Case, signature: Signature, graph: Graph) -> Case:
+        """The reducer's edits leave the statement behind, so both runtimes must back each one."""
+        tries, end = 0, time.monotonic() + _MOST_SECONDS
+
+        def fails(smaller: Case) -> bool:
+            nonlocal tries
+            if signature.operator not in smaller.operators or len((known := self._evidence(smaller)).sources) < 2:
+                return False
+            tries += 1
+            return Signature.of(self._judge(smaller, known), graph) == signature
+
+        reduction = Reduction(case, fails, self._observer, lambda: tries >= _MOST_TRIES or time.monotonic() > end)
+        with suppress(OutOfTime):
+            shrink(reduction)
+        return reduction.best
+
     def _save(self, signature: Signature, graph: Graph, name: str) -> bool:
         """Save a failure if an oracle backs the statement, and if a fresh worker fails in the same way."""
-        case = graph.case(name)
-        outcomes = self._oracles.ask(case)
-        known = evidence.of_valid(case, budgets(case), outcomes.pop("checker"), outcomes)
+        isolated = graph.case(name)
+        known = self._evidence(isolated)
         if known.fault:
             self.faults.append(f"{name}: {known.fault}")
         if len(known.sources) < 2:
             return False
-        self._trial.worker.stop()
-        result = self._judge(case, known)
-        if Signature.of(result, graph) != signature:
-            return False
-        self._findings.save(signature, case, known, result.message)
-        return True
+        reduced = isolated if signature.verdict == "timeout" else self._reduced(isolated, signature, graph)
+        for case in dict.fromkeys([reduced, isolated]):
+            backing = known if case is isolated else self._evidence(case)
+            self._trial.worker.stop()
+            result = self._judge(case, backing)
+            if Signature.of(result, graph) == signature:
+                self._findings.save(signature, case, backing, result.message)
+                return True
+        return False

@@ -1,4 +1,8 @@
-"""Cutting a failing graph down. Pure: the test for failing is passed in."""
+"""Finding the steps that a failure needs. Pure: the test for failing is passed in.
+
+Every failure goes through this, to learn whether it is new. A part of a graph keeps its statement, so no oracle is
+asked. Only a new failure goes on to the reducer.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,7 +10,7 @@ from dataclasses import replace
 from conformance.fuzzing.graph import Graph
 
 
-def shrink(graph: Graph, fails: Callable[[Graph], bool]) -> Graph:
+def isolate(graph: Graph, fails: Callable[[Graph], bool]) -> Graph:
     """A small part that still fails. Its last step is the first at which the failure shows."""
     steps = graph.steps
     passing, failing = 0, len(steps)

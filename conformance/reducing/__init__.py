@@ -1,0 +1,1 @@
+"""Shrinking a failing model, and taking everything private out of it."""

@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from conformance.authoring.case import Case, Within, runtime_inputs, subgraphs_of
+from conformance.authoring.case import Case, Within, subgraphs_of
 from conformance.checking import graphs
 from conformance.checking.judge import Judge
 from conformance.checking.tolerance import arrays_in, distance
@@ -150,6 +150,18 @@ def _operands(part: Case, node: onnx.NodeProto) -> list[str]:
     return [name for name in graphs.reads(node) if name in computed]
 
 
+def _lone(judge: Judge, part: Case, operands: list[str], types: graphs.Types) -> Iterator[Case]:
+    """The part's last node with its operands as inputs: of static shapes, then of those that were inferred."""
+    if not operands or not (cuts := judge.oracle.values(part, operands)):
+        return
+    yield (lone := graphs.extract(part, [value.name for value in part.model.graph.output], types, cuts))
+    model = graphs.skeleton(lone)
+    for value in model.graph.input:
+        value.type.CopyFrom(types.get(value.name, value.type))
+    if model.graph.input != lone.model.graph.input:
+        yield graphs.rebuilt(lone, model)
+
+
 def _is_rounding(judge: Judge, part: Case, node: onnx.NodeProto, types: graphs.Types) -> bool:
     operands, outputs = _operands(part, node), [value.name for value in part.model.graph.output]
     before = graphs.extract(part, operands, types)
@@ -191,10 +203,8 @@ def locate(judge: Judge, case: Case, result: Result) -> Fault | None:
     node, part = found
     types, operands = judge.oracle.types(case), _operands(part, node)
     fault = Fault(node, case, part, alone=not operands)
-    if operands and (cuts := judge.oracle.values(part, operands)):
-        lone = graphs.extract(part, [value.name for value in part.model.graph.output], types, cuts)
-        if all(value.type.WhichOneof("value") for value in runtime_inputs(lone.model.graph)) and search.fails(lone):
-            fault = replace(fault, case=lone, alone=True)
+    if lone := next(filter(search.fails, _lone(judge, part, operands, types)), None):
+        fault = replace(fault, case=lone, alone=True)
     if not fault.alone and result.verdict in WRONG_ANSWERS:
         before = graphs.extract(part, operands, types)
         if (earlier := judge(before)).verdict in WRONG_ANSWERS:  # such as a wrong shape that became a wrong sum

@@ -114,7 +114,7 @@ def _with_inputs(case: Case, oracle: Oracle, types: graphs.Types, given: Overrid
     )
 
 
-def _subject(case: Case, given: Overrides, oracle: Oracle, limits: Limits, sources: list[Path]) -> Subject:
+def subject_of(case: Case, given: Overrides, oracle: Oracle, limits: Limits, sources: list[Path]) -> Subject:
     problem = "" if case.invalid else invalidity(case, oracle)
     own = bool(case.inputs) and not (given.sizes or given.shapes or given.values)
     if problem:
@@ -145,4 +145,4 @@ def open_subject(options: Namespace) -> Iterator[Subject]:
         # A tight limit is meant for the importers.
         generous = Limits(max(limits.seconds, scaled.seconds), max(limits.memory, scaled.memory))
         oracle = stack.enter_context(closing(Oracle(generous)))
-        yield _subject(case, given, oracle, limits, [*sources, *given.files])
+        yield subject_of(case, given, oracle, limits, [*sources, *given.files])

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,20 @@ from ..wire import NARROW_BITS, Bits
 from .elements import ELEMENT_TYPES
 
 
+def _size(value: Any, dtype: str) -> int:
+    """In bytes. The releases that cannot tell pack every dtype that they have without gaps."""
+    if hasattr(value, "tensor_size_in_bytes"):
+        return value.tensor_size_in_bytes()
+    return (math.prod(value.shape()) * NARROW_BITS[dtype] + 7) // 8
+
+
 def _ort_value(value: Any) -> Any:
-    if isinstance(value, Bits) and hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
+    if isinstance(value, Bits):
+        if not hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
+            raise BindingLimit("take a dtype that NumPy lacks")
         made = ort.OrtValue.ortvalue_from_shape_and_type(value.patterns.shape, ELEMENT_TYPES[value.dtype])
         packed = value.packed()
-        if made.tensor_size_in_bytes() != len(packed):
+        if _size(made, value.dtype) != len(packed):
             raise BindingLimit(f"take packed {value.dtype} tensors")
         if packed:
             ctypes.memmove(made.data_ptr(), packed, len(packed))
@@ -31,7 +41,7 @@ def _result(value: Any) -> Any:
     dtype = next((name for name, code in ELEMENT_TYPES.items() if code == value.element_type()), "")
     if dtype not in NARROW_BITS:
         return value.numpy()
-    size = value.tensor_size_in_bytes()
+    size = _size(value, dtype)
     return Bits.unpack(dtype, value.shape(), ctypes.string_at(value.data_ptr(), size) if size else b"")
 
 
@@ -55,7 +65,7 @@ class OnnxRuntime(Adapter):
 
     def run(self, session: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
         if any(port.dtype in NARROW_BITS for port in model.outputs):
-            if not hasattr(session, "run_with_ort_values"):
+            if not hasattr(ort.OrtValue, "element_type"):
                 raise BindingLimit("return a dtype that NumPy lacks")
             values = {name: _ort_value(value) for name, value in inputs.items()}
             return [_result(value) for value in session.run_with_ort_values(None, values)]
@@ -63,7 +73,12 @@ class OnnxRuntime(Adapter):
         for port in model.inputs:
             if port.kind == "map" and port.dtype != "float32":
                 raise BindingLimit(f"take a map of {port.dtype} values")
-        return session.run(None, {**inputs, **narrow})
+        try:
+            return session.run(None, {**inputs, **narrow})
+        except RuntimeError as error:
+            if "missing type information needed to construct the ORT tensor" in str(error):
+                raise BindingLimit("take an optional sequence") from None
+            raise
 
 
 class Unoptimized(OnnxRuntime):

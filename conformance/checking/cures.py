@@ -1,6 +1,6 @@
 """The usual cures for a model that does not import. Each is a change that keeps its outputs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from conformance.authoring.case import Case, Unspecified, runtime_inputs, subgraphs_of
-from conformance.authoring.models import lowest_ir_version, tensor_of
+from conformance.authoring.models import tensor_of
 from conformance.checking import graphs
 from conformance.checking.draws import RANDOM, with_fixed_draws
 from conformance.checking.subject import Subject
@@ -74,9 +74,6 @@ class Cures:
             self._harmless[cure] = ran and not compare(before.outputs[: len(fixed.inputs)], after.outputs, allowed)
         return self._harmless[cure]
 
-    def _inferred(self, model: onnx.ModelProto) -> onnx.ModelProto | None:
-        return self._oracle.transformed(model, "infer")
-
     def _constants(self, model: onnx.ModelProto) -> dict[str, np.ndarray]:
         """The values that can be folded now. Large weights stay as they are."""
         graph, types = model.graph, self._oracle.inferred(model)
@@ -112,35 +109,24 @@ class Cures:
             graphs.prune(model, keep_inputs=True)
         return model
 
-    def _converted(self, model: onnx.ModelProto, opset: int) -> onnx.ModelProto | None:
-        converted = self._oracle.transformed(model, "convert", opset=opset)
-        if converted is None or model.functions:  # the converter drops them
-            return None
-        # It also forgets which initializers are stand-ins.
-        weights = {tensor.name: tensor for tensor in model.graph.initializer if graphs.is_external(tensor)}
-        graphs.refill(converted.graph.initializer, (weights.get(t.name, t) for t in converted.graph.initializer))
-        converted.ir_version = max(converted.ir_version, lowest_ir_version(converted))
-        return converted
-
-    def _all(self) -> Iterator[tuple[str, Callable[[], onnx.ModelProto | None], bool]]:
+    def _all(self) -> Iterator[tuple[str, onnx.ModelProto | None, bool]]:
         model = graphs.skeleton(self._subject.original)
-        pinned = _pinned(model, self._subject.case.inputs[0])
-        dynamic = pinned.graph.input != model.graph.input
-        yield "run shape inference", lambda: self._inferred(model), False
-        yield "fold constants", lambda: self._folded(model), False
+        yield "run shape inference", self._oracle.transformed(model, "infer"), False
+        yield "fold constants", self._folded(model), False
         for opset in (opset for opset in _OPSETS if graphs.opset_of(model) not in (0, opset)):
-            yield f"convert to opset {opset}", lambda opset=opset: self._converted(model, opset), False  # type: ignore[misc]
-        if dynamic:
-            yield "pin the shapes", lambda: pinned, True
-            together = "pin the shapes, fold constants and run shape inference"
-            yield together, lambda: self._inferred(self._folded(pinned)), True
+            yield f"convert to opset {opset}", self._oracle.converted(model, opset), False
+        pinned = _pinned(model, self._subject.case.inputs[0])
+        if pinned.graph.input != model.graph.input:
+            yield "pin the shapes", pinned, True
+            together = self._oracle.transformed(self._folded(pinned), "infer")
+            yield "pin the shapes, fold constants and run shape inference", together, True
 
     @cached_property
     def all(self) -> list[Cure]:
         """Those that change the model, the mildest first."""
         found, seen = [], [graphs.skeleton(self._subject.original)]
-        for name, make, pinned in self._all():
-            if (model := make()) is not None and model not in seen:
+        for name, model, pinned in self._all():
+            if model is not None and model not in seen:
                 found.append(Cure(name, model, pinned))
                 seen.append(model)
         return found

@@ -67,7 +67,7 @@ class Doctor:
             return None
         missing = self._probes.missing(judge, "import" if outcome.stage == "import" else "compile")
         note = f"With fixed draws for its random operators, the verdict is {result.verdict}."
-        fault = None if missing else locate(judge, subject.original, own)
+        fault = locate(judge, subject.original, own)
         return Diagnosis(replace(own, digest=result.digest), fault, missing, notes=[note])
 
     def _treat(self, judge: Judge, result: Result) -> tuple[list[Cure], list[str]]:

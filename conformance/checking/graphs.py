@@ -181,16 +181,6 @@ def extract(
     return rebuilt(case, prune(model), feeds)
 
 
-def prefix(case: Case, length: int, types: Types) -> Case:
-    """The first `length` nodes. What no later one of them reads becomes an output, so fusions stay possible."""
-    graph = case.model.graph
-    nodes, outputs = graph.node[:length], {value.name for value in graph.output}
-    read = {name for node in nodes for name in reads(node)}
-    wanted = outputs | {name for node in graph.node[length:] for name in reads(node)}
-    loose = [name for node in nodes if node.op_type != "Constant" for name in node.output if name in wanted]
-    return extract(case, [name for name in loose if name not in read or name in outputs], types)
-
-
 def size_of(case: Case) -> int:
     """Of the model with its external data, in bytes."""
     external = case.on_disk or case.external

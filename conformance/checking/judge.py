@@ -93,17 +93,21 @@ class Judge:
         if outcome.status != "ran" and not thorough and self.oracle.accepts(case):
             return verdict.of_valid(case, Evidence(), (), self.importer, outcome), Evidence()
         for runtimes in [RUNTIMES] if thorough or outcome.status != "ran" else [RUNTIMES[:1], RUNTIMES]:
-            expected = self.oracle.expect(case, runtimes)
-            judgement = self._against(case, expected, outcome)
+            judgement = self._against(case, runtimes, outcome)
             if judgement.verdict == "pass":
                 break
-        return judgement, expected.evidence
+        return judgement, self.oracle.expect(case, runtimes).evidence
 
-    def _against(self, case: Case, expected: Expectation, outcome: Outcome) -> Judgement:
+    def _against(self, case: Case, runtimes: tuple[str, ...], outcome: Outcome) -> Judgement:
+        expected = self.oracle.expect(case, runtimes)
         evidence = expected.evidence
         # A dispute is about values. It does not excuse an importer that gives none.
         if evidence.problem and (outcome.status == "ran" or not self.oracle.accepts(case)):
-            return Judgement("unscored", "compare" if outcome.status == "ran" else "import", evidence.problem)
+            if outcome.status != "ran":
+                return Judgement("unscored", "import", evidence.problem)
+            answers = {name: self.oracle.ask(case, name).outputs for name in runtimes if expected.budgets}
+            sides = [n for n, each in answers.items() if each and not compare(each, outcome.outputs, expected.budgets)]
+            return Judgement("unscored", "compare", evidence.problem + "".join(f"; it agrees with {n}" for n in sides))
         judgement = verdict.of_valid(case, evidence, expected.budgets, self.importer, outcome)
         if judgement.verdict == "wrong-value" and self._is_noise(case, expected, outcome):
             why = "the model is ill-conditioned on these inputs: their last bits move its outputs as far"

@@ -12,6 +12,7 @@ import onnx
 from onnx import helper
 
 from conformance.authoring.case import Case, Leeway, Value
+from conformance.authoring.models import lowest_ir_version
 from conformance.checking import graphs
 from conformance.checking.tolerance import tolerances
 from conformance.environments import resolve
@@ -21,6 +22,9 @@ from conformance.judging.budget import Budget
 from conformance.worker.adapters import UNOPTIMIZED_ONNXRUNTIME
 
 RUNTIMES = ("onnxruntime", "reference")
+_RECENT_OPSET = 21
+_SLOWER = 50
+"""onnx.reference is a second opinion, and not worth waiting for this many times as long as for onnxruntime."""
 _ADAPTERS = {
     "checker": f"{Path(__file__).with_name('onnx_tools.py')}:OnnxTools",
     "onnxruntime": UNOPTIMIZED_ONNXRUNTIME,
@@ -39,12 +43,15 @@ class Oracle:
         target = resolve(None, None)
         self._workers = {name: Supervisor(target, adapter, limits) for name, adapter in _ADAPTERS.items()}
         self._known: WeakKeyDictionary[Case, dict[object, Any]] = WeakKeyDictionary()
+        self._seconds = limits.seconds
         self._too_slow = math.inf
         """The fewest nodes with which onnx.reference has passed its deadline."""
 
-    def _execute(self, name: str, case: Case) -> Outcome:
-        outcome = self._workers[name].execute(case)
-        return self._workers[name].execute(case) if outcome.status == "crash" and not outcome.fresh else outcome
+    def _execute(self, name: str, case: Case, seconds: float | None = None) -> Outcome:
+        outcome = self._workers[name].execute(case, seconds)
+        return (
+            self._workers[name].execute(case, seconds) if outcome.status == "crash" and not outcome.fresh else outcome
+        )
 
     def ask(self, case: Case, name: str) -> Outcome:
         """What "checker", "onnxruntime" with its optimizer off, or "reference" makes of the case."""
@@ -56,7 +63,10 @@ class Oracle:
             given = graphs.rebuilt(case, graphs.skeleton(case), ()) if case.on_disk else case
             inputs = ({"task": "check"},) if name == "checker" else case.inputs
             same = given is case and name != "checker"
-            known[name] = self._execute(name, case if same else replace(given, inputs=inputs))
+            first = known.get("onnxruntime") if name == "reference" else None
+            seconds = Limits.seconds + _SLOWER * first.seconds if first and first.status == "ran" else self._seconds
+            asked = case if same else replace(given, inputs=inputs)
+            known[name] = self._execute(name, asked, min(math.ceil(seconds), self._seconds))
             if name == "reference" and known[name].status == "timeout":
                 self._too_slow = nodes
         return known[name]
@@ -84,14 +94,37 @@ class Oracle:
             elif checker.status != "ran":
                 known[runtimes] = Expectation(evidence.of_valid(replace(case, stored=True), (), checker, asked))
             else:
-                allowed = tolerances(case, [each.outputs for each in asked.values() if each.status == "ran"])
-                known[runtimes] = Expectation(evidence.of_valid(case, allowed, checker, asked), allowed)
+                known[runtimes] = self._of_valid(case, checker, asked)
         return known[runtimes]
+
+    def _of_valid(self, case: Case, checker: Outcome, asked: dict[str, Outcome]) -> Expectation:
+        def weighed(outcomes: dict[str, Outcome]) -> Expectation:
+            allowed = tolerances(case, [each.outputs for each in outcomes.values() if each.status == "ran"])
+            return Expectation(evidence.of_valid(case, allowed, checker, outcomes), allowed)
+
+        first = weighed(asked)
+        # onnx.reference gets older versions of some common operators wrong, such as BatchNormalization and Softmax.
+        disputed = first.evidence.problem.startswith("disputed") and "reference" in asked
+        if disputed and 0 < graphs.opset_of(case.model) < _RECENT_OPSET:
+            newer = self.converted(graphs.skeleton(case), _RECENT_OPSET)
+            if newer and (again := self.ask(graphs.rebuilt(case, newer), "reference")).status == "ran":
+                second = weighed(asked | {"reference": again})
+                return first if second.evidence.problem else second
+        return first
 
     def transformed(self, model: onnx.ModelProto, task: str, **arguments: int) -> onnx.ModelProto | None:
         """A skeleton after "infer", "inline", or "convert" to an `opset`. None if onnx fails at that."""
         outcome = self._execute("checker", Case(task, model, ({"task": task, **arguments},)))
         return onnx.ModelProto.FromString(outcome.outputs[0][0]) if outcome.status == "ran" else None
+
+    def converted(self, model: onnx.ModelProto, opset: int) -> onnx.ModelProto | None:
+        """A skeleton at another opset. None for a model with functions, which the converter drops."""
+        converted = None if model.functions else self.transformed(model, "convert", opset=opset)
+        if converted is not None:  # it also forgets which initializers are stand-ins
+            weights = {tensor.name: tensor for tensor in model.graph.initializer if graphs.is_external(tensor)}
+            graphs.refill(converted.graph.initializer, (weights.get(t.name, t) for t in converted.graph.initializer))
+            converted.ir_version = max(converted.ir_version, lowest_ir_version(converted))
+        return converted
 
     def inferred(self, model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
         """What shape inference knows of a skeleton's values, those of subgraphs included."""
@@ -150,7 +183,7 @@ class Oracle:
         return self._survey(case)[1]
 
     def rest(self) -> None:
-        """End the workers to free their memory. The next question starts them again."""
+        """End the workers. The next question starts them again."""
         for worker in self._workers.values():
             worker.stop()
 

@@ -73,8 +73,12 @@ def invalidity(case: Case, oracle: Oracle) -> str:
     return f"the model is invalid: {_invalidity(case.model, again.message or outcome.message)}"
 
 
-def _is_telling(outcome: Outcome) -> bool:
+def _is_telling(case: Case, outcome: Outcome) -> bool:
     """NaN and empty outputs would let a wrong importer pass, or fail a right one."""
+    for value, declared in zip(outcome.outputs[0], case.model.graph.output, strict=False):
+        sizes = zip(graphs.dims_of(declared.type) or (), getattr(value, "shape", ()), strict=False)
+        if any(isinstance(dim, int) and dim != size for dim, size in sizes):  # often a batch of 1 left from the export
+            return False
     return any(array.size for array in arrays_in(outcome.outputs)) and not has_nan(outcome.outputs)
 
 
@@ -94,7 +98,7 @@ def _with_inputs(case: Case, oracle: Oracle, types: graphs.Types, given: Overrid
         ):
             runtime = RUNTIMES[1]
             outcome = oracle.ask(tried, runtime)
-        if outcome.status == "ran" and _is_telling(outcome):
+        if outcome.status == "ran" and _is_telling(tried, outcome):
             return tried, ""
         if outcome.status == "ran":
             fallback = fallback or tried

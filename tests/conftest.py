@@ -2,9 +2,12 @@ import json
 import os
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 from hypothesis import settings
 
@@ -64,6 +67,28 @@ class Cli:
 def make_cli(tmp_path_factory):
     cache = tmp_path_factory.mktemp("cache")
     return lambda pinned=False: Cli(tmp_path_factory.mktemp("a földer "), None if pinned else cache)
+
+
+@pytest.fixture
+def survivors():
+    """Gives those of these process ids that have not ended within half a minute, and ends them."""
+
+    def alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    def find(pids):
+        left, deadline = [], time.monotonic() + 30
+        for pid in pids:
+            with suppress(psutil.NoSuchProcess):
+                left.append(psutil.Process(pid))
+        while (left := list(filter(alive, left))) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        for process in left:
+            process.kill()
+        return left
+
+    return find
 
 
 @pytest.fixture

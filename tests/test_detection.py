@@ -1,9 +1,7 @@
 """Deliberately broken importers get the right verdict, and only on the case that they break."""
 
 import sys
-import time
 
-import psutil
 import pytest
 
 SUM, SEQUENCE = "sample/a-sum/plain", "sample/b-sequence/plain"
@@ -95,28 +93,3 @@ def test_a_fault_that_leaves_the_process_alive_is_a_crash_and_not_a_timeout(cli,
         assert surprises(cli.results("out"), importer) == {SUM: "crash run"}
     about = cli.about("out")
     assert (about["os"], about["emulated"]) == ("win32", True)
-
-
-@pytest.mark.parametrize("n", [1, 2])
-def test_no_worker_outlives_a_killed_driver(cli, request, n):
-    tests = request.path.parent
-    adapter = f"--importer={tests / 'broken_adapters.py'}:EndlessLoop"
-    driver = cli.start("run", "-n", n, "--cases", tests / "sample_cases.py", adapter)
-    while not (cli.folder / "looping").exists():
-        assert driver.poll() is None
-        time.sleep(0.1)
-    family = psutil.Process(driver.pid).children(recursive=True)
-    driver.kill()
-    deadline = time.monotonic() + 30
-
-    def alive():
-        return [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
-
-    while alive() and time.monotonic() < deadline:
-        time.sleep(0.2)
-    survivors = alive()
-    for process in survivors:
-        process.kill()
-    driver.communicate()
-    assert family
-    assert not survivors

@@ -8,6 +8,7 @@ import pytest
 
 from conformance.authoring import model
 from conformance.authoring.case import Case
+from conformance.corpus import limits
 from conformance.corpus.folders import FolderTree, read_case, write_case
 from conformance.corpus.official import Official
 from conformance.errors import SuiteError
@@ -82,6 +83,33 @@ def test_a_bad_file_is_named(folder, name, content, said):
     (folder / name).write_bytes(content)
     with pytest.raises(SuiteError, match=said):
         read_case(folder, "c")
+
+
+def nested(depth):
+    body = "y = Sub(a, b)"
+    for _ in range(depth):
+        other = "else_branch = e () => (float[1] z) { z = Neg(a) }"
+        body = f"y = If(c) <then_branch = t () => (float[1] y) {{ {body} }}, {other}>"
+    return model(f"g (float[1] a, float[1] b) => (float[1] y) {{ {body} }}", 14, {"c": np.array(True)})
+
+
+def test_a_folder_past_a_limit_is_refused(folder, monkeypatch):
+    huge = onnx.ModelProto.FromString(SUB.SerializeToString())
+    huge.graph.initializer.add(name="w", data_type=onnx.TensorProto.FLOAT, dims=[1 << 40])
+    for made, said in ((nested(limits.NESTING + 1), "deep, which is the limit"), (huge, "declares 4 TiB")):
+        (folder / "model.onnx").write_bytes(made.SerializeToString())
+        with pytest.raises(SuiteError, match=said):
+            read_case(folder, "c")
+    (folder / "model.onnx").write_bytes(nested(limits.NESTING).SerializeToString())
+    assert read_case(folder, "c").operators == {"If", "Neg", "Sub"}
+
+    monkeypatch.setattr(limits, "FILE_BYTES", 1000)
+    with_external_weight(folder, "w.bin")
+    for name in ("w.bin", "test_data_set_0/input_0.pb", "model.onnx"):
+        (folder / "w.bin").write_bytes(bytes(4))
+        (folder / name).write_bytes(bytes(1001))
+        with pytest.raises(SuiteError, match=r"has 1001 bytes.* above the limit"):
+            read_case(folder, "c")
 
 
 def with_external_weight(folder, location):

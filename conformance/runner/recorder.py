@@ -118,5 +118,8 @@ class Recorder:
     def pytest_unconfigure(self) -> None:
         self._progress.stop()
         terminal.summarise(self._run, self._baseline, self._baseline_path, self.job.accept)
+        for importer, settings in self._run.about["settings"].items():
+            if settings.get("judged") == "import only":
+                print(f"{importer}: only the import was judged. A pass says nothing about values.")
         for fault in dict.fromkeys(self._faults):
             terminal.error(fault)

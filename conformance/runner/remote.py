@@ -1,7 +1,6 @@
 """xdist's remote gateways, on machines that have the package and share no disk with the controller."""
 
 import dataclasses
-from contextlib import suppress
 from typing import Any
 
 import execnet
@@ -45,11 +44,14 @@ class Gateways:
         session.nodemanager.roots = []  # or xdist would copy pytest there
         replace = session._clone_node
 
-        def replace_if_reachable(node: Any) -> None:
-            with suppress(*_UNREACHABLE):  # the others take over its batches
+        def replace_anywhere(node: Any) -> None:
+            try:
+                replace(node)
+            except _UNREACHABLE:  # the other gateways may have been dismissed by now
+                node.gateway.spec = execnet.XSpec("execmodel=main_thread_only//popen")
                 replace(node)
 
-        session._clone_node = replace_if_reachable
+        session._clone_node = replace_anywhere
 
     def pytest_xdist_newgateway(self, gateway: Any) -> None:
         self._config.invocation_params = self._invoked

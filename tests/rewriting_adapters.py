@@ -1,0 +1,52 @@
+"""onnxruntime on a model in which some nodes were quietly replaced, as a faulty importer would."""
+
+import onnx
+from conformance_worker.adapters.onnxruntime import Unoptimized
+from onnx import helper
+
+
+def scaled(node, position, factor, side="output"):
+    """The node, with one of its operands or results multiplied."""
+    names, label = getattr(node, side), node.output[0]
+    real, names[position] = names[position], f"{label}/unscaled"
+    source, result = (names[position], real) if side == "output" else (real, names[position])
+    constant = helper.make_node(
+        "Constant", [], [f"{label}/factor"], value=helper.make_tensor("", onnx.TensorProto.FLOAT, [], [factor])
+    )
+    product = helper.make_node("Mul", [source, f"{label}/factor"], [result])
+    return [constant, node, product] if side == "output" else [constant, product, node]
+
+
+class Rewriting(Unoptimized):
+    def load(self, model):
+        proto = onnx.load_from_string(model.data)
+        for body in [proto.graph, *proto.functions]:
+            self.visit(body)
+        model.data = proto.SerializeToString()
+        return super().load(model)
+
+    def visit(self, body):
+        for attribute in (a for node in body.node for a in node.attribute if a.HasField("g")):
+            self.visit(attribute.g)
+        nodes = [made.SerializeToString() for node in body.node for made in self.rewrite(node, body)]
+        del body.node[:]
+        body.node.extend(map(onnx.NodeProto.FromString, nodes))
+
+
+class Faulty(Rewriting):
+    """Each fault belongs to operators of its own."""
+
+    def rewrite(self, node, body):
+        makers = {name: each.op_type for each in body.node for name in each.output}
+        exposed = {getattr(value, "name", value) for value in body.output}
+        if node.op_type == "Softsign":
+            return scaled(node, 0, 1.002)
+        if node.op_type == "Abs" and makers.get(node.input[0]) == "Sin" and node.input[0] not in exposed:
+            return scaled(node, 0, 2)  # a fusion, which exposing the value in between switches off
+        if node.op_type == "Sqrt":
+            return scaled(node, 0, 1 - 2**-23)  # within its budget
+        if node.op_type in ("Cosh", "Sinh", "RandomUniformLike"):
+            raise NotImplementedError("an operator of this model is not implemented")
+        if node.op_type == "Erf":
+            raise RuntimeError("something went wrong")
+        return [node]

@@ -65,10 +65,10 @@ _COMMANDS: dict[str, tuple[str, Options]] = {
     ),
     "diff": ("show what differs between two runs", {"a": {"metavar": "RUN_A"}, "b": {"metavar": "RUN_B"}}),
     "report": (
-        "build the HTML report",
+        "build the dashboard of findings, and the files for CI",
         {
-            "runs": {"metavar": "RUN", "nargs": "*", "help": "default: every run in reports/runs"},
-            "--out": {"metavar": "DIR", "default": "reports", "help": "gets index.html (default: reports)"},
+            "runs": {"metavar": "RUN", "nargs": "*", "help": "a run, or a folder of runs (default: reports/runs)"},
+            "--out": {"metavar": "DIR", "default": "reports", "help": "keeps the history too (default: reports)"},
         },
     ),
     "baseline": (

@@ -52,8 +52,12 @@ def between(a: Findings, b: Findings, changed: Sequence[tuple[Result, Result]], 
     """A result that one side does not score is neither new nor fixed, and is left out."""
 
     @cache
-    def still_fails(key: str) -> bool:
-        return any(old.key in b.of and b.run.results[old.key].state == old.state for old in a.by_id[key].results)
+    def not_fixed(key: str) -> set[str]:
+        """The cases of a finding in A that share their branch of its condition with one that B fails alike."""
+        finding = a.by_id[key]
+        left = {old.case for old in finding.results if old.key in b.of and b.run.results[old.key].state == old.state}
+        cured = [branch for branch in finding.condition.branches if branch.isdisjoint(left)]
+        return {result.case for result in finding.results}.difference(*cured) if left else set()
 
     groups: dict[tuple[str, Findings, str], list[tuple[Result, Result]]] = defaultdict(list)
     for old, new in changed:
@@ -63,7 +67,7 @@ def between(a: Findings, b: Findings, changed: Sequence[tuple[Result, Result]], 
             if new.key in unstable:
                 kind = "unstable"
             elif side is a:
-                kind = "partly fixed" if still_fails(key) else "fixed"
+                kind = "partly fixed" if old.case in not_fixed(key) else "fixed"
             else:
                 kind = "changed" if old.verdict != "pass" else "spread" if key in a.by_id else "new"
             groups[kind, side, key].append((failing, other))

@@ -12,7 +12,7 @@ from operator import or_
 UNSET = ""
 _MEANS_UNSET = ("with ", "type ")
 """Parameters whose absence says something: the model lacks the operator, or the type is the usual one."""
-_TERMS_SEARCHED, _TERMS_SHOWN, _TESTS_PER_TERM, _SEEDS = 12, 4, 3, 6
+_TERMS_SEARCHED, _TERMS_SHOWN, _TESTS_PER_TERM, _SEEDS, _LONGEST = 12, 4, 3, 6, 120
 
 Term = dict[str, frozenset[str]]
 """Holds where each of these parameters has one of its values."""
@@ -28,10 +28,12 @@ class Condition:
     """The passing cases that meet it too."""
     others: int
     """The passing cases that do not."""
+    branches: Sequence[frozenset[str]] = ()
+    """Where it has an "or": the failing cases that meet each alternative. Each may have a cause of its own."""
 
 
 class Space:
-    """The parameters of cases that are each other's neighbours."""
+    """The parameters of cases that are each other's neighbours. "form#0" is another view of "form", and reads so."""
 
     def __init__(self, rows: Mapping[str, Mapping[str, str]]) -> None:
         self._positions = {case: position for position, case in enumerate(rows)}
@@ -51,6 +53,9 @@ class Space:
         for position in (self._positions[case] for case in cases if case in self._positions):
             bits[position >> 3] |= 1 << (position & 7)
         return int.from_bytes(bits, "little")
+
+    def _cases(self, cases: int) -> frozenset[str]:
+        return frozenset(case for case, bit in zip(self._positions, f"{cases:b}"[::-1], strict=False) if bit == "1")
 
     def _values(self, name: str, cases: int) -> frozenset[str]:
         return frozenset(value for value, holders in self._sets[name].items() if holders & cases)
@@ -102,6 +107,7 @@ class Space:
 
     def _test(self, name: str, values: frozenset[str], passing: int) -> str:
         excluded = self._values(name, passing) - values
+        name = name.partition("#")[0]
         if name.startswith("with "):
             return f"the model has {'no ' if UNSET in values else ''}{name.removeprefix('with ')}"
         if len(values) > 1 and all(value.isdecimal() for value in values | excluded) and excluded:
@@ -130,13 +136,16 @@ class Space:
             if not self._meeting(term) & failing & ~rest:
                 terms.remove(term)
         terms = sorted(terms, key=lambda term: -(self._meeting(term) & failing).bit_count())[:_TERMS_SHOWN]
+        texts = [" and ".join(self._test(*test, passing) for test in term.items()) for term in terms]
+        while len(terms) > 1 and sum(map(len, texts)) > _LONGEST:
+            del terms[-1], texts[-1]
         met = reduce(or_, map(self._meeting, terms))
         hits, others = (met & failing).bit_count(), (passing & ~met).bit_count()
-        if not others or 2 * hits <= total:
+        if 2 * others < passing.bit_count() or 2 * hits <= total or len(texts[0]) > 2 * _LONGEST:
             return Condition("", total, passing.bit_count(), 0)
-        texts = [" and ".join(self._test(*test, passing) for test in term.items()) for term in terms]
         text = f"{'only' if hits == total else 'mostly'} when {', or when '.join(texts)}"
-        return Condition(text, hits, (met & passing).bit_count(), others)
+        branches = [self._cases(self._meeting(term) & failing) for term in terms if len(terms) > 1]
+        return Condition(text, hits, (met & passing).bit_count(), others, branches)
 
 
 def _joined(terms: Sequence[Term]) -> list[Term]:

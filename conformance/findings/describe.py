@@ -1,5 +1,6 @@
 """Models and values as short text."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -7,9 +8,9 @@ import onnx
 
 from conformance.authoring.case import Value
 from conformance.authoring.dtypes import name_of
-from conformance.results.about import version_of as version_of
 from conformance.worker.wire import Foreign, Inferred
 
+_LONG_TENSOR = re.compile(r"(\{[^{},\n]+(?:,[^{},\n]+){2})(?:,[^{},\n]+){14,}\}")
 _LARGEST_PRINTED = 1 << 20
 _LINES, _COLUMNS, _ELEMENTS = 80, 300, 64
 
@@ -23,7 +24,7 @@ def model_text(model: onnx.ModelProto) -> str:
     """ONNX's text syntax, or the bare nodes of a model that is too large or too odd for it."""
     if model.ByteSize() <= _LARGEST_PRINTED:
         try:
-            return clipped(onnx.printer.to_text(model))
+            return clipped(_LONG_TENSOR.sub("\\1, ...}", onnx.printer.to_text(model)).replace("}, ", "},\n    "))
         except (ValueError, RuntimeError):
             pass
     nodes = model.graph.node

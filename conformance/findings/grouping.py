@@ -5,7 +5,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ ANY_OPERATOR, MODELS = "several operators", "some models"
 """The subjects of a limit that is not one operator's, and of a refusal that only whole models meet."""
 _USUAL = {"dtype": "f32", "shapes": "static", "source": "usual"}
 _OPERATORS_FOR_ANY = 4
+_INVALID = "on an invalid model"
 _AT = re.compile(r"\[at (\w+)\]")
 # "Not Implemented" and "Shape mismatch" name no operator.
 _PROSE = re.compile(r"\b(?:And|Constant|If|Not|Or|Range|Shape|Size|Where) (?:[a-z]|Impl)")
@@ -77,7 +78,7 @@ def _first_cause(result: Result, info: CaseInfo) -> Cause:
         subject = info.operator if info.operator in named else named[0] if named else info.operator or MODELS
         subject = ANY_OPERATOR if result.message.startswith("BindingLimit") else subject
     else:
-        text = _silent_gist(result) if info.valid or result.verdict == "accepts-invalid" else "on an invalid model"
+        text = _silent_gist(result) if info.valid or result.verdict == "accepts-invalid" else _INVALID
     return Cause(result.importer, subject, result.verdict, result.stage, text)
 
 
@@ -106,7 +107,7 @@ class Finding:
     def rank(self) -> tuple[int, int, int, str]:
         """Silent wrong answers and crashes first, `unsupported` last. Then what fails more often."""
         grade = {"accepts-invalid": 1, "error": 2, "unsupported": 3}.get(self.cause.verdict, 0)
-        return grade, "float32 precision" in self.cause.gist, -len(self.results), self.id
+        return grade, self.cause.gist == _INVALID or "float32 precision" in self.cause.gist, -len(self.results), self.id
 
 
 class Findings:
@@ -196,8 +197,7 @@ class Findings:
             elif name == MODELS:
                 rows = {info.case: _of_model(info) for info in self._cases.values() if not info.operator}
             else:
-                infos = self._by_subject[name]
-                rows = {i.case: {k: v for k, v in i.params.items() if k not in ("broken", "seed")} for i in infos}
+                rows = {info.case: _parameters(info) for info in self._by_subject[name]}
             self._spaces[name] = Space(rows)
         return self._spaces[name]
 
@@ -219,6 +219,8 @@ class Findings:
             space = self._space(MODELS if models else ANY_OPERATOR)
         neighbours = [info for s in subjects for info in self._passing.get((cause.importer, s), ())]
         neighbours = [info for info in neighbours if info.valid == own[0].valid]
+        if models and cause.subject in _operators():
+            neighbours = [info for info in neighbours if cause.subject in info.operators]
         if not _is_twin(own[0]):
             neighbours = [info for info in neighbours if not _is_twin(info)] or neighbours
         passing = space.of(info.case for info in neighbours)
@@ -230,9 +232,21 @@ class Findings:
             return info.case not in cases, info.nodes, labels, _oddities(info), info.size, info.case
 
         condition = space.separate(space.of(cases), passing)
+        if cause.gist == _INVALID:
+            condition = replace(condition, text=f"{_INVALID}, {condition.text}".rstrip(", "))
         return Finding(cause, sorted(results, key=size), condition, len(results) - len(own))
 
 
+def _parameters(info: CaseInfo) -> dict[str, str]:
+    """A value such as "while-rank2" also counts as "while-*" and as "*-rank2"."""
+    found = {name: value or "plain" for name, value in info.params.items() if name not in ("broken", "seed")}
+    if _is_twin(info):
+        found["twin"] = found.pop("fault", "")
+    for name, (head, _, tail) in [(name, value.partition("-")) for name, value in found.items()]:
+        found |= {f"{name}#0": f"{head}-*", f"{name}#1": f"*-{tail}"} if head and tail else {}
+    return found
+
+
 def _of_model(info: CaseInfo) -> dict[str, str]:
-    shared = {name: value for name, value in info.params.items() if name in ("shapes", "style", "dtype")}
-    return {"family": info.family, "opset": str(info.opset), **shared, **{f"with {op}": "yes" for op in info.operators}}
+    holds = {f"with {operator}": "yes" for operator in info.operators}
+    return {"family": info.family, "opset": str(info.opset), **_parameters(info), **holds}

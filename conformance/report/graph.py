@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
@@ -91,13 +92,18 @@ def drawing(graph: onnx.GraphProto) -> dict[str, Any] | None:
             box.x, box.y = round(x + box.width / 2), y + (tallest - box.height) // 2
             x += box.width + _GAP_X
         y += tallest + _GAP_Y
-    edges = []
+    edges, lanes = [], []
     for box in boxes:
         for position, source in enumerate(sorted((boxes[s] for s in box.sources), key=lambda source: source.x)):
-            end, top = box.x + box.width * ((position + 1) / (len(box.sources) + 1) - 0.5), source.y + source.height
-            bend = 0 if box.layer - source.layer == 1 else (90 if source.x >= box.x else -90)  # around what is between
-            middle = (top + box.y) / 2
-            edges.append(
-                f"M{source.x:g} {top:g}C{source.x + bend:g} {middle:g} {end + bend:.0f} {middle:g} {end:.0f} {box.y:g}"
-            )
+            end = round(box.x + box.width * ((position + 1) / (len(box.sources) + 1) - 0.5)), box.y
+            points = [(source.x, source.y + source.height), end]
+            if between := [other for layer in range(source.layer + 1, box.layer) for other in layers[layer]]:
+                lane = round(max(other.x + other.width / 2 for other in between)) + 10
+                while lane in lanes:
+                    lane += 4
+                lanes.append(lane)
+                points[1:1] = [(lane, min(o.y for o in between)), (lane, max(o.y + o.height for o in between))]
+            curves = (f"C{a} {(b + d) / 2:g} {c} {(b + d) / 2:g} {c} {d}" for (a, b), (c, d) in pairwise(points))
+            edges.append(f"M{points[0][0]} {points[0][1]}{''.join(curves)}")
+    width = max([width, *(lane + 4 for lane in lanes)])
     return {"width": width, "height": y - _GAP_Y + 2, "edges": edges, "boxes": [vars(box) for box in boxes]}

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -51,6 +51,7 @@ _LABELS = {
     "shapes=rankonly": "dims have neither size nor name",
 }
 _POINTS_DRAWN = 60
+_query = partial(urlencode, errors="replace")
 
 
 def _cell(counts: Counter[str]) -> dict[str, Any]:
@@ -95,6 +96,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.filters |= {"n": "{:,}".format, "percent": percent, "line": one_line, "of": count}
+    templates.filters |= {"query": _query}
     templates.filters |= {"reason": lambda message: one_line(core(message), 240)}
     templates.filters |= {"when": lambda time: time[:16].replace("T", " ") + " UTC" if time else "at an unknown time"}
     templates.globals |= {"MARKS": MARKS, "KINDS": KINDS, "HEADLINES": HEADLINES, "SOURCES": SOURCES, "slug": slug}
@@ -115,8 +117,7 @@ def _subject_page(subject: str) -> str:
 
 
 def _case_link(info: CaseInfo, column: Column) -> str:
-    query = urlencode({"env": column.name, "q": info.case}, errors="replace")
-    return f"{_subject_page(subject_of(info))}?{query}"
+    return f"{_subject_page(subject_of(info))}?{_query({'env': column.name, 'q': info.case})}"
 
 
 def _subject_data(board: Board, subject: str, results: dict[Column, list[Result]]) -> dict[str, Any]:

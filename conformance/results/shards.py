@@ -91,7 +91,7 @@ def folders_in(path: Path) -> Iterator[Path]:
         yield path.parent
     for folder, below, files in os.walk(path):
         is_run = not {"run.json", "results.jsonl"}.isdisjoint(files)
-        below[:] = sorted(name for name in below if not (is_run and name == PREVIOUS))
+        below[:] = sorted(name for name in below if name[0] != "." and not (is_run and name == PREVIOUS))
         if is_run:
             yield Path(folder)
 

@@ -58,6 +58,11 @@ class Reference(Adapter):
             results = evaluator.run(None, {name: spelled(value) for name, value in inputs.items()})
         return [_from_fields(_content(value, port), port) for value, port in zip(results, model.outputs)]
 
+    def describe(self, error: BaseException) -> str:
+        """The evaluator wraps a TypeError in one that names only the operator."""
+        cause = f" Caused by {self.describe(error.__cause__)}" if error.__cause__ else ""
+        return super().describe(error) + cause
+
     def is_unsupported(self, error: BaseException, message: str) -> bool:
         # An operator that needs an optional package, such as Pillow, says so with an ImportError.
         return isinstance(error, ImportError) or super().is_unsupported(error, message)

@@ -81,7 +81,17 @@ def needs_wine(arguments: "list[str]") -> bool:
     options = parser.parse_known_args(own)[0]
     chosen = ",".join(options.e + options.f) or os.environ.get("TOXENV") or MAIN_JOB
     names = [name.strip() for name in chosen.split(",")]
+    if "nightly" in names:
+        names += nightly_environments(arguments[len(own) + 1 :])
     return any(name in ("test", "ALL") or "windows" in name or "wine" in name for name in names)
+
+
+def nightly_environments(arguments: "list[str]") -> "list[str]":
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--env", action="append")
+    parser.add_argument("--step", default="run")
+    options = parser.parse_known_args(arguments)[0]
+    return (options.env or ["ALL"]) if options.step == "run" and not {"-h", "--help"} & set(arguments) else []
 
 
 def offer_wine(line: "str | None", root: bool) -> None:

@@ -49,6 +49,10 @@ def calls(monkeypatch):
         ("run -e py-linux,py-onnx1.17-windows", True),
         ("-e py-{linux,windows}", True),
         ("-- --case list", True),
+        ("-e nightly", True),
+        ("-e nightly -- --env linux --env=previous-windows", True),
+        ("-e nightly -- --env linux --tier quick", False),
+        ("-e nightly -- --step report", False),
         ("-epy-linux", False),
         ("-f linux", False),
         ("-e lint,py-linux -- -e windows", False),
@@ -120,7 +124,7 @@ def test_main_job_is_the_default_of_tox(bootstrap):
 def test_driver_pins_satisfy_every_declared_dependency():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     lines = (ROOT / "requirements" / "driver.txt").read_text("utf-8").splitlines()
-    pins = [Requirement(line) for line in lines if not line.startswith("#")]
+    pins = [Requirement(line) for line in lines if line and not line.startswith("#")]
     for wanted in map(Requirement, declared):
         versions = [str(pin.specifier).removeprefix("==") for pin in pins if pin.name == wanted.name]
         assert versions, f"{wanted.name} is not pinned"

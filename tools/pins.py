@@ -34,6 +34,8 @@ def for_environment(path: Path) -> Sequence[str]:
     found = definition.read(path)
     if not found.wants:
         raise SuiteError(f"{path} does not say what to choose from: add a line such as '# wants: onnxruntime'")
+    if not found.pins and found.name.startswith("upstream-"):
+        raise SuiteError(f"{path} is unpinned on purpose: it chooses its versions each day")
     twin = path.with_stem(path.stem.removesuffix("windows") + "linux")
     return resolver.newest(found, pins_in(twin) if found.system == "windows" and twin.exists() else ())
 

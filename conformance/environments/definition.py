@@ -47,9 +47,9 @@ def names() -> list[str]:
 
 
 def load(env: str) -> Definition:
-    """The definition behind a bundled name, or the path of a pins file."""
-    if env in names():
-        return read(PINS / f"{env}.txt")
+    """The definition behind a bundled name, the name of its tox env, or the path of a pins file."""
+    if (name := env.removeprefix("py-")) in names():
+        return read(PINS / f"{name}.txt")
     if env.endswith(".txt") or os.path.dirname(env) or os.path.isfile(env):
         return read(Path(os.path.expanduser(env)))
     raise unknown("environment", env, names())

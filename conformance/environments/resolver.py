@@ -33,19 +33,19 @@ def solve(name: str, wanted: Sequence[str], held: Sequence[str], options: Sequen
     return tuple(line for line in result.stdout.splitlines() if line[:1].isalnum())
 
 
-def newest(definition: Definition, held: Sequence[str] = ()) -> tuple[str, ...]:
+def newest(definition: Definition, held: Sequence[str] = (), options: Sequence[str] = ()) -> tuple[str, ...]:
     """Pins that have wheels for the definition's OS and Python. Any host can choose them."""
     platform = ["--python-version", definition.python, "--python-platform", PLATFORMS[definition.system]]
-    return solve(definition.name, definition.wants, held, ["--only-binary", ":all:", *platform])
+    return solve(definition.name, definition.wants, held, ["--only-binary", ":all:", *platform, *options])
 
 
 def of_the_day(definition: Definition) -> Definition:
-    """An unpinned definition, with the pins that its first use of the day chose."""
+    """An unpinned definition, with the pins that its first use of the day chose. Pre-releases count."""
     # Child processes inherit the day, so that a run which passes midnight keeps its versions.
     day = os.environ.setdefault("_ONNX_CONFORMANCE_DAY", datetime.now(UTC).date().isoformat())
     key = hashlib.sha256(" ".join([definition.system, definition.python, *definition.wants]).encode()).hexdigest()
     path = cache_dir() / "unpinned" / f"{key[:12]}-{day}.txt"
     if not path.exists():
         steps.say(f"{definition.name}: choosing today's versions")
-        write_atomically(path, "\n".join(newest(definition)))
+        write_atomically(path, "\n".join(newest(definition, options=["--prerelease", "allow"])))
     return replace(definition, pins=tuple(path.read_text(encoding="utf-8").splitlines()))

@@ -1,0 +1,57 @@
+name: checks
+
+on:
+  push:
+    branches-ignore: [nightly-history]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: checks-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  linux:
+    runs-on: ubuntu-24.04
+    # The baselines come from Debian 12 and its Wine, which bootstrap.py installs.
+    container:
+      image: python:3.11-bookworm
+      options: --init
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - run: .ci/run
+
+  native:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { runner: windows-2025, env: windows }
+          - { runner: macos-15, env: macos }
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: python bootstrap.py -e test -- -m "not wine and not environment"
+        shell: bash
+      - run: python bootstrap.py -e py-${{ matrix.env }} -- --shard 1/7
+        shell: bash
+
+  workflows:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: docker://rhysd/actionlint:1.7.12

@@ -11,6 +11,9 @@ from conformance.environments.target import Target
 from conformance.errors import SuiteError
 from conformance.storage import cache_dir
 
+_NEVER_IMPORTED = r"\W(tests?|sympy)[\\/]"
+"""Thousands of files that no worker loads. Older releases of onnxruntime bring sympy for their tools."""
+
 
 def ensure(definition: Definition) -> Target:
     """The target for a definition, built first if the cache lacks it."""
@@ -100,7 +103,7 @@ def _compile(folder: Path, target: Target) -> None:
     steps.say(f"{target.name}: compiling bytecode")
     wine.wake(target)
     # Packages ship templates that do not compile, so only a failure of the interpreter itself counts.
-    script = "import compileall; compileall.compile_dir('.', quiet=2)"
+    script = f"import compileall, re; compileall.compile_dir('.', quiet=2, rx=re.compile({_NEVER_IMPORTED!r}))"
     result = steps.attempt([*target.command, "-I", "-c", script], folder, target.variables)
     if result.returncode:
         raise steps.failure(f"start the Python of '{target.name}'", result)

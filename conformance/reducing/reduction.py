@@ -113,7 +113,6 @@ class Reduction:
 
     def in_halves(self, items: Sequence[T], edit: Callable[[Sequence[T]], Case | None]) -> None:
         """Apply an edit to all the items, or failing that to each half, and so on. The later half goes first."""
-        case = edit(items) if items else None
-        if case is not None and not self.attempt(case) and len(items) > 1:
+        if items and not self.attempt(edit(items)) and len(items) > 1:
             self.in_halves(items[len(items) // 2 :], edit)
             self.in_halves(items[: len(items) // 2], edit)

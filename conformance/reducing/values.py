@@ -39,12 +39,13 @@ _GEOMETRY = re.compile(r"axes|pads|strides|dilations|perm|split|starts|ends|outp
 
 @cache
 def _spec_words() -> frozenset[bytes]:
-    """With the choices of every string attribute, such as SAME_UPPER."""
+    """Among them are the choices of every string attribute, such as SAME_UPPER."""
     texts = []
     for schema in onnx.defs.get_all_schemas_with_history():
         strings = [a for a in schema.attributes.values() if a.type.name.startswith("STRING")]
         texts += [schema.name, *(a.description for a in strings), (schema.doc or "") if strings else ""]
-    return frozenset(re.findall(rb"\w+", " ".join(texts).encode()))
+    text = " ".join(texts).encode()
+    return frozenset(re.findall(rb"\w+", text) + re.findall(rb"\w[\w.-]*\w", text))
 
 
 def _is_structure(node: onnx.NodeProto, attribute: AttributeProto) -> bool:
@@ -121,7 +122,7 @@ def _floats(draw: Draw, old: np.ndarray, style: int) -> np.ndarray:
 
 def _integers(draw: Draw, old: np.ndarray, style: int) -> np.ndarray:
     if style == 0:
-        return np.arange(old.size) % 2
+        return 1 - np.arange(old.size) % 2
     if style == 1:
         return draw.array(old.shape, old.dtype, 1, 3)
     if style in (2, 3):
@@ -256,5 +257,5 @@ def scrub(reduction: Reduction, over: Callable[[], bool], hurry: Callable[[], bo
         last.replace(plain, _STYLES_FOR_SMALL)
     after = values_of(last.case)
     needed = {name: before[name] for group in private for name in group if name not in scrubbing.replaced}
-    same = {name: arrays for name, arrays in before.items() if _content(arrays) == _content(after[name])}
+    same = {name: arrays for name, arrays in before.items() if _content(arrays) == _content(after.get(name, ()))}
     return Scrubbed(last.case, {name: arrays for name, arrays in same.items() if name not in reduction.private}, needed)

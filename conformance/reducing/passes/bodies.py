@@ -1,6 +1,7 @@
 """Passes on If, Loop and Scan."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import onnx
@@ -34,7 +35,7 @@ def _first_turn(draft: Draft, node: onnx.NodeProto, body: onnx.GraphProto) -> li
 
 def _hoisted(reduction: Reduction, key: str) -> Iterator[Case]:
     nodes = {key_of(node): node for node in reduction.best.model.graph.node}
-    for index in range(len(subgraphs_of(nodes[key])) if key in nodes else 0):
+    for index, all_results in product(range(len(subgraphs_of(nodes[key])) if key in nodes else 0), (False, True)):
         draft = reduction.draft()
         node = next(node for node in draft.graph.node if key_of(node) == key)
         body = subgraphs_of(node)[index]
@@ -42,7 +43,8 @@ def _hoisted(reduction: Reduction, key: str) -> Iterator[Case]:
         results = dict(zip(node.output, results_of(body)[_carried(node)[2] :], strict=False))
         draft.splice({key: nodes_inside})
         draft.redirect(draft.graph, results)
-        draft.set_outputs([results.get(name, name) for name in results_of(draft.graph)])
+        outputs = [results.get(name, name) for name in results_of(draft.graph)]
+        draft.set_outputs([*outputs, *(results.values() if all_results else ())])
         yield draft.pruned()
 
 

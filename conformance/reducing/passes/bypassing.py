@@ -13,9 +13,11 @@ from conformance.reducing.reduction import Reduction
 
 def _bypassed(reduction: Reduction, sources: Mapping[str, str]) -> Case | None:
     """The case in which each source is read instead of its value."""
-    draft = reduction.draft()
-    made = {name for node in all_nodes(draft.model) for name in node.output}
+    made = {name for node in all_nodes(reduction.best.model) for name in node.output}
     final = {name: source for name, source in sources.items() if name in made}
+    if not final:
+        return None
+    draft = reduction.draft()
     for name in final:
         while final[name] in final:
             final[name] = final[final[name]]
@@ -29,7 +31,7 @@ def _bypassed(reduction: Reduction, sources: Mapping[str, str]) -> Case | None:
         for position, name in enumerate(results_of(body)):
             if name in final and name in local:
                 _return_instead(body, position, final[name], local)
-    return draft.pruned() if final else None
+    return draft.pruned()
 
 
 def _return_instead(body: Body, position: int, source: str, local: Mapping[str, onnx.NodeProto]) -> None:

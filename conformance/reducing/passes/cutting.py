@@ -70,6 +70,7 @@ def cut_each(reduction: Reduction) -> None:
 
 
 def fold_constants(reduction: Reduction) -> None:
-    stand_ins = StandIns(reduction)
-    keys = [key_of(node) for node in reduction.best.model.graph.node if stand_ins.is_constant(node)]
+    stand_ins, graph = StandIns(reduction), reduction.best.model.graph
+    outputs = set(results_of(graph))
+    keys = [key_of(node) for node in graph.node if stand_ins.is_constant(node) and outputs.isdisjoint(node.output)]
     reduction.in_halves(keys, lambda some: StandIns(reduction).without(set(some)))

@@ -20,11 +20,12 @@ _AXES = ("axis", "axes", "perm")
 def _roles(model: onnx.ModelProto) -> dict[str, str]:
     """What the operators' schemas call each value that is read, such as "pads"."""
     roles: dict[str, str] = {}
+    shapes = {node.output[0] for node in all_nodes(model) if node.op_type == "Shape"}
     for node in all_nodes(model):
         if onnx.defs.has(node.op_type, node.domain):
             formal = onnx.defs.get_schema(node.op_type, node.domain).inputs
             roles |= {name: each.name for name, each in zip(node.input, formal, strict=False)}
-    return roles
+    return roles | {n.input[1]: "axis" for n in all_nodes(model) if n.op_type == "Gather" and n.input[0] in shapes}
 
 
 def _operands(draft: Draft) -> dict[str, tuple[int, ...]]:
@@ -125,7 +126,9 @@ def _flattened(reduction: Reduction, axis: int, rank: int, renumber: bool) -> Ca
 
     def rewrite(name: str, value: np.ndarray) -> np.ndarray:
         role, items = roles.get(name), value.ravel().tolist() if value.ndim == 1 else []
-        if role in _AXES:
+        if role in _AXES and value.ndim == 0:
+            new = np.array([*(_renumbered([int(value)], axis, rank) if renumber else ()), value][0], value.dtype)
+        elif role in _AXES:
             new = np.array(_renumbered(items, axis, rank), value.dtype) if renumber and items else value
         elif (is_vector(value) or role == "scales") and len(items) >= max(rank, 2):
             new = np.array(_without(items, axis, role == "pads"), value.dtype)

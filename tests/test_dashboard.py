@@ -26,7 +26,7 @@ from conformance.authoring import Example, family, model, operator
 
 @operator("Neg", np.negative, size={{"small": "A", "wide": "A B"}})
 def negation(c, size):
-    c.require(c.dtype in ("f32", "f64") and c.version == 13)
+    c.require(c.dtype in (np.float32, np.float64) and c.version == 13)
     return c.call(c.tensor(size))
 
 

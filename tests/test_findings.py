@@ -63,7 +63,7 @@ def test_a_parameter_that_is_the_empty_string_can_be_the_trigger(tmp_path):
     [
         (
             "error: OpenCV(5.1.0) /io/opencv/dnn/pool.cpp:25: error: (-215:Assertion failed) a == b in function 'f'",
-            r"error: OpenCV(5.0.0) D:\a\opencv\dnn\pool.cpp:31: error: (-215:Assertion failed) a == b in function 'c::f'",
+            r"error: OpenCV(5.0.0) D:\cv\dnn\pool.cpp:31: error: (-215:Assertion failed) a == b in function 'c::f'",
         ),
         (
             'TractError: Translating node #0 "X" Source\nCaused by:\n0: on "y"\n1: U32 is not a number',

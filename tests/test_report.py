@@ -77,6 +77,23 @@ def test_a_case_that_did_not_run_is_not_fixed_and_one_that_is_new_is_no_regressi
     assert night(4, "crash", cases=[dataclasses.replace(ABS, digest="other")]) == [("first run", "abs")]
 
 
+def test_a_finding_shows_a_case_that_fails_with_the_latest_versions_or_has_just_begun_to():
+    cases = grid("Abs", form=["a", "b", "c"])
+    write(Path("old"), [(info, "crash") for info in cases], env="previous-linux")
+    night(1, "pass", "crash", "pass", cases=cases)
+    assert report("old", "run")["findings"][0]["case"] == cases[1].case
+    assert night(2, "pass", "crash", "crash", cases=cases) == [("spread", "abs")]
+    assert report("old", "run")["findings"][0]["case"] == cases[2].case
+
+
+def test_a_finding_is_fixed_only_in_part_while_one_of_its_cases_fails_alike_or_was_left_out():
+    cases = grid("Abs", form=["a", "b", "c"])
+    night(1, *[("error", "old words")] * 3, cases=cases)
+    assert night(2, "pass", *[("error", "quite different")] * 2, cases=cases) == [("partly fixed", "abs")]
+    assert night(3, "pass", "pass", cases=cases, complete=False) == [("partly fixed", "abs")]
+    assert night(4, "pass", "pass", "pass", cases=cases) == [("fixed", "abs")]
+
+
 def test_another_message_is_no_new_finding():
     night(1, ("error", "old words"))
     assert night(2, ("error", "quite different")) == []

@@ -18,7 +18,7 @@ KINDS = {
     "partly fixed": "Fixed in some cases",
     "changed": "Failing in another way",
     "unstable": "Unstable",
-    "first run": "In cases that ran for the first time",
+    "first run": "In cases that had no verdict before",
 }
 
 
@@ -85,12 +85,16 @@ def since(history: History, number: int, now: Findings, unstable: Keys) -> list[
     """Each result against what the same model last gave, in whichever earlier run had it."""
     failing: dict[tuple[str, str], list[tuple[Result, str]]] = defaultdict(list)
     passing: dict[tuple[bool, str], list[Result]] = defaultdict(list)
-    open_before = set()
+    # After a whole run of the same selection, what did not run has left the corpus.
+    last = history.point_before(number)
+    whole = last and last["selection"] == now.run.selection and not now.run.gaps
+    open_before, still_open = set(), set(now.by_id) | (set() if whole else history.left_open(now.run.results))
     for result in now.run.results.values():
         old = history.before(result, number)
         if old and old.finding:
             open_before.add(old.finding)
         if old and old.state == result.state:
+            still_open.add(old.finding)
             continue
         if result.verdict in FAILURES:
             kind = "first run" if not old or not (old.finding or old.state == "pass") else "new"
@@ -104,7 +108,7 @@ def since(history: History, number: int, now: Findings, unstable: Keys) -> list[
             kind = "spread" if kind == "new" and key in open_before else kind
             shifts.append(_shift(kind, now, now.by_id[key], [r for r, _ in pairs], _was(kind, [s for _, s in pairs])))
     for (flaky, key), results in passing.items():
-        kind, facts = "unstable" if flaky else "partly fixed" if key in now.by_id else "fixed", history.findings[key]
+        kind, facts = "unstable" if flaky else "partly fixed" if key in still_open else "fixed", history.findings[key]
         condition = facts["condition"] if kind == "fixed" else ""
         shifts.append(Shift(kind, key, facts["importer"], facts["subject"], facts["verdict"], condition, results))
     return ordered(shifts)

@@ -102,7 +102,7 @@ class Space:
         terms = [whole, *(self._narrowed(failing & seed, passing) for seed in seeds[:_SEEDS] if failing & seed)]
         return max(
             terms,
-            key=lambda t: worth(self._meeting(t)) / (3 + sum(self._cost(*test, passing) for test in t.items())),
+            key=lambda t: worth(self._meeting(t)) / (3 + sum(self._cost(n, v, passing) for n, v in t.items())),
         )
 
     def _test(self, name: str, values: frozenset[str], passing: int) -> str:

@@ -2,12 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 
 from conformance.authoring.case import Entry
 from conformance.corpus.selection import entries_of, families_of
 from conformance.errors import SuiteError
-from conformance.execution.supervisor import Limits
 from conformance.judging.oracles import Oracles
 from conformance.results.details import CaseInfo
 from conformance.runner.batch import Prepared, batched, prepare
@@ -26,28 +24,29 @@ def _entries(source: str | None, family: str, ids: set[str]) -> list[Entry]:
     return [found[case] for case in sorted(found)]
 
 
-def rebuild(source: str | None, wanted: Sequence[CaseInfo]) -> Iterator[tuple[CaseInfo, Prepared | str]]:
+def rebuild(
+    source: str | None, wanted: Sequence[CaseInfo], oracles: Oracles
+) -> Iterator[tuple[CaseInfo, Prepared | str]]:
     """Each case as the run had it, or the reason why it cannot be had."""
     by_family: dict[str, list[CaseInfo]] = defaultdict(list)
     for info in wanted:
         by_family[info.family].append(info)
-    with closing(Oracles(Limits())) as oracles:
-        for family, infos in by_family.items():
-            try:
-                entries = _entries(source, family, {info.case for info in infos})
-            except SuiteError as error:
-                yield from ((info, f"its source cannot be loaded: {error}") for info in infos)
-                continue
-            built = {prepared.id: prepared for batch in batched(entries) for prepared in prepare(batch, oracles)}
-            for info in infos:
-                prepared = built.get(info.case)
-                if prepared is None:
-                    yield info, "the corpus no longer has this case"
-                elif prepared.case is None:
-                    yield info, f"it no longer builds: {prepared.evidence.fault}"
-                elif prepared.case.digest != info.digest:
-                    yield info, "the case has changed since this run"
-                elif why := prepared.evidence.problem or prepared.evidence.fault:
-                    yield info, f"it is no longer scored: {why}"
-                else:
-                    yield info, prepared
+    for family, infos in by_family.items():
+        try:
+            entries = _entries(source, family, {info.case for info in infos})
+        except SuiteError as error:
+            yield from ((info, f"its source cannot be loaded: {error}") for info in infos)
+            continue
+        built = {prepared.id: prepared for batch in batched(entries) for prepared in prepare(batch, oracles)}
+        for info in infos:
+            prepared = built.get(info.case)
+            if prepared is None:
+                yield info, "the corpus no longer has this case"
+            elif prepared.case is None:
+                yield info, f"it no longer builds: {prepared.evidence.fault}"
+            elif prepared.case.digest != info.digest:
+                yield info, "the case has changed since this run"
+            elif why := prepared.evidence.problem or prepared.evidence.fault:
+                yield info, f"it is no longer scored: {why}"
+            else:
+                yield info, prepared

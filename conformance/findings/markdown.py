@@ -9,7 +9,7 @@ _ACTIVE = re.compile(r"[&<>@\\`*\[\]|~#$!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(
 
 def printable(text: str) -> str:
     """Control characters and lone surrogates, which no HTML or XML file can hold, as escapes."""
-    if text.isprintable():
+    if text.replace("\n", "").isprintable():
         return text
     return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
 

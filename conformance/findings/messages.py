@@ -34,7 +34,7 @@ _NOISE = re.compile(
 _PREAMBLE = re.compile(
     r"(?s:.*Caused by:\n(?:.*\n\d+: |0: )?)"  # tract lists the root cause last
     r"|(?:\w+: )?(?:Exception from \S+\n)+"  # OpenVINO lists the frames that passed it on
-    r"|.*?Status Message: "
+    r"|.*?Status Message: |TractError: "
 )
 _NAMES = re.compile(r"""(?<!KeyError: )(?<!attribute )(['"`])[^'"`\s]*\1|(?<=name: )\S+|(?<=param=)\w+""")
 _DTYPES = re.compile(

@@ -17,6 +17,7 @@ from conformance.findings.standalone import script_for
 from conformance.judging.budget import Budget, budgets
 from conformance.results.about import packages_of, system_of, version_of
 from conformance.results.result import Result
+from conformance.worker.adapters import BUILT_IN
 
 Outputs = Sequence[list[Value]]
 """One list per data set."""
@@ -84,10 +85,11 @@ def _sizes(case: Case, feed: Mapping[str, Value]) -> dict[str, int]:
     }
 
 
-def _script(case: Case, expected: Outputs, result: Result, limits: Limits) -> str | None:
-    script = script_for(result.importer)
-    if script is None:
-        return None
+def _has_script(importer: str, about: Mapping[str, Any]) -> bool:
+    return importer in BUILT_IN and importer not in about.get("plugins", {})
+
+
+def _script(case: Case, expected: Outputs, result: Result, limits: Limits) -> str:
     allowed = budgets(case) if expected else []
     claim = {
         "verdict": "refused" if result.verdict in REFUSALS else result.verdict,
@@ -103,7 +105,7 @@ def _script(case: Case, expected: Outputs, result: Result, limits: Limits) -> st
         "memory": max(limits.memory, Limits.memory),
     }
     literal = pprint.pformat(claim, width=110, sort_dicts=False, compact=True)
-    return _HEADER + script.replace("{}  # filled in", literal, 1)
+    return _HEADER + script_for(result.importer).replace("{}  # filled in", literal, 1)
 
 
 def requirements(importer: str, about: Mapping[str, Any]) -> list[str]:
@@ -154,7 +156,7 @@ def bug_report(
     parts += ["## The model", block(describe.model_text(case.model))]
     parts += _values("Inputs", [port.name for port in case.input_ports], [list(f.values()) for f in case.inputs])
     parts += ["## To reproduce"]
-    if script_for(result.importer):
+    if _has_script(result.importer, about):
         commands = f"pip install {' '.join(requirements(result.importer, about))}\npython reproduce.py"
         parts += ["In the attached folder:", block(commands, "sh"), "It exits with 1 if it fails as described."]
     else:
@@ -185,8 +187,10 @@ def write_reproducer(
     write_case(folder, case, expected, {"evidence": [name for name in result.evidence.split("+") if name]})
     report = bug_report(case, expected, result, about, actual=actual, subject=subject, condition=condition)
     (folder / "report.md").write_bytes(report.encode())
-    if script := _script(case, expected, result, limits or Limits()):
-        (folder / "reproduce.py").write_bytes(script.encode())
+    if _has_script(result.importer, about):
+        recorded = about.get("limits")
+        limits = limits or (Limits(recorded["seconds"], recorded["mib"] << 20) if recorded else Limits())
+        (folder / "reproduce.py").write_bytes(_script(case, expected, result, limits).encode())
     else:
         (folder / "reproduce.py").unlink(missing_ok=True)
     return report

@@ -56,10 +56,8 @@ def _gather(module: str, name: str, found: dict[tuple[str, int], str]) -> None:
 
 
 @cache
-def script_for(importer: str) -> str | None:
-    """The script, with its `CLAIM` still empty. None for an importer that is not built in."""
-    if importer not in adapters.BUILT_IN:
-        return None
+def script_for(importer: str) -> str:
+    """The script of a built-in importer, with its `CLAIM` still empty."""
     where, _, attribute = adapters.BUILT_IN[importer].adapter.partition(":")
     lines, tree = _source(_SCRIPT)
     found: dict[tuple[str, int], str] = {}

@@ -136,13 +136,20 @@ class Board:
 
     @cached_property
     def findings(self) -> dict[str, list[tuple[Column, Finding]]]:
-        """By id, gravest first. Each starts with the environment in which most cases fail."""
+        """By id, gravest first. A page shows the first case of the first place.
+
+        That is one which has just begun to fail, or else the smallest with the latest versions.
+        """
         found: dict[str, list[tuple[Column, Finding]]] = {}
         for column in self.columns:
             for key, finding in column.findings.by_id.items():
                 found.setdefault(key, []).append((column, finding))
-        for places in found.values():
-            places.sort(key=lambda place: -len(place[1].results))
+        for column in reversed(self.columns):
+            for shift in (shift for shift in column.news if shift.kind == "spread"):
+                finding = column.findings.by_id[shift.finding]
+                results = list(dict.fromkeys([*shift.results, *finding.results]))
+                others = [place for place in found[shift.finding] if place[0] is not column]
+                found[shift.finding] = [(column, dataclasses.replace(finding, results=results)), *others]
         return dict(sorted(found.items(), key=lambda item: item[1][0][1].rank))
 
     @cached_property
@@ -152,7 +159,7 @@ class Board:
     @cached_property
     def status(self) -> dict[str, list[str]]:
         """How each finding changed since the last run, and whether it has unstable cases."""
-        kinds = {(shift.finding, shift.kind) for column in self.columns for shift in column.news}
+        kinds = {(shift.finding, shift.kind) for c in self.columns for shift in c.news if shift.kind != "fixed"}
         kinds |= {(c.findings.of[k].id, "unstable") for c in self.columns for k in c.unstable if k in c.findings.of}
         return {key: [kind for kind in changes.KINDS if (key, kind) in kinds] for key in self.findings}
 

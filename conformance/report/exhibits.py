@@ -3,10 +3,10 @@
 import hashlib
 import io
 import json
-import tempfile
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,13 @@ import numpy as np
 from conformance.authoring.case import Value
 from conformance.authoring.dtypes import name_of
 from conformance.corpus.cache import stamp
+from conformance.execution import scratch
+from conformance.execution.supervisor import Limits
 from conformance.findings import describe, script
 from conformance.findings.examples import rebuild
 from conformance.findings.grouping import ANY_OPERATOR, MODELS, Finding
 from conformance.findings.reproducer import limit_of, write_reproducer
+from conformance.judging.oracles import Oracles
 from conformance.report.board import Board, Column
 from conformance.report.folder import Folder
 from conformance.report.graph import drawing
@@ -29,7 +32,7 @@ from conformance.results.result import Result
 from conformance.runner.batch import Prepared
 
 _ATTEMPTS, _ROWS = 3, 12
-_ABOUT_SHOWN = ("os", "emulated", "python", "cpu", "packages", "settings")
+_ABOUT_SHOWN = ("os", "emulated", "python", "cpu", "packages", "settings", "limits", "plugins")
 
 Exhibit = dict[str, Any]
 """Plain values, so that a later report can use it again."""
@@ -99,10 +102,10 @@ def _exhibit(
     case, expected = prepared.case, prepared.evidence.expected
     assert case
     subject = "" if finding.cause.subject in (ANY_OPERATOR, MODELS) else finding.cause.subject
-    with tempfile.TemporaryDirectory(prefix="onnx-conformance-") as scratch:
+    with scratch.folder() as draft:
         notes: dict[str, Any] = {"actual": _as_outputs(actual), "subject": subject, "condition": finding.condition.text}
-        report = write_reproducer(Path(scratch), case, expected, result, column.run.about, **notes)
-        download, scripted = _zipped(Path(scratch), finding.id), Path(scratch, "reproduce.py").exists()
+        report = write_reproducer(Path(draft), case, expected, result, column.run.about, **notes)
+        download, scripted = _zipped(Path(draft), finding.id), Path(draft, "reproduce.py").exists()
 
     def listed(ports: Sequence[Any], sets: Sequence[Sequence[Value]]) -> str:
         lines = [f"{p.name} = {describe.value_text(v)}" for values in sets for p, v in zip(ports, values, strict=True)]
@@ -122,7 +125,7 @@ def _exhibit(
     return exhibit, download
 
 
-def _made(column: Column, findings: Sequence[Finding]) -> Iterator[tuple[Finding, Exhibit, bytes]]:
+def _made(column: Column, findings: Sequence[Finding], oracles: Oracles) -> Iterator[tuple[Finding, Exhibit, bytes]]:
     """Where the smallest case cannot be rebuilt, the next ones are tried."""
     reasons: dict[str, str] = {}
     for attempt in range(_ATTEMPTS):
@@ -131,7 +134,7 @@ def _made(column: Column, findings: Sequence[Finding]) -> Iterator[tuple[Finding
             waiting[finding.results[attempt].case].append(finding)
         outputs = column.run.outputs({f.results[attempt].output for group in waiting.values() for f in group} - {""})
         done = set()
-        for info, prepared in rebuild(column.run.source, [column.run.cases[case] for case in sorted(waiting)]):
+        for info, prepared in rebuild(column.run.source, [column.run.cases[case] for case in sorted(waiting)], oracles):
             for finding in waiting[info.case]:
                 if isinstance(prepared, str):
                     reasons.setdefault(finding.id, prepared)
@@ -154,8 +157,9 @@ def exhibits(board: Board, folder: Folder) -> Iterator[tuple[str, Exhibit]]:
             yield key, exhibit
         else:
             waiting[column].append(finding)
-    made = (each for column, findings in waiting.items() for each in _made(column, findings))
-    with Progress("smallest cases", sum(map(len, waiting.values()))) as progress:
+    total = sum(map(len, waiting.values()))
+    with closing(Oracles(Limits())) as oracles, Progress("smallest cases", total) as progress:
+        made = (each for column, findings in waiting.items() for each in _made(column, findings, oracles))
         for done, (finding, exhibit, download) in enumerate(made):
             if download:
                 folder.write(f"pages/{finding.id}.zip", download)

@@ -94,10 +94,10 @@ def drawing(graph: onnx.GraphProto) -> dict[str, Any] | None:
         y += tallest + _GAP_Y
     edges, lanes = [], []
     for box in boxes:
-        for position, source in enumerate(sorted((boxes[s] for s in box.sources), key=lambda source: source.x)):
+        for position, above in enumerate(sorted((boxes[s] for s in box.sources), key=lambda source: source.x)):
             end = round(box.x + box.width * ((position + 1) / (len(box.sources) + 1) - 0.5)), box.y
-            points = [(source.x, source.y + source.height), end]
-            if between := [other for layer in range(source.layer + 1, box.layer) for other in layers[layer]]:
+            points = [(above.x, above.y + above.height), end]
+            if between := [other for layer in range(above.layer + 1, box.layer) for other in layers[layer]]:
                 lane = round(max(other.x + other.width / 2 for other in between)) + 10
                 while lane in lanes:
                     lane += 4

@@ -3,7 +3,7 @@
 import gzip
 import json
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -65,6 +65,15 @@ class History:
     def before(self, result: Result, number: int) -> Change | None:
         """What the same model last gave before a point."""
         return next((change for change in reversed(self._timeline(result)) if change.point < number), None)
+
+    def left_open(self, ran: Container[tuple[str, str]]) -> set[str]:
+        """The findings of the results that a run did not repeat."""
+        return {
+            _changes(timeline)[-1].finding
+            for case, (_, timelines) in self.cases.items()
+            for importer, timeline in timelines.items()
+            if timeline and (case, importer) not in ran
+        }
 
     def is_unstable(self, result: Result, number: int) -> bool:
         """Whether it lately went back to a verdict that it had left, with the same versions all the while."""

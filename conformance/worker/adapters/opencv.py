@@ -25,7 +25,6 @@ class OpenCv(Adapter):
     refusals = r"Can't create layer|\(-213:"
 
     def __init__(self) -> None:
-        self.before_5 = int(cv2.__version__.split(".")[0]) < 5
         try:  # without this, bfloat16 and float8 results come back as float32
             import ml_dtypes  # noqa: F401
 
@@ -48,10 +47,11 @@ class OpenCv(Adapter):
         for port in model.inputs + model.outputs:
             if port.kind.endswith(("sequence", "map")) or port.dtype in self.no_array:
                 raise BindingLimit(f"pass a {port.kind} of {port.dtype}")
+        before_5 = int(cv2.__version__.split(".")[0]) < 5
         for name, value in inputs.items():
             if value is None:
                 raise BindingLimit("take an empty optional")
-            if self.before_5:
+            if before_5:
                 _require_mat_of_4(value.dtype.name, value.ndim)
                 if value.ndim == 3:  # a plain array would be read as an image with channels
                     if not hasattr(cv2, "Mat"):
@@ -59,7 +59,7 @@ class OpenCv(Adapter):
                     value = cv2.Mat(value, wrap_channels=False)
             net.setInput(with_ml_dtypes(value), name)
         results = list(net.forward([port.name for port in model.outputs]))
-        if self.before_5:
+        if before_5:
             for port in model.outputs:
                 _require_mat_of_4(port.dtype, port.rank)
             if any(result is None for result in results):

@@ -124,12 +124,13 @@ class Search:
         return evidence.of_valid(case, budgets(case), outcomes.pop("checker"), outcomes)
 
     def _reduced(self, case: Case, signature: Signature, graph: Graph) -> Case:
-        """The reducer's edits leave the statement behind, so both runtimes must back each one."""
+        """The reducer's edits leave the statement behind, so a wrong answer needs both runtimes against it."""
         tries, end = 0, time.monotonic() + _MOST_SECONDS
+        backers = 2 if signature.verdict in WRONG_ANSWERS else 1
 
         def fails(smaller: Case) -> bool:
             nonlocal tries
-            if signature.operator not in smaller.operators or len((known := self._evidence(smaller)).sources) < 2:
+            if signature.operator not in smaller.operators or len((known := self._evidence(smaller)).sources) < backers:
                 return False
             tries += 1
             return Signature.of(self._judge(smaller, known), graph) == signature

@@ -68,7 +68,8 @@ class Bench:
     """One importer in one or more environments, each of which must go on doing what it does with the first case."""
 
     def __init__(self, judges: Sequence[Judge], case: Case) -> None:
-        self.oracle, self.runtimes = judges[0].oracle, RUNTIMES
+        self.oracle = judges[0].oracle
+        self.runtimes: tuple[str, ...] = RUNTIMES
         found = sorted(((judge(case), judge) for judge in judges), key=lambda pair: pair[0].verdict not in FAILURES)
         self.results, self.judges = [result for result, _ in found], [judge for _, judge in found]
         """A failing one comes first."""

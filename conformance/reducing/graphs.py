@@ -47,7 +47,7 @@ def dims_of(value: onnx.ValueInfoProto) -> list[onnx.TensorShapeProto.Dimension]
     inner = value.type
     while (kind := inner.WhichOneof("value")) in ("sequence_type", "optional_type"):
         inner = getattr(inner, kind).elem_type
-    return inner.tensor_type.shape.dim  # type: ignore[return-value]
+    return inner.tensor_type.shape.dim
 
 
 def symbol_of(dim: onnx.TensorShapeProto.Dimension) -> str | None:

@@ -15,6 +15,7 @@ from onnx import AttributeProto
 from conformance.authoring.case import Case, all_nodes
 from conformance.authoring.draw import Draw
 from conformance.authoring.dtypes import is_float, is_integer, limits
+from conformance.authoring.operators.schemas import attribute_kind
 from conformance.checking.graphs import refill
 from conformance.reducing.draft import Draft, Rewrite
 from conformance.reducing.graphs import attributes_of, named_tensors
@@ -24,7 +25,7 @@ Values = dict[str, list[np.ndarray]]
 """By name. An input has one per data set, or per item of a sequence."""
 
 _MOST_INTEGERS, _MOST_FLOATS, _MOST_INPUT_INTEGERS = 16, 4, 8
-_STYLES_FOR_MANY, _STYLES_FOR_SMALL, _STYLES = 2, 4, 16
+_FEWEST_STYLES, _PLAIN_STYLES, _STYLES = 2, 4, 16
 _FIELDS = {
     AttributeProto.FLOAT: ("f", np.float32),
     AttributeProto.FLOATS: ("floats", np.float32),
@@ -33,6 +34,7 @@ _FIELDS = {
     AttributeProto.STRING: ("s", object),
     AttributeProto.STRINGS: ("strings", object),
 }
+_STRINGS = (AttributeProto.STRING, AttributeProto.STRINGS)
 _OUR_FUNCTION = re.compile(r"F\d+")
 _GEOMETRY = re.compile(r"axes|pads|strides|dilations|perm|split|starts|ends|output_padding|\w*shape|scan_\w+")
 
@@ -42,10 +44,10 @@ def _spec_words() -> frozenset[bytes]:
     """Among them are the choices of every string attribute, such as SAME_UPPER."""
     texts = []
     for schema in onnx.defs.get_all_schemas_with_history():
-        strings = [a for a in schema.attributes.values() if a.type.name.startswith("STRING")]
+        strings = [a for a in schema.attributes.values() if attribute_kind(a) in _STRINGS]
         texts += [schema.name, *(a.description for a in strings), (schema.doc or "") if strings else ""]
     text = " ".join(texts).encode()
-    return frozenset(re.findall(rb"\w+", text) + re.findall(rb"\w[\w.-]*\w", text))
+    return frozenset(re.findall(rb"\w+", text) + re.findall(rb"\w[\w.:-]*\w", text))
 
 
 def _is_structure(node: onnx.NodeProto, attribute: AttributeProto) -> bool:
@@ -71,8 +73,10 @@ def _visit(draft: Draft, rewrite: Rewrite, only: Collection[str] | None = None) 
         old = np.array(held if single else list(held), dtype)
         if (new := rewrite(name, old)) is not old:
             items = [item.encode() if isinstance(item, str) else item for item in new.ravel().tolist()]
-            attribute.ClearField(field)
-            attribute.MergeFrom(AttributeProto(**{field: items[0] if single else items}))
+            if single:
+                setattr(attribute, field, items[0])
+            else:
+                held[:] = items
 
 
 def values_of(case: Case, only: Collection[str] | None = None) -> Values:
@@ -204,10 +208,10 @@ class _Scrubbing:
         _visit(draft, rewrite, leaders)
         return draft.case()
 
-    def replace(self, groups: Sequence[list[str]], styles: int) -> None:
-        """All the groups at once, or failing that each half."""
+    def replace(self, groups: Sequence[list[str]], styles: Callable[[], int]) -> None:
+        """All the groups at once, or failing that each half. `styles` says how hard to try for a single one."""
         tried = set()
-        for style in range(styles if len(groups) == 1 else min(styles, _STYLES_FOR_MANY)) if groups else ():
+        for style in range(styles() if len(groups) == 1 else _FEWEST_STYLES) if groups else ():
             if self._over():
                 raise OutOfTime
             case = self._with_ours(groups, style)
@@ -250,11 +254,11 @@ def scrub(reduction: Reduction, over: Callable[[], bool], hurry: Callable[[], bo
     sizes = {size for arrays in before.values() for array in arrays for size in array.shape}
     private, others, plain = _tiers(before, reduction.private, sizes)
     scrubbing = _Scrubbing(reduction, case, over)
-    scrubbing.replace(private, _STYLES)
-    scrubbing.replace(others, _STYLES)
+    scrubbing.replace(private, lambda: _STYLES)
+    scrubbing.replace(others, lambda: _FEWEST_STYLES if hurry() else _STYLES)
     last = _Scrubbing(reduction, scrubbing.case, hurry)
     with suppress(OutOfTime):
-        last.replace(plain, _STYLES_FOR_SMALL)
+        last.replace(plain, lambda: _PLAIN_STYLES)
     after = values_of(last.case)
     needed = {name: before[name] for group in private for name in group if name not in scrubbing.replaced}
     same = {name: arrays for name, arrays in before.items() if _content(arrays) == _content(after.get(name, ()))}

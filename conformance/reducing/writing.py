@@ -34,7 +34,7 @@ def replaced_files(folder: Path, sources: Sequence[Path]) -> list[Path]:
 
 
 def listed(values: Values) -> list[str]:
-    return [f"{name} = {value_text(arrays[0])}" for name, arrays in values.items()]
+    return [f"{name} = {', then '.join(dict.fromkeys(map(value_text, arrays)))}" for name, arrays in values.items()]
 
 
 def outlined(values: Values) -> str:

@@ -14,8 +14,10 @@ from conformance.authoring.case import Case
 from conformance.authoring.draw import Draw
 from conformance.authoring.models import model
 from conformance.checking import draws, graphs, text
+from conformance.checking.cures import INLINING
 from conformance.checking.diagnosis import Doctor
 from conformance.checking.judge import Judge, limits_for
+from conformance.checking.loading import load
 from conformance.checking.oracle import Oracle
 from conformance.checking.overrides import Overrides
 from conformance.checking.subject import subject_of
@@ -209,6 +211,14 @@ def test_external_data_is_cured_into_new_files_and_nothing_private_is_cached(mak
     assert cli("diff", run, run).status == 0
     assert {path: path.read_bytes() for path in (cli.folder / "in").iterdir()} == before
     assert not [path for path in tmp_path.rglob("*") if "oracles" in path.parts]
+
+
+def test_a_cure_gets_no_credit_for_what_moving_small_tensors_does(clinic, tmp_path):
+    proto = small("y = Reshape(x, s)", 17, {"s": np.array([2, 3])})
+    onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
+    (tmp_path / "scratch").mkdir()
+    found = clinic(load(tmp_path / "m.onnx", tmp_path / "scratch")[0], "checker")
+    assert (found.result.state, [cure.name for cure in found.cures]) == ("error at import", [INLINING])
 
 
 def test_a_profile_is_predicted_and_fixed_without_entering_the_results(cli):

@@ -68,6 +68,8 @@ BAD = {
     "a page": ("m.onnx", b"<!DOCTYPE html><html>Not found</html>", "is no ONNX model"),
     "a zip": ("m.onnx", b"PK\x03\x04" + bytes(range(256)), "is no ONNX model"),
     "a tensor": ("m.onnx", WEIGHTED.graph.initializer[0].SerializeToString(), "no ONNX model"),
+    "no UTF-8": ("m.onnx", WHOLE.replace(b"MatMul", b"Mat\xfful"), "no UTF-8"),
+    "data against dims": ("m.onnx", WHOLE.replace(b"\x08\x40\x08\x50", b"\x08\x02\x08\x50"), "does not fit it"),
     "pointer": ("m.onnx", POINTER, "Git LFS pointer"),
     "data missing": ("m.onnx", external("gone.bin"), "'gone.bin', which is missing"),
     "data is a pointer": ("m.onnx", external("pointer.bin"), "Git LFS pointer"),

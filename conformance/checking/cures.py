@@ -1,5 +1,6 @@
 """The usual cures for a model that does not import. Each is a change that keeps its outputs."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,8 @@ from conformance.checking.subject import Subject
 from conformance.judging.budget import Budget
 from conformance.judging.compare import compare
 
+INLINING = "move small tensors out of external data"
+"""Shape inference cannot read them there. Every other cure does this too."""
 _OPSETS = (13, 17, 21)
 _ROUNDS = 200
 _NOT_FOLDED = (*RANDOM, "Constant", "Dropout", "DequantizeLinear")
@@ -63,6 +66,11 @@ class Cures:
         inputs = self._subject.case.inputs[: 1 if cure.pinned else None]
         cured = graphs.rebuilt(self._subject.original, graphs.copy_of(cure.model), inputs)
         return cured, with_fixed_draws(cured, self._subject.draw_types)
+
+    def pinning(self, cure: Cure) -> Cure:
+        """The cure, and pinned shapes on top."""
+        name = ", ".join(filter(None, [cure.name, "pin the shapes"]))
+        return Cure(name, _pinned(cure.model, self._subject.case.inputs[0]), pinned=True)
 
     def is_harmless(self, cure: Cure) -> bool:
         """Whether the cured model is valid, and onnxruntime gives the original's outputs for it."""
@@ -124,7 +132,10 @@ class Cures:
     @cached_property
     def all(self) -> list[Cure]:
         """Those that change the model, the mildest first."""
-        found, seen = [], [graphs.skeleton(self._subject.original)]
+        original = self._subject.original
+        seen = [graphs.skeleton(original)]
+        outside = filter(graphs.is_external, graphs.tensors_of(original.model))
+        found = [Cure(INLINING, seen[0])] if any(math.prod(t.dims) <= graphs.SMALL for t in outside) else []
         for name, model, pinned in self._all():
             if model is not None and model not in seen:
                 found.append(Cure(name, model, pinned))

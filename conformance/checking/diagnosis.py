@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from conformance.authoring.case import Within
-from conformance.checking.cures import Cure, Cures
+from conformance.checking.cures import INLINING, Cure, Cures
 from conformance.checking.judge import Judge
 from conformance.checking.locate import Fault, cause_of, locate
 from conformance.checking.subject import Subject
@@ -74,7 +74,7 @@ class Doctor:
         """The cures that work, or else a note on what the strongest one runs into."""
         working, last = list[Cure](), None
         for cure in self.cures.all:
-            if cure.pinned and any(each.pinned for each in working):
+            if any(each.name == INLINING or (cure.pinned and each.pinned) for each in working):
                 continue  # it only adds to one that is enough
             case = self.cures.cases(cure)[1]
             last = cure, case, (outcome := judge.execute(case))

@@ -5,10 +5,12 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from conformance import profiles
 from conformance.authoring.case import Case
 from conformance.checking import graphs
 from conformance.checking.cures import Cure
 from conformance.checking.diagnosis import Diagnosis
+from conformance.checking.loading import TEXT_SUFFIXES
 from conformance.errors import SuiteError
 from conformance.storage import write_atomically
 
@@ -16,6 +18,8 @@ from conformance.storage import write_atomically
 def refuse_to_overwrite(path: Path, sources: Sequence[Path]) -> None:
     if path.is_dir():
         raise SuiteError(f"--fix {path}: that is a folder, so name a file in it")
+    if path.suffix.lower() in TEXT_SUFFIXES:
+        raise SuiteError(f"--fix {path}: the cured model is binary, so name a .onnx file")
     if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
         raise SuiteError(f"--fix would overwrite {path}, which belongs to the model that is checked")
 
@@ -24,6 +28,13 @@ def best(cures: Sequence[Cure], diagnoses: Sequence[Diagnosis]) -> Cure | None:
     """The mildest of those that help the most importers."""
     helped = {cure: sum(cure in diagnosis.cures for diagnosis in diagnoses) for cure in cures}
     return max((cure for cure in cures if helped[cure]), key=helped.__getitem__, default=None)
+
+
+def for_profile(starts: Sequence[Cure], profile: profiles.Profile) -> tuple[Cure | None, profiles.Fixed]:
+    """The profile's rewrites on top of the first start that leaves the fewest refusals. None if nothing changes."""
+    start, fixed = min(((s, profiles.fix(s.model, profile)) for s in starts), key=lambda pair: len(pair[1].left))
+    name = ", ".join(filter(None, [start.name, "rewrite for the profile" if fixed.changes else ""]))
+    return Cure(name, fixed.model, start.pinned) if name else None, fixed
 
 
 def write(case: Case, path: Path, sources: Sequence[Path]) -> None:

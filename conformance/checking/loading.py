@@ -1,6 +1,7 @@
 """Reading a user's model into a case, or refusing it in one line. The user's files are only ever read."""
 
 import hashlib
+import math
 import re
 import shutil
 from dataclasses import replace
@@ -8,8 +9,10 @@ from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
+from onnx import numpy_helper
 
-from conformance.authoring.case import Case, OnDisk
+from conformance.authoring.case import Case, OnDisk, all_nodes
+from conformance.checking.graphs import SMALL
 from conformance.corpus import folders
 from conformance.corpus.limits import (
     FILE_BYTES,
@@ -21,9 +24,11 @@ from conformance.corpus.limits import (
     in_units,
     screen,
 )
+from conformance.corpus.tensors import is_external, tensors_of
 from conformance.errors import SuiteError
+from conformance.worker.adapters.elements import ELEMENT_NAMES
 
-_TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
+TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
 _TEXT_DEPTH = 4 * NESTING + 16
 
 
@@ -68,6 +73,21 @@ def _parse(path: Path) -> onnx.ModelProto:
     return model
 
 
+def _check_content(path: Path, model: onnx.ModelProto) -> None:
+    """What onnx's checker lets through, and nothing can read."""
+    nodes = all_nodes(model)
+    names = [name for node in nodes for name in (node.name, node.op_type, *node.input, *node.output)]
+    if not all(isinstance(name, str) for name in [*names, *(value.name for value in model.graph.input)]):
+        raise SuiteError(f"{path} is damaged: it has a name that is no UTF-8")
+    large = {tensor.name for tensor in model.graph.initializer if math.prod(tensor.dims) > SMALL}
+    for tensor in tensors_of(model):
+        if tensor.name not in large and not is_external(tensor) and tensor.data_type in ELEMENT_NAMES:
+            try:
+                numpy_helper.to_array(tensor)
+            except ValueError:
+                raise SuiteError(f"{path} is damaged: the data of the tensor {tensor.name!r} does not fit it") from None
+
+
 def _copied(files: dict[str, Path], folder: Path) -> OnDisk:
     """Importers look for the data beside each model that we derive, and onnx refuses links of either kind."""
     size, free = sum(file.stat().st_size for file in files.values()), shutil.disk_usage(folder).free
@@ -89,8 +109,9 @@ def load(path: Path, scratch: Path) -> tuple[Case, list[Path]]:
     file = path / "model.onnx" if path.is_dir() else path
     if path.is_dir() and not file.exists():
         raise SuiteError(f"{path} is a folder without a model.onnx: name the model's file")
-    model = _parse_text(file) if file.suffix.lower() in _TEXT_SUFFIXES else _parse(file)
+    model = _parse_text(file) if file.suffix.lower() in TEXT_SUFFIXES else _parse(file)
     check_extent(file, model)
+    _check_content(file, model)
     if not model.graph.output:
         raise SuiteError(f"{file} has no outputs, so there is nothing to check")
     files = external_files(file, model)

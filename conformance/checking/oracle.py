@@ -129,7 +129,7 @@ class Oracle:
     def inferred(self, model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
         """What shape inference knows of a skeleton's values, those of subgraphs included."""
         own = {d.dim_param for v in [*model.graph.input, *model.graph.output] for d in v.type.tensor_type.shape.dim}
-        types = {}
+        types: dict[str, onnx.TypeProto] = {}
         for graph in reversed(graphs.graphs_of(self.transformed(model, "infer") or graphs.copy_of(model))):
             types |= {t.name: helper.make_tensor_type_proto(t.data_type, t.dims) for t in graph.initializer}
             types |= {value.name: value.type for value in [*graph.value_info, *graph.output, *graph.input]}

@@ -63,10 +63,7 @@ def invalidity(case: Case, oracle: Oracle) -> str:
         return f"onnx's checker fails on the model: {_flat(outcome.message)}"
     if case.model.ir_version > onnx.IR_VERSION or graphs.opset_of(case.model) > onnx.defs.onnx_opset_version():
         return f"the model is newer than the suite's onnx {onnx.__version__}: {_flat(outcome.message)}"
-    try:
-        numbered = graphs.skeleton(case)
-    except (ValueError, TypeError):  # a string that is no UTF-8
-        return f"the model is invalid: {_flat(outcome.message)}"
+    numbered = graphs.skeleton(case)
     for number, node in enumerate(all_nodes(numbered)):
         node.name = f"#{number}#"
     again = oracle.ask(graphs.rebuilt(case, numbered, ()), "checker")

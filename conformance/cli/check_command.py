@@ -88,16 +88,14 @@ class _Check:
         left_out = [f"  {name} was not run: {why}" for name, why in target.unavailable.items() if not asked]
         _say([*left_out, f"Results: {folder / 'results.jsonl'}"])
 
-    def fix(self, path: Path, profile: profiles.Profile | None) -> None:
+    def fix(self, path: Path, profile: profiles.Profile | None, may_pin: bool) -> None:
         subject, cures = self._subject, self._doctor.cures
         helped = [diagnosis for diagnosis in self.diagnoses.values() if diagnosis.cures]
         cure = fixing.best(cures.all, helped) if helped else None
         if profile:
-            fixed = profiles.fix(cure.model if cure else graphs.skeleton(subject.original), profile)
+            start = cure or Cure("", graphs.skeleton(subject.original))
+            cure, fixed = fixing.for_profile([start, *([cures.pinning(start)] if may_pin else [])], profile)
             _say(["", profiles.show_fix(profile, fixed)])
-            if fixed.changes:
-                names = [cure.name] if cure else []
-                cure = Cure(", ".join([*names, "rewrite for the profile"]), fixed.model, bool(cure and cure.pinned))
         if cure is None:
             _say([f"\n{path} was not written: no change helps."])
             return
@@ -142,5 +140,5 @@ def main(options: Namespace) -> int:
         if subject.problem:
             raise SuiteError(one_line(subject.problem, 900))
         if options.fix:
-            check.fix(Path(options.fix), profile)
+            check.fix(Path(options.fix), profile, may_pin=bool(options.shape or options.dim))
         return _status(list(check.diagnoses.values()))

@@ -43,6 +43,13 @@ class RefusesAfterA2(Mine):
         return super().run(session, inputs)
 
 
+class CrashesOnC2AfterA2(RefusesAfterA2):
+    def run(self, session, inputs):
+        if self.damaged and "c2" in inputs:
+            os.abort()
+        return super().run(session, inputs)
+
+
 class WrongOnC1AfterA2(Mine):
     damaged = False
 

@@ -2,16 +2,23 @@
 
 import os
 import signal
-import sys
+from contextlib import closing
 
 import psutil
 import pytest
 from night import RUN, TESTS, UNBROKEN, arguments, held, linux, posix, verdicts, wait_for
 
+from conformance import environments
+from conformance.corpus.definitions import load
+from conformance.execution.supervisor import Limits, Supervisor
+from conformance.judging.budget import Budget
+from conformance.judging.evidence import Evidence
 from conformance.results import run as runs
 from conformance.results.result import Result
 from conformance.runner import order
+from conformance.runner.batch import Prepared
 from conformance.runner.job import Batch
+from conformance.runner.trial import Trial
 
 
 def release(folder):
@@ -40,7 +47,7 @@ def test_a_stopped_run_loses_nothing_leaves_nothing_and_resumes(cli, temp, survi
             process.send_signal(signal.SIGINT)
     assert not survivors([process.pid for process in family])
     _, err = driver.communicate()
-    assert how == "kill" or (driver.returncode, "--resume" in err, "Traceback" in err) == (2, True, False)
+    assert how == "kill" or (driver.returncode, "--resume" in err, "Traceback" in err) == (2, True, False), err
     assert not list(temp.iterdir())
 
     stopped = runs.read(cli.folder / RUN)
@@ -100,24 +107,27 @@ def test_damage_from_an_earlier_case_is_not_charged_and_a_real_failure_costs_no_
     assert (cli.folder / "starts").read_text() == "."
 
 
-@pytest.mark.parametrize(
-    "target",
-    [pytest.param(["--env=windows"], marks=[pytest.mark.wine, pytest.mark.environment, linux], id="wine")]
-    + ([] if sys.platform == "linux" else [[]]),
-)
-def test_without_forks_damage_shows_in_the_last_case_that_passed(cli, target):
-    cli(*arguments("-n1", "--out=out", *target, adapters=["RefusesAfterA2", "Held"]))
-    assert verdicts(cli, "out", "RefusesAfterA2") == dict.fromkeys(UNBROKEN, "pass")
-    assert (verdicts(cli, "out"), (cli.folder / "starts").read_text()) == (UNBROKEN, ".")
+@pytest.mark.parametrize("adapter", ["RefusesAfterA2", "CrashesOnC2AfterA2", "Held"])
+def test_without_forks_damage_shows_in_a_case_that_should_pass(tmp_path, monkeypatch, adapter):
+    monkeypatch.chdir(tmp_path)
+    cases = [entry.build() for family in load(TESTS / "night_cases.py") for entry in family.entries(False)]
+    batch = [Prepared(case.id, case, Evidence(["statement"], case.stated), [Budget()]) for case in cases]
+    target, form = environments.resolve(None, None), f"{TESTS / 'night_adapters.py'}:{adapter}"
+    trial = Trial(target, adapter, form, Limits(), None, wary=True)
+    trial.worker = Supervisor(target, form, Limits(), spare=False)
+    with closing(trial.worker):
+        found = {result.case: result.verdict for result in trial.run(batch)}
+    assert found == (UNBROKEN if adapter == "Held" else dict.fromkeys(UNBROKEN, "pass"))
+    assert (trial.worker.starts == 1) == (adapter == "Held")
 
 
 def test_a_shuffled_run_has_another_order_and_the_same_verdicts(cli):
-    cli(*arguments("-n1", "--shuffle=1"))
-    assert (verdicts(cli), cli.about()["shuffle"]) == (UNBROKEN, 1)
+    cli(*arguments("-n1", "--shuffle=3"))
+    assert (verdicts(cli), cli.about()["shuffle"]) == (UNBROKEN, 3)
     ran = [name for name in dict.fromkeys((cli.folder / "order").read_text().split()) if name != "x"]
     batches = [Batch(f"{letter}[0]", letter, False, []) for letter in "abcd"]
-    assert [name[0] for name in ran[::2]] == [batch.family for batch in order.shuffled(batches, 1)] != list("abcd")
-    assert order.shuffled(batches, 1) != order.shuffled(batches, 2)
+    assert [name[0] for name in ran[::2]] == [batch.family for batch in order.shuffled(batches, 3)] != list("abcd")
+    assert order.shuffled(batches, 3) != order.shuffled(batches, 2)
     assert "2" in [name[1] for name in ran[::2]]
 
 

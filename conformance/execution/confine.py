@@ -66,6 +66,8 @@ else:
 
 
 def end_with_parent() -> None:
-    """For a local xdist process, which would otherwise go on for some seconds after the controller's death."""
+    """For a local xdist process: it ends at once with the controller, and silently on Ctrl-C."""
+    with suppress(ValueError):  # not in the main thread
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))

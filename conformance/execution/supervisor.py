@@ -88,6 +88,11 @@ class Supervisor:
         self._process: WorkerProcess | None = None
         self._about: dict[str, Any] = {}
         self.used = False
+        self.starts = 0
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None
 
     @property
     def about(self) -> dict[str, Any]:
@@ -106,7 +111,7 @@ class Supervisor:
             }
             start = partial(WorkerProcess, self._target, self._limits.memory, spawns)
             self._process, self._about = _greet(start, hello, f"{self._adapter} in '{self._target.name}'")
-            self.used = False
+            self.used, self.starts = False, self.starts + 1
         return self._process
 
     def _request(self, case: Case, until: str = "run") -> dict[str, Any]:
@@ -153,6 +158,7 @@ class Supervisor:
         message = reply.get("message", "").replace(self._target.path(Path(self._scratch.name)), "<folder>")
         if case.on_disk:
             message = message.replace(self._target.path(case.on_disk.folder), "<folder>")
+            message = message.replace(f"{Path(self._scratch.name).name}.onnx", "model.onnx")
         outputs = tuple(reply.get("outputs", ()))
         if import_only := import_only and reply["status"] == "ran":
             outputs = tuple([Inferred(None, None, None)] * len(case.output_ports) for _ in request["feeds"])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -27,6 +28,12 @@ _FORK_SECONDS = 10
 """What a fork gets on top of ten times the case's own time, before it counts as stuck."""
 _FORK_MISTAKES = 3
 """Forks are given up once a restarted worker has contradicted this many."""
+
+_Test = Literal["fork", "pass", "restart"]
+"""A restart can take seconds, so cheaper tests decide whether one is needed. They never give a verdict.
+
+"fork" asks a fork of the unused worker for the same case. "pass" asks this worker for a case that it should pass.
+"""
 
 
 @cache
@@ -83,40 +90,71 @@ class Trial:
         if not self._proven:
             self._prove()
         outcomes: dict[str, Outcome] = {}
-        for prepared in batch:
-            result = self._judge(prepared, outcomes)
-            if result.verdict in FAILURES and not outcomes[prepared.id].fresh:
-                result = self._confirmed(result, prepared, outcomes)
-            if result.verdict == "pass" and prepared.case and not prepared.case.invalid:
-                self._passed = prepared
+        for prepared, result in zip(batch, self._results(batch, outcomes).values(), strict=True):
             if outputs is not None and _worth_keeping(result, prepared):
-                key, outputs[key] = output_line(outcomes[prepared.id].outputs)
+                key, outputs[key] = output_line(outcomes[result.case].outputs)
                 result = replace(result, output=key)
             yield result
 
-    def _confirmed(self, result: Result, prepared: Prepared, outcomes: dict[str, Outcome]) -> Result:
-        """A used worker's failure, or what a fresh worker does if an earlier model may have damaged this one.
+    def _results(self, batch: Sequence[Prepared], outcomes: dict[str, Outcome]) -> dict[int, Result]:
+        """By position. Without forks, the worker's next pass clears the doubts before it, which costs nothing."""
+        results: dict[int, Result] = {}
+        waiting: list[int] = []
+        unclear: list[int] = []
+        for position, prepared in enumerate(batch):
+            starts = self.worker.starts
+            result = results[position] = self._judge(prepared, outcomes)
+            if (test := self._test_for(result, outcomes)) == "pass":
+                waiting.append(position)
+            elif test:
+                result = results[position] = self._confirmed(result, prepared, outcomes, test)
+            if self.worker.starts != starts:
+                waiting, unclear = [], unclear + waiting
+            if result.verdict == "pass" and prepared.case and not prepared.case.invalid:
+                self._cleared.update(_kind(results[each]) for each in waiting)
+                self._passed, waiting = prepared, []
+        if waiting and (not self.worker.running or not self._still_passes()):
+            self.worker.stop()
+            waiting, unclear = [], unclear + waiting
+        self._cleared.update(_kind(results[each]) for each in waiting)
+        for position in unclear:
+            outcomes.pop(batch[position].id, None)
+            result = results[position] = self._judge(batch[position], outcomes)
+            if test := self._test_for(result, outcomes):
+                results[position] = self._confirmed(result, batch[position], outcomes, test)
+        return results
 
-        A restart can take seconds. So a fork of the unused worker is asked first, or else the last pass is tried
-        again. Neither gives a verdict: they only decide whether to restart.
-        """
+    def _test_for(self, result: Result, outcomes: dict[str, Outcome]) -> _Test | None:
+        """How to find out whether an earlier model damaged the worker, if this result is in doubt."""
+        if result.verdict not in FAILURES or outcomes[result.case].fresh:
+            return None
         standing = self._baseline.standing(result) if self._baseline else "new"
-        fatal, forks = result.verdict in ("crash", "timeout"), self.worker.about["spare"]
-        forks = forks and not fatal and self._fork_mistakes < _FORK_MISTAKES
-        settled = not self._wary or _kind(result) in self._cleared
-        if standing == "expected" or (standing == "new" and settled and not fatal):
-            return result
-        if forks:
-            assert prepared.case
+        if standing == "expected":
+            return None
+        if result.verdict in ("crash", "timeout"):
+            return "restart"
+        if standing == "new" and (not self._wary or _kind(result) in self._cleared):
+            return None
+        if self.worker.about["spare"] and self._fork_mistakes < _FORK_MISTAKES:
+            return "fork"
+        return "pass" if standing == "new" else "restart"
+
+    def _still_passes(self) -> bool:
+        return self._judge(self._passed, {}).verdict == "pass"
+
+    def _confirmed(self, result: Result, prepared: Prepared, outcomes: dict[str, Outcome], test: _Test) -> Result:
+        """The result if the test clears the worker, and otherwise that of a restarted one."""
+        assert prepared.case
+        if test == "fork":
             again = self.worker.execute_in_fork(prepared.case, _trivial(), _FORK_SECONDS + 10 * result.seconds)
             sound = self._judge(prepared, outcomes | {prepared.id: again}).state == result.state
         else:
-            sound = standing == "new" and not fatal and self._judge(self._passed, {}).verdict == "pass"
+            sound = test == "pass" and self._still_passes()
         if not sound:
             self.worker.stop()
             del outcomes[prepared.id]
             fresh = self._judge(prepared, outcomes)
-            self._fork_mistakes += forks and fresh.state == result.state
+            self._fork_mistakes += test == "fork" and fresh.state == result.state
             result = fresh
         self._cleared.add(_kind(result))
         return result

@@ -10,7 +10,7 @@ from made_runs import case, grid, model, write
 from conformance.findings import changes
 from conformance.findings.conditions import Space
 from conformance.findings.grouping import ANY_OPERATOR, Findings
-from conformance.findings.messages import gist
+from conformance.findings.messages import core, gist
 from conformance.results.diff import diff
 
 POOLS = grid("MaxPool", padding=["none", "lower", "upper"], dtype=["f32", "f16", "i8"], version=["8", "11", "12"])
@@ -74,6 +74,15 @@ def test_a_parameter_that_is_the_empty_string_can_be_the_trigger(tmp_path):
 )
 def test_one_cause_has_one_gist(a, b):
     assert gist(a, {"Div"}) == gist(b, {"Div"}) != ""
+
+
+def test_the_reason_is_left_when_the_preamble_goes():
+    message = (
+        "RuntimeError: Exception from src/core.cpp:105:\nCheck 'false' failed at src/report.cpp:150:\n"
+        "FrontEnd API failed with OpConversionFailure:\nModel wasn't fully converted.\nSummary:\n"
+        "-- No conversion rule found for operations: Det-11"
+    )
+    assert core(message).strip() == "-- No conversion rule found for operations: Det-11"
 
 
 def test_other_causes_have_other_gists():

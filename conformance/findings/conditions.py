@@ -60,6 +60,13 @@ class Space:
     def _values(self, name: str, cases: int) -> frozenset[str]:
         return frozenset(value for value, holders in self._sets[name].items() if holders & cases)
 
+    def _shared(self, name: str, failing: int) -> frozenset[str]:
+        """A number named "...#from" can only have a lower bound."""
+        values = self._values(name, failing)
+        if name.endswith("#from"):
+            return frozenset(value for value in self._sets[name] if int(value) >= min(map(int, values)))
+        return values
+
     def _meeting(self, term: Term) -> int:
         cases = self._all
         for name, values in term.items():
@@ -73,7 +80,7 @@ class Space:
 
     def _narrowed(self, failing: int, passing: int) -> Term:
         """What all these failing cases share, as far as it rules out many of the passing ones."""
-        shared = {name: self._values(name, failing) for name in self._sets}
+        shared = {name: self._shared(name, failing) for name in self._sets}
         shared = {name: v for name, v in shared.items() if UNSET not in v or name.startswith(_MEANS_UNSET)}
         costs = {name: self._cost(name, values, passing) for name, values in shared.items()}
         outside = {name: passing & ~self._meeting({name: values}) for name, values in shared.items()}

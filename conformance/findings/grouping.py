@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
@@ -14,7 +14,7 @@ import onnx
 from conformance.findings.conditions import Condition, Space
 from conformance.findings.messages import NO_SUCH_OPERATOR, REFUSALS, core, gist
 from conformance.results.details import CaseInfo
-from conformance.results.result import FAILURES, Result
+from conformance.results.result import FAILURES, WRONG_ANSWERS, Result
 from conformance.results.shards import Merged
 
 ANY_OPERATOR, MODELS = "several operators", "some models"
@@ -64,6 +64,8 @@ def _read(message: str) -> tuple[str, tuple[str, ...]]:
 def _silent_gist(result: Result) -> str:
     if result.verdict == "accepts-invalid":
         return result.message.partition("although ")[2]
+    if re.search(r"expected shape \[[^]]*\b0\b[^]]*\], got \[\]", result.message):
+        return "a scalar for an empty tensor"
     if result.verdict == "wrong-dtype":
         return "".join(re.findall(r"expected \w+, \w+ \w+", result.message)[:1])
     return next((text for text in ("right to float32 precision only", "memory cap") if text in result.message), "")
@@ -136,19 +138,19 @@ class Findings:
 
     def _general(self, first: Mapping[Cause, list[Result]], known: Collection[str]) -> set[Cause]:
         """Causes that many operators share, and that a dtype, a kind of shape or source, or an opset explains."""
-        spread: dict[Cause, list[CaseInfo]] = defaultdict(list)
-        naming: Counter[Cause] = Counter()
+        spread: dict[tuple[Cause, bool], list[tuple[str, CaseInfo]]] = defaultdict(list)
         for cause, results in first.items():
-            if cause.gist not in ("", NO_SUCH_OPERATOR) and cause.verdict in (*REFUSALS, "wrong-dtype", "wrong-value"):
-                spread[cause.widened()] += [info for r in results if (info := self._cases[r.case]).operator]
-                naming[cause.widened()] += bool(re.search(rf"\b{re.escape(cause.subject)}\b", core(results[0].message)))
-        general = {cause for cause in spread if cause.id in known}
-        for cause, infos in spread.items():
-            operators = len({info.operator for info in infos})
-            shares = [sum(info.params.get(name, usual) != usual for info in infos) for name, usual in _USUAL.items()]
-            if operators >= _OPERATORS_FOR_ANY and 2 * naming[cause] < operators:
-                lowest = min(info.opset for info in infos)
-                if max(shares) >= 0.8 * len(infos) or lowest > self._newest_passing.get(cause.importer, lowest):
+            if cause.gist not in ("", NO_SUCH_OPERATOR) and cause.verdict in (*REFUSALS, *WRONG_ANSWERS):
+                named = re.search(rf"\b{re.escape(cause.subject)}\b", core(results[0].message))
+                for info in (self._cases[result.case] for result in results):
+                    spread[cause.widened(), bool(info.operator)].append(("" if named else cause.subject, info))
+        general = {cause for cause, _ in spread if cause.id in known}
+        for (cause, _), found in spread.items():  # operator cases and models are each evidence of their own
+            silent = [subject for subject, _ in found if subject]  # a message that names its operator is about it
+            if len(set(silent)) >= _OPERATORS_FOR_ANY and 2 * len(silent) > len(found):
+                odd = max(sum(i.params.get(name, usual) != usual for _, i in found) for name, usual in _USUAL.items())
+                lowest = min(info.opset for _, info in found)
+                if odd >= 0.8 * len(found) or lowest > self._newest_passing.get(cause.importer, lowest):
                     general.add(cause)
         return general
 
@@ -189,11 +191,7 @@ class Findings:
     def _space(self, name: str) -> Space:
         if name not in self._spaces:
             if name == ANY_OPERATOR:
-                rows = {
-                    info.case: {key: info.params.get(key, "") for key in _USUAL} | {"opset": str(info.opset)}
-                    for info in self._cases.values()
-                    if info.operator
-                }
+                rows = {info.case: _of_any_operator(info) for info in self._cases.values() if info.operator}
             elif name == MODELS:
                 rows = {info.case: _of_model(info) for info in self._cases.values() if not info.operator}
             else:
@@ -245,6 +243,11 @@ def _parameters(info: CaseInfo) -> dict[str, str]:
     for name, (head, _, tail) in [(name, value.partition("-")) for name, value in found.items()]:
         found |= {f"{name}#0": f"{head}-*", f"{name}#1": f"*-{tail}"} if head and tail else {}
     return found
+
+
+def _of_any_operator(info: CaseInfo) -> dict[str, str]:
+    others = {"type of another operand": value for name, value in info.params.items() if name.startswith("type ")}
+    return {name: info.params.get(name, "") for name in _USUAL} | others | {"opset#from": str(info.opset)}
 
 
 def _of_model(info: CaseInfo) -> dict[str, str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"}
-_ACTIVE = re.compile(r"[&<>@\\`*\[\]|~#$!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\.")
+_ACTIVE = re.compile(r"[&<>\\`*\[\]|~#$!]|@(?=\w)|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\.")
 
 
 def printable(text: str) -> str:

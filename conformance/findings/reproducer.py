@@ -139,7 +139,7 @@ def bug_report(
     operators = sorted(case.operators)
     subject = subject or ", ".join(operators[:4]) + (", ..." if len(operators) > 4 else "") or "a model without nodes"
     importer = f"{result.importer} {version_of(result.importer, about)}".strip()
-    sources = " and ".join(SOURCES.get(name, name) for name in result.evidence.split("+") if name)
+    sources = "; ".join(SOURCES.get(name, name) for name in result.evidence.split("+") if name)
     parts = [f"# {inline(headline(importer, subject, result.verdict))}"]
     parts += [f"It fails {inline(condition)}."] if condition else []
     parts += ["## What happens", inline(f"{result.verdict} at the {result.stage} stage:"), block(result.message)]
@@ -147,9 +147,9 @@ def bug_report(
     parts += ["## What should happen"]
     if case.invalid:
         parts += [inline(f"The model should be refused: {case.invalid.rule}. {case.invalid.spec}")]
-        parts += [f"The fault is confirmed by {inline(sources)}."] if sources else []
+        parts += [f"The fault is confirmed by: {inline(sources)}."] if sources else []
     else:
-        parts += [f"The model should run, and give the outputs of {inline(sources)}." if sources else "It should run."]
+        parts += ["The model should run." + (f" The expected outputs are from: {inline(sources)}." if sources else "")]
         parts += _values("Expected outputs", [port.name for port in case.output_ports], expected)
     if links := [f"[{name}]({link})" for name in operators[:12] if (link := describe.spec_link(name))]:
         parts += [f"Specification: {', '.join(links)}"]

@@ -246,8 +246,9 @@ def _parameters(info: CaseInfo) -> dict[str, str]:
 
 
 def _of_any_operator(info: CaseInfo) -> dict[str, str]:
-    others = {"type of another operand": value for name, value in info.params.items() if name.startswith("type ")}
-    return {name: info.params.get(name, "") for name in _USUAL} | others | {"opset#from": str(info.opset)}
+    other = next((value for name, value in info.params.items() if name.startswith("type ")), "")
+    found = {name: info.params.get(name, "") for name in _USUAL}
+    return found | {"type of another operand": other, "opset#from": str(info.opset)}
 
 
 def _of_model(info: CaseInfo) -> dict[str, str]:

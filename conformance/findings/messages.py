@@ -25,7 +25,8 @@ _NOISE = re.compile(
             r"(?:\w:)?[\w.@+-]*[/\\](?:[\w.@+-]+[/\\])*(?=[\w+-]+\.(?:c|cc|cpp|h|hpp|rs|py)\b)",  # a folder
             r"(?<=\.cc:)\d+ .*?\)(?: const)?(?: \[with [^\]]*\])?(?= )",  # onnxruntime's C++ signature
             r"Check 'false' failed at \S+\nFrontEnd API failed with \w+:\nModel wasn't fully converted\.[^\n]*",
-            r"While validating (?:ONNX )?node '.*?'(?:: | with friendly_name '.*?':)|\nSummary:|-- Conversion is failed for: .*",
+            r"While validating (?:ONNX )?node '.*?'(?:: | with friendly_name '.*?':)",
+            r"\nSummary:|-- Conversion is failed for: .*",
             r"(?s:Available implementations:.*)",
             r"\n# Metadata omitted\.[^.]*\.",
         ]

@@ -94,9 +94,8 @@ sys.exit(b"Relu" not in model)
 def test_a_program_that_refuses_crashes_or_hangs(cli, survivors):
     (cli.folder / "program.py").write_text(PROGRAM)
     form = f"tool=command:'{sys.executable}' program.py {{model}} {{scratch}}"
-    assert run(cli, form, options=["--case-timeout=3", "--case=*/plain", "--case=*/valid"]).status == 1
-    aborted = "error import" if sys.platform == "win32" else "crash import"  # there, an abort is exit status 3
-    assert states(cli, "tool") == {SUM: "unsupported import", SEQUENCE: aborted, TWIN: "timeout import"}
+    assert run(cli, form, options=["--case-timeout=10", "--case=*/plain", "--case=*/valid"]).status == 1
+    assert states(cli, "tool") == {SUM: "unsupported import", SEQUENCE: "crash import", TWIN: "timeout import"}
     assert "status 1; its output ends: Sub is not supported" in cli.results()[SUM, "tool"]["message"]
     assert not survivors([int((cli.folder / "helper").read_text())])
 

@@ -171,6 +171,14 @@ def test_weights_in_an_external_file_are_not_needed():
     assert profiles.fix(external, V8).left == profiles.fix(cell(), V8).left
 
 
+def test_a_constant_without_its_data_is_rewritten_by_nodes():
+    made = model("g (float[1,3] a) => (float[1,3] y) { y = Sub(a, k) }", 13, {"k": weights(3)})
+    made.graph.initializer[0].ClearField("raw_data")
+    made.graph.initializer[0].data_location = onnx.TensorProto.EXTERNAL
+    fixed = profiles.fix(made, V8)
+    assert (fixed.left, fixed.model.graph.initializer[0]) == ([], made.graph.initializer[0])
+
+
 @pytest.mark.parametrize("name", profiles.names())
 def test_rules_name_real_operators_and_facts(name):
     profile = profiles.load(name)

@@ -1,6 +1,7 @@
 """Run folders, baselines and diffs."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,19 @@ def test_a_baseline_expects_the_run_that_it_was_made_from(accepted):
     made = baseline.accept(None, accepted)
     assert baseline.parse(baseline.render(made)) == made
     assert all(made.standing(r) == "expected" for r in accepted.results.values())
+
+
+values = st.sampled_from(["1", "1.5", "true", '"x"', '"pass"', "[]", "[1]", '[["a"]]', "{}", "{ any = 1, reason = 2 }"])
+
+
+@given(st.data())
+def test_an_edited_baseline_is_read_or_refused_as_a_bad_value(data):
+    lines = (FORMAT_1 / "baseline.toml").read_text().splitlines()
+    position = data.draw(st.integers(0, len(lines) - 1))
+    lines[position] = data.draw(values.map(f"{lines[position].partition('=')[0]}= ".__add__) | st.text())
+    with suppress(ValueError):
+        edited = baseline.parse("\n".join(lines))
+        assert baseline.parse(baseline.render(edited)) == edited
 
 
 @given(runs, runs)

@@ -45,7 +45,12 @@ def test_a_kill_before_any_line_of_the_writer_leaves_a_sound_folder(tmp_path):
             return None
         state = {path: path.is_file() and path.read_bytes() for path in live.rglob("[!.]*")}, os.listdir(live)
         if not moments or moments[-1] != state:
-            shutil.copytree(live, tmp_path / str(len(moments)), ignore=shutil.ignore_patterns(".lock"))
+            shutil.copytree(
+                live,
+                tmp_path / str(len(moments)),
+                ignore=shutil.ignore_patterns(".lock"),
+                copy_function=shutil.copyfile,
+            )
             moments.append(state)
         return trace
 

@@ -4,7 +4,6 @@ The supervisor also watches resident memory, which works on every OS but only be
 """
 
 import ctypes
-import functools
 import signal
 import sys
 from contextlib import suppress
@@ -12,8 +11,8 @@ from typing import Any
 
 if sys.platform == "win32":
     _kernel = ctypes.windll.kernel32
+    _jobs: dict[int, ctypes.c_void_p] = {}
 
-    @functools.cache
     def _job() -> ctypes.c_void_p:
         """A job object that kills its processes when its last handle, the driver's, closes."""
         _kernel.CreateJobObjectW.restype = ctypes.c_void_p
@@ -29,12 +28,14 @@ if sys.platform == "win32":
         return DETACHED
 
     def end_group(pid: int) -> None:
-        """Windows has no such groups: a worker's children are found and ended one by one."""
+        if job := _jobs.pop(pid, None):
+            _kernel.CloseHandle(job)
 
     def adopt(pid: int) -> None:
         _kernel.OpenProcess.restype = ctypes.c_void_p
         process = ctypes.c_void_p(_kernel.OpenProcess(0x101, False, pid))  # SET_QUOTA | TERMINATE
-        _kernel.AssignProcessToJobObject(_job(), process)
+        _jobs[pid] = _job()
+        _kernel.AssignProcessToJobObject(_jobs[pid], process)
         _kernel.CloseHandle(process)
 
 else:

@@ -10,6 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from conformance.authoring.case import subgraphs_of
+from conformance.corpus.tensors import is_external
 
 Shape = list[int | str]
 """A dim is a size or a symbol. A dim without a name gets a symbol of its own."""
@@ -49,7 +50,7 @@ def inferred(model: onnx.ModelProto) -> onnx.GraphProto:
     light = onnx.GraphProto(node=graph.node, input=graph.input, output=graph.output, value_info=graph.value_info)
     inputs = {value.name for value in graph.input}
     for tensor in graph.initializer:
-        if prod(tensor.dims) <= _SMALL and not tensor.external_data:
+        if prod(tensor.dims) <= _SMALL and not is_external(tensor):
             light.initializer.append(tensor)
         elif tensor.name not in inputs:
             light.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
@@ -99,4 +100,4 @@ class Graph:
     def value(self, name: str) -> np.ndarray | None:
         """Of a constant, unless it lies in an external file."""
         tensor = self.constants.get(name)
-        return None if tensor is None or tensor.external_data else numpy_helper.to_array(tensor)
+        return None if tensor is None or is_external(tensor) else numpy_helper.to_array(tensor)

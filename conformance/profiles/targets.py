@@ -21,7 +21,7 @@ def _computed(node: onnx.NodeProto, graph: Graph, known: dict[str, np.ndarray]) 
         return None if shape is None else shape[attributes.get("start") : attributes.get("end")]
     first, *others = (known[each] if each else None for each in node.input)
     assert first is not None
-    given = [None if each is None else each.astype(np.int64) for each in others] if name != "Concat" else []
+    given: Any = [None if each is None else each.astype(np.int64) for each in others] if name != "Concat" else []
     if name == "Concat":
         return np.concatenate([first, *others])
     if name == "Identity" or (name == "Cast" and attributes["to"] in (onnx.TensorProto.INT64, onnx.TensorProto.INT32)):
@@ -31,7 +31,7 @@ def _computed(node: onnx.NodeProto, graph: Graph, known: dict[str, np.ndarray]) 
     if name == "Gather":
         return first[given[0]]
     if name == "Slice":
-        bounds = [*given, None, None] if given else [attributes["starts"], attributes["ends"], None, None]
+        bounds: Any = [*given, None, None] if given else [attributes["starts"], attributes["ends"], None, None]
         (start,), (end,), (step,) = bounds[0], bounds[1], [1] if bounds[3] is None else bounds[3]
         return first[start:end] if step == 1 else None
     if name in _ARITHMETIC and (name != "Div" or (first.astype(np.int64).min() >= 0 and np.min(given) > 0)):

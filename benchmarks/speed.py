@@ -68,7 +68,7 @@ def bare(folder: Path, importer: str, cases: Sequence[Case]) -> Cost:
             "outputs": outputs,
             "feeds": case.inputs,
         }
-        for c, (inputs, outputs) in zip(cases, ports, strict=True)
+        for case, (inputs, outputs) in zip(cases, ports, strict=True)
     ]
     (folder / "requests").write_bytes(wire.encode(requests))
     return cost([*environments.resolve("linux", None).command, _BARE, importer, "requests"], folder, 0)

@@ -86,9 +86,9 @@ class Reduction:
     def loosen(self) -> None:
         self.faithful, self._refused = False, set()
 
-    def holds(self, case: Case) -> bool:
-        """Whether a case may take the place of the best one."""
-        if not self._fails(case):
+    def holds(self, case: Case, ran: bool = False) -> bool:
+        """Whether a case may take the place of the best one. It runs first, since that has the shortest deadline."""
+        if not (ran or self._run(case) is not None) or not self._fails(case):
             return False
         bound = symbols_of(case).keys() - free_sizes(case, self._run).keys() if self.faithful else set()
         return not bound or len(bound) <= len(symbols_of(self.best).keys() - self.free.keys())
@@ -101,7 +101,7 @@ class Reduction:
             return False
         bulk = self._about_best("bulk", lambda: _bulk(self.best))
         typed = declared(case, self._run) if _bulk(case) < bulk else None
-        if typed is None or not self.holds(typed):
+        if typed is None or not self.holds(typed, ran=True):
             self._refused.add(case.digest)
             return False
         self.private = downstream(typed.model.graph, self.private)

@@ -55,8 +55,10 @@ class Session:
             print(title, flush=True)
             shrink(self._reduction)
         except OutOfTime:
+            self._reduction.loosen()  # what is left may be large, and the rule costs several runs a candidate
             return "The time is up"
         except KeyboardInterrupt:  # any worker may be in the middle of a case
+            self._reduction.loosen()
             self._bench.stop()
             self._bench.oracle.rest()
             self._observer.stop()

@@ -111,7 +111,9 @@ def _floats(draw: Draw, old: np.ndarray, style: int) -> np.ndarray:
     wide = old.astype(np.complex128).real if old.dtype.kind == "c" else old.astype(np.float64)
     finite = wide[np.isfinite(wide)]
     if style < 2:  # nothing of the old values but whether any is negative
-        scale = 2.0 ** -round(math.log2(max(old.size // max(len(old), 1) // 8, 1)) / 2) if old.ndim > 1 else 1.0
+        # Large weights are scaled so that values do not grow from layer to layer.
+        terms = old.size // len(old) if old.ndim > 1 else 16
+        scale = 2.0 ** -math.ceil(math.log2(terms) / 2 + 1) if old.size > 4 * _MOST_INTEGERS else 1.0
         signs = 1 if style or (finite >= 0).all() else draw.among([-1, 1], old.shape)
         return draw.array(old.shape, "i64", 1, 16) / 8 * signs * scale
     if style in (2, 3):
@@ -225,14 +227,16 @@ class _Scrubbing:
 
 
 def _tiers(values: Values, private: Collection[str], sizes: Collection[int]) -> Iterator[list[list[str]]]:
-    """Private values, other constants, and those that say no more than the model's shapes do.
+    """Private values, other constants, and plain ones: sizes, and numbers too round to have been learnt.
 
     Equal values make one group, since keeping one of them would tell the others.
     """
 
     def is_plain(value: np.ndarray) -> bool:
-        if value.dtype.kind not in "ib" or not _is_small(value):
+        if value.dtype.kind not in "ibf" or not _is_small(value):
             return False
+        if value.dtype.kind == "f":
+            return all(value.dtype.type(f"{item:.2g}") == item for item in value.flat)
         return all(abs(n) <= _MOST_INTEGERS or n in sizes or abs(n) >= 2**63 - 2 for n in value.ravel().tolist())
 
     groups: list[dict[bytes, list[str]]] = [{}, {}, {}]
@@ -245,7 +249,7 @@ def _tiers(values: Values, private: Collection[str], sizes: Collection[int]) -> 
 def scrub(reduction: Reduction, over: Callable[[], bool], hurry: Callable[[], bool]) -> Scrubbed:
     """Replace each value unless the failure needs it. Raises OutOfTime once `over`.
 
-    Once in a `hurry`, constants such as axes and sizes are left as they are.
+    Once in a `hurry`, plain constants are left as they are.
     """
     case = _without_idle_attributes(reduction.best, reduction.holds)
     relettered, equations = _with_our_subscripts(case)

@@ -51,6 +51,7 @@ WORDS = ("The", "the", "Cat", "and", "DOG", "AND")
 def string_normalizer(c: Context, stopwords: Any, sensitive: int | None, action: str | None, shape: str) -> Call:
     # The default locale depends on the host. Wherever letter case matters, "C" is one that every host has.
     locale = None if sensitive and action in (None, "NONE") else "C"
+    c.require(shape == "W" or c.shapes != "rankonly")  # onnx's check wants to see the 1
     x = c.among(WORDS, shape)
     return c.call(x, stopwords=stopwords, is_case_sensitive=sensitive, case_change_action=action, locale=locale)
 

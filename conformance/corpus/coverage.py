@@ -63,7 +63,8 @@ class Coverage:
         }
         if case.invalid:
             self.cases["invalid, unconfirmed" if evidence.problem else "invalid, confirmed"] += 1
-            operators = {node.op_type for node in nodes}
+            operators, subject = {node.op_type for node in nodes}, case.id.partition("/")[0]
+            operators = {subject} if subject in operators else operators
             # In a larger graph, nothing says which node is the broken one.
             self.invalid |= operators if len(operators) == 1 and not evidence.problem else set()
         elif evidence.problem:

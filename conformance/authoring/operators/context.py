@@ -56,11 +56,12 @@ class Context:
         types: Mapping[str, str],
         seed: str,
         sizing: Mapping[str, int] | int,
+        shapes: str = "static",
     ) -> None:
         """`sizing` is the data set's index, or sizes that override those of the first data set."""
         self._version, self._dtype, self._types = version, DTYPES[dtype], types
         self._index, self._overrides = (sizing, {}) if isinstance(sizing, int) else (0, sizing)
-        self.draw = Draw(seed)
+        self.draw, self.shapes = Draw(seed), shapes
         self.symbols: dict[str, tuple[int, int]] = {}
         self.consulted: set[str] = set()
 

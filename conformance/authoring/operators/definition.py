@@ -127,7 +127,8 @@ class Operator(Family):
 
     def _call(self, row: Row, sizing: Mapping[str, int] | int) -> tuple[Call, Context]:
         types = {name[5:]: row[name] for name in self._other_types if name in row}
-        context = Context(self._versions[row["version"]], row["dtype"], types, self._id(row), sizing)
+        version, shapes = self._versions[row["version"]], row.get("shapes", "static")
+        context = Context(version, row["dtype"], types, self._id(row), sizing, shapes)
         try:
             if "fault" in row:
                 call = self._faults[row["fault"]].function(context, row["broken"])

@@ -228,7 +228,8 @@ def test_only_files_of_an_earlier_report_are_removed():
 
 
 @pytest.mark.parametrize(
-    ("content", "said"), [(b"junk", "is damaged"), (gzip.compress(b'{"format": 99}'), "upgrade onnx-conformance")]
+    ("content", "said"),
+    [(b"junk", "is damaged"), (gzip.compress(b'{"format": 99}', mtime=0), "upgrade onnx-conformance")],
 )
 def test_a_history_that_cannot_be_read_is_named_and_kept(capsys, content, said):
     night(1, "pass")

@@ -1,3 +1,4 @@
+import ctypes
 import json
 import os
 import signal
@@ -20,6 +21,12 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def not_under_wine():
+    if sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
+        pytest.skip("neither uv nor a venv's launcher starts under Wine 8")
 
 
 @dataclass

@@ -101,7 +101,7 @@ def test_a_damaged_cache_is_rebuilt(cli):
 def test_diff_and_report(cli):
     cli.run(importers=["WrongShape"])
     runs = cli.folder / "reports/runs"
-    shutil.copytree(runs / "local", runs / "windows")
+    shutil.copytree(runs / "local", runs / "windows", copy_function=shutil.copyfile)  # Wine 8 lacks CopyFile2
     (runs / "local").rename(runs / "linux")
     for name in ("linux", "windows"):
         about = {**cli.about(runs / name), "env": name, "emulated": name == "windows"}

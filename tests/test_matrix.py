@@ -52,7 +52,7 @@ def test_an_onnx_environment_has_that_onnx_and_the_tvm_of_linux(name):
 
 
 @pytest.fixture
-def release(tmp_path, monkeypatch):
+def release(tmp_path, monkeypatch, not_under_wine):
     """Publishes a wheel in a folder, which is all that uv can see."""
     wheels = tmp_path / "wheels"
     wheels.mkdir()

@@ -111,7 +111,7 @@ def install(site, name, adapter):
     (site / f"{name}-1.dist-info/entry_points.txt").write_text(entry)
 
 
-def test_an_entry_point_may_be_in_either_environment(cli):
+def test_an_entry_point_may_be_in_either_environment(cli, not_under_wine):
     venv.create(cli.folder / "target")
     (site,) = (cli.folder / "target").glob("[Ll]ib/**/site-packages")
     # The target has the importer, and neither the suite nor the driver's other packages.

@@ -41,7 +41,7 @@ def _read(path: Path, declared: onnx.ValueInfoProto) -> Value:
     else:
         try:  # mapped, so that a header that claims too much allocates nothing
             value = np.array(np.lib.format.open_memmap(path, mode="r"))
-        except (ValueError, OverflowError, SyntaxError):
+        except (ValueError, OverflowError, SyntaxError, OSError):  # Windows refuses to map past the end
             raise SuiteError(f"{path} is neither a whole .npy file without Python objects nor a .pb file") from None
         if not port.kind.endswith("tensor"):
             raise SuiteError(f"{declared.name} is a {port.kind}, which needs a .pb file")

@@ -225,7 +225,7 @@ def test_wrong_answers_and_crashes(reduce, importer, operator):
     assert operators(reduce.result()) == [operator]
 
 
-def test_it_keeps_passing_in_the_environment_that_passes(cli, reduce):
+def test_it_keeps_passing_in_the_environment_that_passes(cli, reduce, not_under_wine):
     for name in ("new", "old"):
         venv.create(cli.folder / name)
         [packages] = (cli.folder / name).glob("[Ll]ib/**/site-packages")

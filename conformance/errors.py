@@ -1,6 +1,7 @@
 """The one exception that reaches a user as a plain message."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
 
@@ -10,6 +11,18 @@ class SuiteError(Exception):
 
 def explained(error: SuiteError | OSError) -> str:
     return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+
+
+def exit_status(command: Callable[[], int]) -> int:
+    """The command's own, or 2 after one line for bad input or an interrupt."""
+    try:
+        return command()
+    except (SuiteError, OSError) as error:
+        message = explained(error)
+    except KeyboardInterrupt:
+        message = "interrupted"
+    print(f"error: {message}", file=sys.stderr)
+    return 2
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> SuiteError:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from conformance.environments import definition, host
 from conformance.environments.definition import Definition
-from conformance.errors import SuiteError, explained
+from conformance.errors import SuiteError, exit_status
 from conformance.options import positive
 from conformance.storage import write_atomically
 from tools import history_branch
@@ -113,14 +113,7 @@ def night(options: argparse.Namespace, extra: Sequence[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    try:
-        return night(*_parser().parse_known_args(arguments))
-    except (SuiteError, OSError) as error:
-        message = explained(error)
-    except KeyboardInterrupt:
-        message = "interrupted"
-    print(f"error: {message}", file=sys.stderr)
-    return 2
+    return exit_status(lambda: night(*_parser().parse_known_args(arguments)))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from conformance import __version__
-from conformance.errors import SuiteError, explained
+from conformance.errors import exit_status
 from conformance.options import MODEL, RUN, SELECTION, Options, minutes, positive
 
 _COMMANDS: dict[str, tuple[str, Options]] = {
@@ -102,14 +102,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    return exit_status(lambda: _dispatch(options))
+
+
+def _dispatch(options: argparse.Namespace) -> int:
     try:
         return importlib.import_module(f"{__name__}.{options.command}_command").main(options)
     except BrokenPipeError:  # as with `list | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (SuiteError, OSError) as error:
-        message = explained(error)
-    except KeyboardInterrupt:
-        message = "interrupted"
-    print(f"error: {message}", file=sys.stderr)
-    return 2

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ import psutil
 from conformance import environments
 from conformance.authoring.case import Case
 from conformance.corpus.selection import Selection, select
+from conformance.execution.supervisor import Limits, Supervisor
 from conformance.results import run
 from conformance.worker import wire
 
@@ -59,19 +61,11 @@ def ours(folder: Path, importer: str, *arguments: str, n: int = 1) -> Cost:
 
 
 def bare(folder: Path, importer: str, cases: Sequence[Case]) -> Cost:
-    ports = [([list(p) for p in case.input_ports], [list(p) for p in case.output_ports]) for case in cases]
-    requests = [
-        {
-            "model": case.data,
-            "external": dict(case.external),
-            "inputs": inputs,
-            "outputs": outputs,
-            "feeds": case.inputs,
-        }
-        for case, (inputs, outputs) in zip(cases, ports, strict=True)
-    ]
+    target = environments.resolve("linux", None)
+    with closing(Supervisor(target, importer, Limits())) as idle:  # it starts no worker
+        requests = [idle.request(case) for case in cases]
     (folder / "requests").write_bytes(wire.encode(requests))
-    return cost([*environments.resolve("linux", None).command, _BARE, importer, "requests"], folder, 0)
+    return cost([*target.command, _BARE, importer, "requests"], folder, 0)
 
 
 def survivable(folder: Path, importer: str, known: Path | None) -> list[Case]:

@@ -114,7 +114,7 @@ class Supervisor:
             self.used, self.starts = False, self.starts + 1
         return self._process
 
-    def _request(self, case: Case, until: str = "run") -> dict[str, Any]:
+    def request(self, case: Case, until: str = "run") -> dict[str, Any]:
         return {
             "model": case.data,
             "external": dict(case.external),
@@ -127,13 +127,13 @@ class Supervisor:
 
     def execute(self, case: Case, seconds: float | None = None, until: str = "run") -> Outcome:
         """With `until` "import" or "compile", a case that gets past that stage "ran", and has no outputs."""
-        request = self._request(case, until)
+        request = self.request(case, until)
         outcome, killed = self._ask(case, request, seconds or self._limits.seconds)
         return self._ask(case, request, seconds or self._limits.seconds)[0] if killed else outcome
 
     def execute_in_fork(self, case: Case, after: Case, seconds: float) -> Outcome:
         """In a fork of the unused worker, which may first have run `after`. Not every importer survives one."""
-        return self._ask(case, self._request(case) | {"after": self._request(after)}, seconds)[0]
+        return self._ask(case, self.request(case) | {"after": self.request(after)}, seconds)[0]
 
     def _ask(self, case: Case, request: dict[str, Any], seconds: float) -> tuple[Outcome, bool]:
         """The outcome, and whether the worker was killed from outside."""

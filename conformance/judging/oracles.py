@@ -1,15 +1,15 @@
 """Asking the checker and the two runtimes about cases, in workers of the driver's own interpreter."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from conformance.authoring.case import Case
+from conformance.authoring.case import Case, Leeway
 from conformance.corpus.cache import Slot, stamp
 from conformance.environments import resolve
 from conformance.execution.supervisor import Limits, Outcome, Supervisor
 from conformance.judging import evidence
-from conformance.judging.budget import budgets
+from conformance.judging.budget import Budget, budgets
 from conformance.judging.evidence import Evidence
 from conformance.worker import wire
 from conformance.worker.adapters import UNOPTIMIZED_ONNXRUNTIME
@@ -40,8 +40,11 @@ class Oracles:
                 outcomes[name] = worker.execute(case)
         return outcomes
 
-    def weigh(self, cases: Sequence[Case]) -> dict[str, Evidence]:
-        """The evidence for each case and twin, by id. The oracles' answers are cached by digest."""
+    def weigh(self, cases: Sequence[Case], allowed: Mapping[str, Sequence[Budget | Leeway]]) -> dict[str, Evidence]:
+        """The evidence for each case and twin, by id. The oracles' answers are cached by digest.
+
+        `allowed` has the budgets of the cases by id. A twin need not be among them.
+        """
         twins = [case.invalid.twin for case in cases if case.invalid and case.invalid.twin]
         ordered = {case.id: case for case in sorted([*twins, *cases], key=lambda case: case.invalid is not None)}
         slot = Slot("oracles", _stamp(), ordered)
@@ -61,7 +64,7 @@ class Oracles:
                 twin = found[case.invalid.twin.id] if case.invalid.twin else None
                 found[case.id] = evidence.of_invalid(case, checker, outcomes, twin)
             else:
-                found[case.id] = evidence.of_valid(case, budgets(case), checker, outcomes)
+                found[case.id] = evidence.of_valid(case, allowed.get(case.id) or budgets(case), checker, outcomes)
         if keep.keys() != stored.keys():
             slot.store(keep)
         return found

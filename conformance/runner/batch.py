@@ -52,7 +52,7 @@ def _build(entries: Sequence[Entry], oracles: Oracles) -> list[Prepared]:
         except Exception as error:
             broken.append(Prepared(entry.id, None, Evidence(fault=explain(error))))
     built.sort(key=lambda pair: pair[0].invalid is not None)
-    evidence = oracles.weigh([case for case, _ in built])
+    evidence = oracles.weigh([case for case, _ in built], {case.id: allowed for case, allowed in built})
     return [Prepared(case.id, case, evidence[case.id], allowed) for case, allowed in built] + broken
 
 

@@ -72,10 +72,11 @@ def families_of(source: str | None, paths: tuple[str, ...] = ()) -> dict[str, Fa
         families = list(dict.fromkeys(family for root in roots for family in definitions.load(root)))
     else:
         families = _source(source)
-    if source in (None, "official"):  # a user's definitions may read anything
+    bundled = all(Path(path).is_relative_to(definitions.bundled_folder()) for path in paths)
+    if source in (None, "official") and bundled:  # a user's definitions may read anything
         engine = [Path(conformance.__file__).with_name(name) for name in _MAKERS]
         known = stamp([*engine, definitions.bundled_folder()])
-        for family in families if all(Path(p).is_relative_to(definitions.bundled_folder()) for p in paths) else ():
+        for family in families:
             family.stamp = known
     _refuse_doubles("families", [family.name for family in families])
     return {family.name: family for family in families}

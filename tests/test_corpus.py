@@ -10,6 +10,7 @@ import pytest
 from conformance.authoring.operators.schemas import in_force
 from conformance.corpus.coverage import Coverage
 from conformance.corpus.selection import Selection, select
+from conformance.environments import definition
 from conformance.judging.evidence import Evidence
 from conformance.results import baseline
 
@@ -36,9 +37,9 @@ def test_the_quick_tier_touches_every_operator(quick):
     assert {name for name, _ in found.valid} == in_force().keys()
 
 
-@pytest.mark.parametrize("name", ["linux", "windows-wine"])
-def test_the_baselines_cover_the_quick_tier_with_the_digests_of_this_host(quick, name):
-    covered = baseline.read(ROOT / "reports" / "baselines" / f"{name}.toml").cases
+@pytest.mark.parametrize("env", sorted(set(definition.names()) - {"macos", "upstream-linux"}))
+def test_the_baselines_cover_the_quick_tier_with_the_digests_of_this_host(quick, env):
+    covered = baseline.read(ROOT / baseline.default_path({"env": env, "emulated": env.endswith("windows")})).cases
     assert {case_id: case.digest for case_id, case in covered.items()} == {i: c.digest for i, c in quick.items()}
 
 

@@ -74,6 +74,7 @@ def test_case_json_marks_a_case_invalid(folder, encoding):
         ("model.onnx", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         ("case.json", b"{valid: false}", "no valid JSON"),
         ("case.json", b'{"valid": "false"}', "without quotes"),
+        ("case.json", b'{"valid": false, "visible": "Run"}', 'must be "import" or "run"'),
         ("test_data_set_0/input_2.pb", b"", "3 input files"),
         ("test_data_set_0/input_1.pb", b"", "no complete value"),
     ],

@@ -130,6 +130,11 @@ def test_a_bad_baseline_is_named(tmp_path, line, named):
         baseline.read(tmp_path / "b")
 
 
+def test_a_quoted_format_is_named():
+    with pytest.raises(ValueError, match="without quotes"):
+        baseline.parse('format = "1"')
+
+
 def test_files_saved_on_windows_read_the_same(tmp_path):
     for path in FORMAT_1.iterdir():
         (tmp_path / path.name).write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n\r\n"))

@@ -135,7 +135,9 @@ def _read_notes(path: Path) -> tuple[Invalid | None, dict[int, Leeway]]:
         raise SuiteError(f'{path} has a malformed "leeway": {error}') from None
     if notes.get("valid", True):
         return None, leeway
-    return Invalid(notes.get("rule", "the case is marked invalid"), notes.get("visible"), notes.get("spec", "")), {}
+    if (visible := notes.get("visible")) not in (None, "import", "run"):
+        raise SuiteError(f'{path}: "visible" must be "import" or "run", not {json.dumps(visible)}')
+    return Invalid(str(notes.get("rule") or "the case is marked invalid"), visible, str(notes.get("spec") or "")), {}
 
 
 def invalid_in(folder: Path) -> Invalid | None:

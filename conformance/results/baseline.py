@@ -79,6 +79,8 @@ def parse(text: str) -> Baseline:
     content = tomllib.loads(text)
     where = "the top of the file"
     try:
+        if not isinstance(content["format"], int):
+            raise ValueError("format must be a number, without quotes")
         if content["format"] > FORMAT:
             raise ValueError(f"format {content['format']} needs a newer onnx-conformance")
         env, host, cases = content["env"], content["host"], {}

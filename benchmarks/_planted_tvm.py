@@ -1,12 +1,14 @@
 """The workers' half of planted_faults.py: TVM with the scratch copy of its frontend, read again when it changes."""
 
 import os
+import signal
 import types
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tvm
+import tvm_ffi
 from conformance_worker.adapter import Model  # type: ignore[import-not-found]
 from conformance_worker.adapters.tvm import Tvm  # type: ignore[import-not-found]
 from tvm.relax.frontend.onnx import onnx_frontend
@@ -17,13 +19,20 @@ class Planted(Tvm):
         self.settings = dict(Tvm.settings)
         self._source, self._frontend = "", onnx_frontend
 
-    def load(self, model: Model) -> Any:
+    def frontend(self) -> Any:
         path = Path(os.environ["PLANTED_FRONTEND"])
         if (source := path.read_text(encoding="utf-8")) != self._source:
             self._source, self._frontend = source, types.ModuleType("planted_frontend")
             self._frontend.__package__ = onnx_frontend.__package__
             exec(compile(source, path, "exec"), self._frontend.__dict__)
-        return self._frontend.from_onnx(model.proto())
+        return self._frontend
+
+    def load(self, model: Model) -> Any:
+        return self.frontend().from_onnx(model.proto())
+
+
+def _give_up(*_: object) -> None:
+    raise TimeoutError
 
 
 class Screen(Planted):
@@ -32,17 +41,26 @@ class Screen(Planted):
     def __init__(self) -> None:
         super().__init__()
         self.settings = {"file": onnx_frontend.__file__}
+        signal.signal(signal.SIGVTALRM, _give_up)
 
     def load(self, model: Model) -> bool:
-        modules = []
-        for load in (Tvm.load, Planted.load):
-            try:
-                modules.append(load(self, model))
-            except Exception as error:
-                modules.append(self.is_unsupported(error, self.describe(error)))
-        if any(isinstance(module, bool) for module in modules):
-            return modules[0] is not modules[1]
-        return not tvm.ir.structural_equal(*modules)
+        self.frontend()
+        original, planted = self._imported(Tvm.load, model), self._imported(Planted.load, model)
+        if isinstance(original, str) or isinstance(planted, str):
+            return original is not planted
+        return not tvm_ffi.structural_equal(original, planted)
+
+    def _imported(self, load: Callable[[Any, Model], Any], model: Model) -> Any:
+        """The module, or a word for how it failed. The frontend loops for ever on some models, in Python."""
+        signal.setitimer(signal.ITIMER_VIRTUAL, 1)
+        try:
+            return load(self, model)
+        except TimeoutError:
+            return "hangs"
+        except Exception as error:
+            return "unsupported" if self.is_unsupported(error, self.describe(error)) else "refused"
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
     def compile(self, differs: bool, model: Model) -> bool:
         return differs

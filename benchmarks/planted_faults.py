@@ -21,7 +21,7 @@ from pathlib import Path
 from _faults import KINDS, Fault, faults_of
 
 from conformance import environments
-from conformance.authoring.case import Case, Entry
+from conformance.authoring.case import Entry
 from conformance.authoring.operators.schemas import in_force
 from conformance.corpus.selection import Selection, select
 from conformance.errors import SuiteError
@@ -54,23 +54,18 @@ class Bench:
         self._trials = [Trial(target, "tvm", adapter, limits, None) for adapter in ("tvm", f"{_ADAPTERS}:Planted")]
         for trial in self._trials:
             stack.callback(trial.worker.close)
-        self._hanging: set[str] = set()
 
     def _differing(self, entries: list[Entry]) -> Iterator[Entry]:
         for entry in entries:
-            if entry.id not in self._hanging:
-                case: Case = entry.build()
-                outcome = self.screen.execute(replace(case, inputs=({},)), 4)
-                if outcome.status != "ran" or outcome.outputs[0][0]:
-                    yield entry
+            outcome = self.screen.execute(replace(entry.build(), inputs=({},)))
+            if outcome.status not in ("ran", "crash", "timeout"):
+                sys.exit(f"the screen is broken: {outcome.message}")
+            if outcome.status != "ran" or outcome.outputs[0][0]:
+                yield entry
 
     def _states(self, entry: Entry) -> list[str]:
         batch = prepare([replace(entry, stamp="")], self._oracles)
-        original = next(iter(self._trials[0].run(batch))).state
-        if original == "timeout at import":  # with or without a fault
-            self._hanging.add(entry.id)
-            return [original, original]
-        return [original, next(iter(self._trials[1].run(batch))).state]
+        return [next(trial.run(batch)).state for trial in self._trials]
 
     def fate(self, fault: Fault, source: str | None) -> tuple[str, str]:
         fate = "unseen"
@@ -86,6 +81,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=positive, default=100, help="spread evenly over the four kinds")
+    parser.add_argument("--only", type=positive, nargs="+", metavar="N", help="just these faults of the draw")
     parser.add_argument("--env", default="linux")
     options = parser.parse_args()
     fates: dict[str, Counter[str]] = {"full tier": Counter(), "official": Counter()}
@@ -96,7 +92,10 @@ def main() -> int:
         source = Path(bench.screen.about["settings"]["file"]).read_text(encoding="utf-8")
         possible, draw = faults_of(source, in_force()), random.Random(options.seed)
         each = -(-options.faults // len(KINDS))
-        for fault in (f for kind in KINDS for f in draw.sample([f for f in possible if f.kind == kind], each)):
+        drawn = [fault for kind in KINDS for fault in draw.sample([f for f in possible if f.kind == kind], each)]
+        for number, fault in enumerate(drawn, 1):
+            if options.only and number not in options.only:
+                continue
             scratch.write_text(fault.planted_in(source), encoding="utf-8")
             try:
                 (ours, where), (theirs, _) = bench.fate(fault, None), bench.fate(fault, "official")
@@ -104,7 +103,7 @@ def main() -> int:
                 ours, theirs, where = "caught", "caught", str(error)
             fates["full tier"][ours] += 1
             fates["official"][theirs] += 1
-            print(f"{ours:12} | official: {theirs:12} | {fault} | {where}", flush=True)
+            print(f"{number:3} {ours:12} | official: {theirs:12} | {fault} | {where}", flush=True)
     print(f"\nDrawn from {len(possible)} possible faults")
     for name, counts in fates.items():
         print(f"{name}: " + ", ".join(f"{count} {fate}" for fate, count in counts.most_common()))

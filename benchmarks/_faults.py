@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 KINDS = ("flipped comparison", "changed default", "off by one", "dropped check")
+_NAMESAKES = ("Attention",)
+"""The converters of these names are for operators of com.microsoft, and not for the standard ones."""
 _FLIPPED = {ast.Lt: ast.GtE, ast.LtE: ast.Gt, ast.Gt: ast.LtE, ast.GtE: ast.Lt, ast.Eq: ast.NotEq, ast.NotEq: ast.Eq}
 
 
@@ -67,7 +69,7 @@ def faults_of(source: str, standard: Collection[str]) -> list[Fault]:
     served: dict[str, list[str]] = {}
     for key, value in zip(mapping.keys, mapping.values, strict=True):
         operator, name = ast.literal_eval(key or ""), ast.unparse(value)
-        while operator in standard and name in classes and name != "OnnxOpConverter":
+        while operator in standard and operator not in _NAMESAKES and name in classes and name != "OnnxOpConverter":
             served.setdefault(name, []).append(operator)
             name = ast.unparse(classes[name].bases[0])
     return [

@@ -37,13 +37,12 @@ _ADAPTERS = Path(__file__).resolve().with_name("_planted_tvm.py")
 @cache
 def _cases(source: str | None, operator: str) -> list[Entry]:
     """The operator's own cases, mixed so that a difference shows early, and then the models that hold it."""
-    own = [] if source else [e for c in select(Selection("full", [f"{operator}/*"])) for e in c.entries]
-    random.Random(0).shuffle(own)
     try:
-        others = select(Selection("full", [] if source else ["models/*", "regressions/*"], [operator], source))
+        entries = [entry for chosen in select(Selection("full", [], [operator], source)) for entry in chosen.entries]
     except SuiteError:  # there are none
-        return own
-    return own + [entry for chosen in others for entry in chosen.entries]
+        return []
+    random.Random(0).shuffle(entries)
+    return sorted(entries, key=lambda entry: not entry.id.startswith(f"{operator}/"))
 
 
 class Bench:

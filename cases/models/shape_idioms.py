@@ -178,6 +178,17 @@ DERIVED = {
         "(float[A,B] x) => (int64[2] y) { s = Shape(x)  c = Equal(s, 3)  y = Where(c, -1, s) }",
         lambda x: np.where(np.equal(x.shape, 3), -1, x.shape),
     ),
+    "equal_broadcasts": Form(
+        "(float[A,B] x) => (bool[2] y) { s = Shape(x)  y = Equal(s, [3]) }", lambda x: np.equal(x.shape, 3)
+    ),
+    "where_broadcasts": Form(
+        "(float[A,B] x) => (int64[2] y) { s = Shape(x)  y = Where([true, false], [7], s) }",
+        lambda x: np.array([7, x.shape[1]]),
+    ),
+    "where_lengths": Form(
+        "(float[A,B] x) => (int64[?] y) { s = Shape(x)  y = Where([true, false, true], [7], s) }",
+        broken=invalid("the operands of Where must broadcast", "import", "where_broadcasts"),
+    ),
     "where_shapes": Form(
         """(bool c, float[A,B] x, float[C,D] w) => (int64[2] y, int64[2] z) {
         s = Shape(x)  t = Shape(w)  y = Where(c, s, t)  z = Where([false], s, t) }""",

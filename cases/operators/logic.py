@@ -83,6 +83,10 @@ def bitwise(name: str, statement: Callable[..., Any]) -> None:
 
     mismatches(definition)
 
+    @definition.invalid("bool", "the operands must be integers", shown_by="node")
+    def booleans(c: Context, broken: bool) -> Call:
+        return c.call(*(c.among((1, 0), "2 3", dtype="bool" if broken else None) for _ in range(2)))
+
 
 bitwise("BitwiseAnd", np.bitwise_and)
 bitwise("BitwiseOr", np.bitwise_or)

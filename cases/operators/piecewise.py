@@ -83,6 +83,8 @@ def clip_dtypes(c: Context, broken: bool) -> Call:
         "rank2": ("A 3", "3"),
         "rank5": ("A 3 2 C 2", "3 1 1 1"),
         "empty": ("0 3 C", "3 1"),
+        "unit_dims": ("A B C", "1 1 1"),
+        "two_channels": ("A B 2", "2"),
     },
 )
 def prelu(c: Context, slope: tuple[str, str]) -> Call:

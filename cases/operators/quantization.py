@@ -34,6 +34,7 @@ GRANULARITIES = {
     "lastaxis": Granularity("A 5 5", True, -1),
     "blocked": Granularity("2 8 3", block_size=4),
     "lastblock": Granularity("3 7", axis=-1, block_size=3),
+    "columns": Granularity("3 3", True),
 }
 
 

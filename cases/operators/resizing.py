@@ -171,9 +171,9 @@ def resize_(c: Context, method: Attributes, target: Target, layout: Layout) -> C
     return c.call(_image(c, shape, method, plain), leeway=leeway, **named)
 
 
-def _small_resize(c: Context, scales: Sequence[float], **named: Any) -> Call:
+def _small_resize(c: Context, scales: Sequence[float], shape: str = "1 2 3 4", **named: Any) -> Call:
     roi = c.parameter([], dtype="f32") if c.version == 11 else None
-    return c.call(c.tensor("1 2 3 4"), roi=roi, scales=c.parameter(scales, dtype="f32"), **named)
+    return c.call(c.tensor(shape), roi=roi, scales=c.parameter(scales, dtype="f32"), **named)
 
 
 @resize_.invalid("scales", "scales needs one value per axis", shown_by="node")
@@ -222,3 +222,12 @@ upsample.invalid("scales", "scales needs one value per axis", shown_by="node")(r
 @upsample.invalid("shrinks", "a scale must be at least 1", shown_by="value")
 def upsample_shrinks(c: Context, broken: bool) -> Call:
     return _small_resize(c, [1, 1, 2, 0.5 if broken else 2])
+
+
+def surplus_scale(c: Context, broken: bool) -> Call:
+    """The scales suit an image, and the input is one rank short of it."""
+    return _small_resize(c, [1, 1, 2, 2], "2 3 4" if broken else "1 2 3 4")
+
+
+for scaling in (resize_, upsample):
+    scaling.invalid("surplus_scale", "scales needs one value per axis", shown_by="node")(surplus_scale)

@@ -216,3 +216,14 @@ def slice_step0(c: Context, broken: bool) -> Call:
 @slice_of.invalid("lengths", "starts and ends must have one value per axis", shown_by="node")
 def slice_lengths(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("4 5"), starts=c.ints([1, 1]), ends=c.ints([3] if broken else [3, 4]), axes=c.ints([0, 1]))
+
+
+@slice_of.invalid("surplus_axis", "axes must have one value per start", shown_by="node")
+def slice_surplus_axis(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("4 5"), starts=c.ints([1]), ends=c.ints([3]), axes=c.ints([0, 1] if broken else [0]))
+
+
+@slice_of.invalid("surplus_step", "steps must have one value per start", shown_by="node")
+def slice_surplus_step(c: Context, broken: bool) -> Call:
+    steps = c.ints([2, 1] if broken else [2])
+    return c.call(c.tensor("4 5"), starts=c.ints([1]), ends=c.ints([4]), axes=c.ints([0]), steps=steps)

@@ -1,0 +1,43 @@
+"""Whether three runs of one shard of the full tier, the last in shuffled order, give the same verdicts."""
+
+import argparse
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from speed import SHARD
+
+from conformance.results import baseline, run
+
+
+def one_run(folder: Path, *arguments: str) -> run.Run:
+    command = [sys.executable, "-m", "conformance", "run", "--env=linux", "--tier=full", f"--shard={SHARD}"]
+    start = time.monotonic()
+    if subprocess.run([*command, f"--out={folder}", *arguments], stdout=subprocess.DEVNULL).returncode not in (0, 1):
+        sys.exit(f"the run in {folder} failed")
+    print(f"{folder}: {time.monotonic() - start:.0f} s", flush=True)
+    return run.read(folder)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("reports/agreement"), metavar="DIR")
+    parser.add_argument("--known", type=Path, metavar="RUN", help="a linux run with the shard's cases, as the first")
+    options = parser.parse_args()
+    first = run.read(options.known) if options.known else one_run(options.out / "first")
+    runs = [first, one_run(options.out / "second"), one_run(options.out / "shuffled", "--shuffle=1")]
+    expected = baseline.read(baseline.default_path(first.about))
+    unmarked = 0
+    for result in runs[-1].in_order():
+        states = [each.results[result.key].state for each in runs]
+        if len(set(states)) > 1:
+            marked = bool((found := expected.expectation(result)) and set(states) <= set(found.states))
+            unmarked += not marked
+            print(f"{result.case}  {result.importer}: {', '.join(states)}{' (marked unstable)' * marked}")
+    print(f"{unmarked} of {len(runs[-1].results):,} verdicts differ and are not marked unstable")
+    return int(unmarked > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,6 +1,7 @@
 """Where the cache lives, and how files are written so that an interrupt loses nothing."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -12,12 +13,14 @@ def cache_dir() -> Path:
     return Path(chosen).absolute() if chosen else user_cache_path("onnx-conformance", appauthor=False)
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes | Iterator[bytes]) -> None:
     """Replace a file in one step: a reader sees the old content or the new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        content = content.encode() if isinstance(content, str) else content
+        with draft.open("wb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -106,7 +106,7 @@ def _against(baseline: Baseline, results: Sequence[Result], path: Path, accept: 
 
 
 def summarise(run: Run, baseline: Baseline | None, baseline_path: Path, accept: str) -> None:
-    results = [result for _, result in sorted(run.results.items())]
+    results = run.in_order()
     if not results:
         return
     state = "" if run.about["complete"] else ", incomplete"

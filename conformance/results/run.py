@@ -4,7 +4,7 @@ import dataclasses
 import json
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ FORMAT = 1
 RUNS = Path("reports/runs")
 _FILES = ("results.jsonl", "run.json")
 _DETAILS = (details.CASES, details.OUTPUTS)
-_FIELDS = frozenset(field.name for field in dataclasses.fields(Result))
+_FIELDS = tuple(field.name for field in dataclasses.fields(Result))
 _DRAFTS = (".previous-new", ".previous-old")
 _RESUMABLE_IF_SAME = "env os emulated cpu python packages driver selection importers plugins limits".split()  # noqa: SIM905
 
@@ -40,6 +40,9 @@ class Run:
     @property
     def digests(self) -> dict[str, str]:
         return {result.case: result.digest for result in self.results.values()}
+
+    def in_order(self) -> list[Result]:
+        return [self.results[key] for key in sorted(self.results)]
 
 
 def label_of(about: dict[str, Any]) -> str:
@@ -62,8 +65,13 @@ def _read_about(folder: Path) -> dict[str, Any]:
     return about
 
 
-def _shared(value: Any) -> Any:
-    return sys.intern(value) if isinstance(value, str) else value
+def _fields(result: Result) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in _FIELDS}
+
+
+def _compact(fields: Mapping[str, Any]) -> Result:
+    """A run holds hundreds of thousands of results, and most of their strings repeat."""
+    return Result(**{k: sys.intern(v) if isinstance(v, str) else v for k, v in fields.items() if k in _FIELDS})
 
 
 def read(folder: Path) -> Run:
@@ -77,7 +85,7 @@ def read(folder: Path) -> Run:
             if not line.strip():
                 continue
             try:
-                result = Result(**{key: _shared(value) for key, value in json.loads(line).items() if key in _FIELDS})
+                result = _compact(json.loads(line))
                 if result.verdict not in VERDICTS:
                     raise ValueError(f"unknown verdict '{result.verdict}'")
             except (ValueError, TypeError, AttributeError) as error:
@@ -90,8 +98,8 @@ def read(folder: Path) -> Run:
     return Run(folder, about, results)
 
 
-def _lines(results: Iterable[Result]) -> bytes:
-    return "".join(json.dumps(dataclasses.asdict(result)) + "\n" for result in results).encode()
+def _lines(results: Iterable[Result]) -> Iterator[bytes]:
+    return (f"{json.dumps(_fields(result))}\n".encode() for result in results)
 
 
 def _append(path: Path, content: bytes) -> None:
@@ -178,12 +186,13 @@ class RunWriter:
     def add(self, results: list[Result], cases: str = "", outputs: str = "") -> None:
         """`cases` and `outputs` are lines for the files of `details`. They go first, so no result lacks its own."""
         known = self.run.results  # an xdist process can be killed between sending a batch and finishing with it
-        results = [r for r in results if r.key not in known or known[r.key].digest != r.digest]
+        results = [_compact(_fields(r)) for r in results if r.key not in known or known[r.key].digest != r.digest]
         if not (results or self._begun):
             return
         if not self._begun:
             self._begin()
-        contents = {details.CASES: cases.encode(), details.OUTPUTS: outputs.encode(), "results.jsonl": _lines(results)}
+        lines = b"".join(_lines(results))
+        contents = {details.CASES: cases.encode(), details.OUTPUTS: outputs.encode(), "results.jsonl": lines}
         for name, content in contents.items():
             _append(self.run.folder / name, content)
         known.update({result.key: result for result in results})
@@ -195,8 +204,7 @@ class RunWriter:
             if not self._begun and complete and ending["results"] != (self._earlier or {}).get("results"):
                 self._begin()  # cases have gone
             if self._begun:
-                ordered = (result for _, result in sorted(self.run.results.items()))
-                write_atomically(self.run.folder / "results.jsonl", _lines(ordered))
+                write_atomically(self.run.folder / "results.jsonl", _lines(self.run.in_order()))
                 self._describe(self.run.about | ending)
             self.run.about.update(ending)
         finally:

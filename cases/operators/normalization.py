@@ -99,6 +99,12 @@ def batch_variance(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 3 4 5"), *(c.weight([size], 1, 2) for size in (3, 3, 3, 2 if broken else 3)))
 
 
+@batch_normalization.invalid("dtypes", "scale and B must have the same type", shown_by="node")
+def batch_dtypes(c: Context, broken: bool) -> Call:
+    dtypes = (None, "f16" if broken else None, None, None)
+    return c.call(c.tensor("2 3 4 5"), *(c.weight("3", 1, 2, dtype=dtype) for dtype in dtypes))
+
+
 def instance_normalized(x: np.ndarray, scale: np.ndarray, bias: np.ndarray, epsilon: float = EPSILON) -> np.ndarray:
     return standardized(x, 2, epsilon) * per_channel(scale, x) + per_channel(bias, x)
 
@@ -158,6 +164,11 @@ def group_count(c: Context, broken: bool) -> Call:
 )
 def group_scale(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 6 4 4"), *group_affine(c, 4 if broken else 6), num_groups=2)
+
+
+@group_normalization.invalid("negative_groups", "num_groups must be positive", shown_by="node")
+def group_negative(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 6 4 4"), *group_affine(c, 6), num_groups=-2 if broken else 2)
 
 
 LAYERS = {

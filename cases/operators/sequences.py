@@ -205,6 +205,11 @@ def concat_axis(c: Context, broken: bool) -> Call:
     return c.call(_sequence(c, ITEMS["alike"]), axis=2 if broken else 1)
 
 
+@concat_from_sequence.invalid("new_axis", "new_axis must be 0 or 1", shown_by="node")
+def concat_new_axis(c: Context, broken: bool) -> Call:
+    return c.call(_sequence(c, ITEMS["alike"]), axis=0, new_axis=2 if broken else 1)
+
+
 def _mapped(*inputs: Any, body: onnx.GraphProto) -> tuple[list[Any], ...]:
     samples = [[each[i] if isinstance(each, list) else each for each in inputs] for i in range(len(inputs[0]))]
     results = [evaluate(body, sample) for sample in samples]

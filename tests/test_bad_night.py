@@ -9,11 +9,14 @@ import pytest
 from night import RUN, TESTS, UNBROKEN, arguments, held, linux, posix, verdicts, wait_for
 
 from conformance import environments
+from conformance.authoring import model
+from conformance.authoring.case import Case, Invalid
 from conformance.corpus.definitions import load
 from conformance.execution.supervisor import Limits, Supervisor
 from conformance.judging.budget import Budget
 from conformance.judging.evidence import Evidence
 from conformance.results import run as runs
+from conformance.results.baseline import Baseline, Covered, Expectation
 from conformance.results.result import Result
 from conformance.runner import order
 from conformance.runner.batch import Prepared
@@ -119,6 +122,22 @@ def test_without_forks_damage_shows_in_a_case_that_should_pass(tmp_path, monkeyp
         found = {result.case: result.verdict for result in trial.run(batch)}
     assert found == (UNBROKEN if adapter == "Held" else dict.fromkeys(UNBROKEN, "pass"))
     assert (trial.worker.starts == 1) == (adapter == "Held")
+
+
+@pytest.mark.parametrize(("adapter", "expected"), [("CrashesOnC2AfterA2", None), ("RefusesAfterA2", "pass")])
+def test_damage_to_its_twin_does_not_leave_an_invalid_case_unscored(adapter, expected):
+    cases = {entry.id: entry.build() for family in load(TESTS / "night_cases.py") for entry in family.entries(False)}
+    graph = "g (float[3] c2) => (float[3] y) { y = Concat<axis=5>(c2, c2) }"
+    broken = Case("bad", model(graph, 14), cases["c/2"].inputs, invalid=Invalid("axis", "import", twin=cases["c/2"]))
+    batch = [
+        Prepared("a/2", cases["a/2"], Evidence(["statement"], cases["a/2"].stated), [Budget()]),
+        Prepared("bad", broken, Evidence(["checker"])),
+    ]
+    covered = {"bad": Covered(broken.digest, {adapter: Expectation((expected,))})} if expected else {}
+    form, known = f"{TESTS / 'night_adapters.py'}:{adapter}", Baseline("local", "native", covered)
+    trial = Trial(environments.resolve(None, None), adapter, form, Limits(), known, wary=True)
+    with closing(trial.worker):
+        assert [result.verdict for result in trial.run(batch)] == ["pass", "pass"]
 
 
 def test_a_shuffled_run_has_another_order_and_the_same_verdicts(cli):

@@ -18,7 +18,7 @@ from conformance.judging.budget import Budget
 from conformance.judging.compare import compare
 from conformance.judging.evidence import Evidence
 from conformance.judging.verdict import Judgement
-from conformance.results.baseline import Baseline
+from conformance.results.baseline import Baseline, Standing
 from conformance.results.details import output_line
 from conformance.results.result import FAILURES, WRONG_ANSWERS, Result
 from conformance.runner.batch import Prepared
@@ -53,6 +53,15 @@ def of_import_only(case: Case) -> Judgement:
 def _kind(result: Result) -> tuple[str, str]:
     """Failures of one kind have one state and, numbers aside, one message. Each wrong answer is a kind of its own."""
     return result.state, result.case if result.verdict in WRONG_ANSWERS else re.sub(r"[\d,]+", "", result.message)
+
+
+def _refusal_in_doubt(prepared: Prepared, outcomes: dict[str, Outcome], standing: Standing) -> bool:
+    """Damage can make an invalid case pass, or leave it unscored by breaking its twin."""
+    if not (prepared.case and prepared.case.invalid):
+        return False
+    cases = filter(None, (prepared.case, prepared.case.invalid.twin))
+    used = [outcomes[case.id].status for case in cases if not outcomes[case.id].fresh]
+    return bool(used) if standing == "changed" else "crash" in used or "timeout" in used
 
 
 def _worth_keeping(result: Result, prepared: Prepared) -> bool:
@@ -104,7 +113,7 @@ class Trial:
         for position, prepared in enumerate(batch):
             starts = self.worker.starts
             result = results[position] = self._judge(prepared, outcomes)
-            if (test := self._test_for(result, outcomes)) == "pass":
+            if (test := self._test_for(result, prepared, outcomes)) == "pass":
                 waiting.append(position)
             elif test:
                 result = results[position] = self._confirmed(result, prepared, outcomes, test)
@@ -120,16 +129,18 @@ class Trial:
         for position in unclear:
             outcomes.pop(batch[position].id, None)
             result = results[position] = self._judge(batch[position], outcomes)
-            if test := self._test_for(result, outcomes):
+            if test := self._test_for(result, batch[position], outcomes):
                 results[position] = self._confirmed(result, batch[position], outcomes, test)
         return results
 
-    def _test_for(self, result: Result, outcomes: dict[str, Outcome]) -> _Test | None:
+    def _test_for(self, result: Result, prepared: Prepared, outcomes: dict[str, Outcome]) -> _Test | None:
         """How to find out whether an earlier model damaged the worker, if this result is in doubt."""
-        if result.verdict not in FAILURES or outcomes[result.case].fresh:
-            return None
         standing = self._baseline.standing(result) if self._baseline else "new"
-        if standing == "expected":
+        if standing == "expected" or result.case not in outcomes:
+            return None
+        if result.verdict not in FAILURES:
+            return "restart" if _refusal_in_doubt(prepared, outcomes, standing) else None
+        if outcomes[result.case].fresh:
             return None
         if result.verdict in ("crash", "timeout"):
             return "restart"
@@ -152,8 +163,9 @@ class Trial:
             sound = test == "pass" and self._still_passes()
         if not sound:
             self.worker.stop()
-            del outcomes[prepared.id]
-            fresh = self._judge(prepared, outcomes)
+            trusted = {key: o for key, o in outcomes.items() if key != prepared.id and (o.fresh or o.status == "ran")}
+            fresh = self._judge(prepared, trusted)
+            outcomes[prepared.id] = trusted[prepared.id]
             self._fork_mistakes += test == "fork" and fresh.state == result.state
             result = fresh
         self._cleared.add(_kind(result))

@@ -23,11 +23,10 @@ def one_run(folder: Path, *arguments: str) -> run.Run:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("reports/agreement"), metavar="DIR")
-    parser.add_argument("--known", type=Path, metavar="RUN", help="a linux run with the shard's cases, as the first")
     options = parser.parse_args()
-    first = run.read(options.known) if options.known else one_run(options.out / "first")
-    runs = [first, one_run(options.out / "second"), one_run(options.out / "shuffled", "--shuffle=1")]
-    expected = baseline.read(baseline.default_path(first.about))
+    runs = [one_run(options.out / "first"), one_run(options.out / "second")]
+    runs.append(one_run(options.out / "shuffled", "--shuffle=1"))
+    expected = baseline.read(baseline.default_path(runs[0].about))
     unmarked = 0
     for result in runs[-1].in_order():
         states = [each.results[result.key].state for each in runs]

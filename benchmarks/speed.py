@@ -24,7 +24,7 @@ from conformance.execution.supervisor import Limits, Supervisor
 from conformance.results import run
 from conformance.worker import wire
 
-SHARD, CASES, ALONE = "1/19", 2000, 25
+SHARD, CASES, ALONE = "1/11", 2000, 25
 _BARE = Path(__file__).with_name("_bare_loop.py")
 _BACKEND_TEST = """
 import onnx.backend.test, onnxruntime.backend

@@ -5,13 +5,15 @@ import dataclasses
 import subprocess
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 from conformance.authoring.case import Case, Invalid
 from conformance.authoring.models import model
-from conformance.findings.reproducer import write_reproducer
+from conformance.findings.reproducer import limit_of, write_reproducer
 from conformance.findings.standalone import script_for
+from conformance.judging.budget import Budget
 from conformance.results.result import Result
 from conformance.worker.adapters import BUILT_IN
 
@@ -81,3 +83,8 @@ def test_an_importer_without_a_script_gets_the_model_and_a_report(tmp_path):
     assert "````text\n```\n<img src=x>\n````" in report
     assert "a&lt;b&gt;" in report
     assert "private" not in report
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_narrow_integer_at_its_lowest_is_exact_without_a_warning():
+    assert limit_of(Budget(), np.array([-8, 7], ml_dtypes.int4)) == {"rtol": 0.0, "atol": 0.0}

@@ -67,7 +67,7 @@ def limit_of(budget: Budget | Leeway, value: Value) -> dict[str, Any]:
         return {key: max((limit[key] for limit in limits), default=0.0) for key in ("rtol", "atol")}
     if isinstance(value, dict) and all(isinstance(item, float | np.floating) for item in value.values()):
         value = np.array(list(value.values()), np.float32)
-    if not isinstance(value, np.ndarray) or value.dtype.kind in "Obiu":
+    if not isinstance(value, np.ndarray) or value.dtype.kind in "Obiu" or value.itemsize == 1:
         return {"rtol": 0.0, "atol": 0.0}
     # What is allowed is linear in the expected magnitude, so zero and the largest magnitude give both terms.
     sizes = np.abs(value.astype(np.complex128))

@@ -1,10 +1,16 @@
 """The founding problems, on the real importers of the pinned environments."""
 
 import sys
+from contextlib import closing
 
+import numpy as np
 import pytest
 
+from conformance import environments
+from conformance.authoring.case import Case
+from conformance.authoring.models import model
 from conformance.environments import definition
+from conformance.execution.supervisor import Limits, Supervisor
 
 pytestmark = [pytest.mark.environment, pytest.mark.skipif(sys.platform != "linux", reason="needs a Linux host")]
 LOOP = "regressions/loop-sequence/empty-trips30-concatenated-runtime_count"
@@ -21,6 +27,17 @@ def test_the_real_importers_show_the_reported_problems(cli):
     assert [verdicts[case, "tvm"] for case in cases[:3]] == ["unsupported", "pass", "error"]
     assert verdicts[CONCAT, "openvino"] == "accepts-invalid"
     assert verdicts[LOOP, "opencv"] == verdicts[LOOP, "tract"] == "unsupported"
+
+
+def test_an_output_that_tvm_never_writes_does_not_pass_on_the_zeros_of_an_earlier_case():
+    def product(inner):
+        graph = f'g (float[2,{inner}] a, float[{inner},3] b) => (float[2,3] y) {{ y = Einsum<equation="ij,jk">(a, b) }}'
+        return Case("", model(graph, 12), ({"a": np.zeros((2, inner), "f4"), "b": np.zeros((inner, 3), "f4")},))
+
+    with closing(Supervisor(environments.resolve("linux", None), "tvm", Limits())) as worker:
+        written, unwritten = (worker.execute(product(inner)).outputs[0][0] for inner in (4, 0))
+    assert not written.any()
+    assert unwritten.all()
 
 
 @pytest.mark.wine

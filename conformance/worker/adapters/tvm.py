@@ -47,6 +47,8 @@ class Tvm(Adapter):
 
     def compile(self, module: Any, model: Model) -> Any:
         executable = tvm.compile(relax.transform.DecomposeOpsForInference()(module), **self.settings)
+        # TVM pools freed buffers across models, so an output that is never written would show an earlier case's.
+        tvm.get_global_func("vm.builtin.memory_manager.clear")()
         # Passing the executable itself would need a C compiler for a graph without kernels.
         return relax.VirtualMachine(executable.mod, tvm.cpu())
 

@@ -35,9 +35,9 @@ def test_an_output_that_tvm_never_writes_does_not_pass_on_the_zeros_of_an_earlie
         return Case("", model(graph, 12), ({"a": np.zeros((2, inner), "f4"), "b": np.zeros((inner, 3), "f4")},))
 
     with closing(Supervisor(environments.resolve("linux", None), "tvm", Limits())) as worker:
-        written, unwritten = (worker.execute(product(inner)).outputs[0][0] for inner in (4, 0))
-    assert not written.any()
-    assert unwritten.all()
+        outputs = np.array([worker.execute(product(inner)).outputs[0][0] for inner in (4, 4, 0) * 3])
+    assert not outputs[::3].any()
+    assert np.unique(outputs[2::3]).tolist() == [np.frombuffer(b"\x5a" * 4, np.float32)[0]]  # fresh memory's pattern
 
 
 @pytest.mark.wine

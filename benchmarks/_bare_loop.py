@@ -12,8 +12,9 @@ def main(importer: str, path: str) -> None:
     package = sys.modules["worker"] = types.ModuleType("worker")
     package.__path__ = [str(Path(__file__).resolve().parent.parent / "conformance" / "worker")]
     adapter, model_of = import_module("worker.adapters").create(importer), import_module("worker.adapter").Model
-    with open(path, "rb") as file, tempfile.TemporaryDirectory() as scratch:
+    with open(path, "rb") as file, tempfile.TemporaryDirectory() as scratch, open("begun", "ab", 0) as begun:
         for request in import_module("worker.wire").read(file, narrow=lambda bits: bits):
+            begun.write(b".")
             with suppress(Exception):
                 model = model_of(request, scratch)
                 compiled = adapter.compile(adapter.load(model), model)

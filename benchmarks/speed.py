@@ -42,7 +42,7 @@ class Cost:
     """The peak resident memory of the process alone, in MiB."""
 
 
-def cost(command: Sequence[str | Path], folder: Path, worst_status: int = 1) -> Cost:
+def cost(command: Sequence[str | Path], folder: Path, statuses: Sequence[int] = (0, 1)) -> Cost:
     single = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TVM_NUM_THREADS"], "1")
     before, start, peak = os.times(), time.monotonic(), 0
     quiet = subprocess.DEVNULL
@@ -50,7 +50,7 @@ def cost(command: Sequence[str | Path], folder: Path, worst_status: int = 1) -> 
         while process.poll() is None:
             peak = max(peak, process.memory_info().rss >> 20)
             time.sleep(0.05)
-    if not 0 <= process.returncode <= worst_status:
+    if process.returncode not in statuses:
         sys.exit(f"exit status {process.returncode} from {' '.join(map(str, command))[:200]}")
     return Cost(time.monotonic() - start, sum(os.times()[2:4]) - sum(before[2:4]), peak)
 
@@ -64,8 +64,14 @@ def bare(folder: Path, importer: str, cases: Sequence[Case]) -> Cost:
     target = environments.resolve("linux", None)
     with closing(Supervisor(target, importer, Limits())) as idle:  # it starts no worker
         requests = [idle.request(case) for case in cases]
-    (folder / "requests").write_bytes(wire.encode(requests))
-    return cost([*target.command, _BARE, importer, "requests"], folder, 0)
+    parts = []
+    (begun := folder / "begun").write_bytes(b"")
+    while (done := begun.stat().st_size) < len(requests):  # damage from its earlier cases can kill the loop
+        (folder / "requests").write_bytes(wire.encode(requests[done:]))
+        parts.append(cost([*target.command, _BARE, importer, "requests"], folder, (0, -6, -11)))
+        if begun.stat().st_size == done:
+            sys.exit(f"{importer} does not start")
+    return Cost(sum(part.wall for part in parts), sum(part.cpu for part in parts), max(part.memory for part in parts))
 
 
 def survivable(folder: Path, importer: str, known: Path | None) -> list[Case]:

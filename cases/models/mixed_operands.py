@@ -73,6 +73,6 @@ MIXTURES = {
 }
 
 
-@family("models/mixed_operands", **table(MIXTURES, NARROW) | {"quick": False})
+@family("models/mixed_operands", **{**table(MIXTURES, NARROW), "quick": False})
 def mixed(draw: Draw, form: str, shapes: str, opset: int, style: str) -> Example:
     return example(draw, MIXTURES[form], shapes, opset, style)

@@ -205,7 +205,7 @@ _per_axis_faults(dequantize_linear)
 
 @quantize_linear.invalid("output_dtype", "output_dtype must be the zero point's type", shown_by="node")
 def quantize_output_dtype(c: Context, broken: bool) -> Call:
-    operands = c.data(np.float32([[0, 1.5, 4], [2, 7.5, 3]])), c.parameter(0.5), c.parameter(3, dtype="u8")
+    operands = c.data(np.array([[0, 1.5, 4], [2, 7.5, 3]], np.float32)), c.parameter(0.5), c.parameter(3, dtype="u8")
     return c.call(*operands, output_dtype=element_type("i8" if broken else "u8"))
 
 

@@ -65,13 +65,17 @@ def _read_about(folder: Path) -> dict[str, Any]:
     return about
 
 
+def _shared(value: Any) -> Any:
+    return sys.intern(value) if isinstance(value, str) else value
+
+
 def _fields(result: Result) -> dict[str, Any]:
     return {name: getattr(result, name) for name in _FIELDS}
 
 
 def _compact(fields: Mapping[str, Any]) -> Result:
     """A run holds hundreds of thousands of results, and most of their strings repeat."""
-    return Result(**{k: sys.intern(v) if isinstance(v, str) else v for k, v in fields.items() if k in _FIELDS})
+    return Result(**{name: _shared(value) for name, value in fields.items() if name in _FIELDS})
 
 
 def read(folder: Path) -> Run:

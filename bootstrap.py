@@ -120,7 +120,7 @@ def main(arguments: "list[str]") -> int:
         raise SetupError(f"needs Python {oldest} or later, and {sys.executable} is {platform.python_version()}")
     python = ensure_tox(ROOT / ".bootstrap", ROOT / "requirements" / "tox.txt")
     if sys.platform == "linux" and platform.machine() == "x86_64" and needs_wine(arguments):
-        wine = runpy.run_path(str(ROOT / "conformance" / "environments" / "wine_package.py"))
+        wine = runpy.run_path(str(ROOT / "conformance" / "execution" / "environments" / "wine_package.py"))
         if not wine["programs"]():
             offer_wine(wine["install_line"](), wine["is_root"]())
 

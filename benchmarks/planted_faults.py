@@ -20,16 +20,17 @@ from pathlib import Path
 
 from _faults import KINDS, Fault, faults_of
 
-from conformance import environments
-from conformance.authoring.case import Entry
 from conformance.authoring.operators.schemas import in_force
-from conformance.corpus.selection import Selection, select
-from conformance.errors import SuiteError
-from conformance.execution.supervisor import Limits, Supervisor
+from conformance.cli.options import positive
+from conformance.core.case import Entry
+from conformance.core.description import Limits, Selection
+from conformance.core.errors import SuiteError
+from conformance.corpus.selection import select
+from conformance.execution import environments
+from conformance.execution.supervisor import Supervisor
 from conformance.judging.oracles import Oracles
-from conformance.options import positive
-from conformance.runner.batch import prepare
-from conformance.runner.trial import Trial
+from conformance.running.batch import prepare
+from conformance.running.importer_runner import ImporterRunner
 
 _ADAPTERS = Path(__file__).resolve().with_name("_planted_tvm.py")
 
@@ -50,9 +51,11 @@ class Bench:
         target, limits = environments.resolve(env, None), Limits(20)
         self.screen = stack.enter_context(closing(Supervisor(target, f"{_ADAPTERS}:Screen", limits)))
         self._oracles = stack.enter_context(closing(Oracles(limits)))
-        self._trials = [Trial(target, "tvm", adapter, limits, None) for adapter in ("tvm", f"{_ADAPTERS}:Planted")]
-        for trial in self._trials:
-            stack.callback(trial.worker.close)
+        self._runners = [
+            ImporterRunner(target, "tvm", adapter, limits, None) for adapter in ("tvm", f"{_ADAPTERS}:Planted")
+        ]
+        for runner in self._runners:
+            stack.callback(runner.session.close)
 
     def _differing(self, entries: list[Entry]) -> Iterator[Entry]:
         for entry in entries:
@@ -64,7 +67,7 @@ class Bench:
 
     def _states(self, entry: Entry) -> list[str]:
         batch = prepare([replace(entry, stamp="")], self._oracles)
-        return [next(trial.run(batch)).state for trial in self._trials]
+        return [next(runner.run(batch, {})).state for runner in self._runners]
 
     def fate(self, fault: Fault, source: str | None) -> tuple[str, str]:
         fate = "unseen"

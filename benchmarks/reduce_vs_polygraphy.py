@@ -23,9 +23,9 @@ import onnx
 import psutil
 
 from conformance import NO_TELEMETRY
-from conformance.authoring.case import all_nodes
-from conformance.checking.subject import open_subject
-from conformance.options import MODEL
+from conformance.cli.options import MODEL
+from conformance.core.graph.walk import all_nodes
+from conformance.tools.model.subject import open_subject
 
 IMPORTS = {
     "tract": "import sys, tract; tract.onnx().load(sys.argv[1]).into_model()",

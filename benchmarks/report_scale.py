@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,7 @@ def enlarge(run: Merged, folder: Path, env: str, total: int) -> None:
     by_case = defaultdict(list)
     for result in run.results.values():
         by_case[result.case].append(result)
-    writer, draw, copy = RunWriter(folder, run.about | {"env": env}, False), np.random.default_rng(len(env)), 0
+    writer, draw, copy = RunWriter(folder, replace(run.about, env=env), False), np.random.default_rng(len(env)), 0
     while len(writer.run.results) < total:
         results, cases, outputs, word = [], [], [], WORDS[copy % len(WORDS)]
         for info in run.cases.values():

@@ -17,10 +17,11 @@ from pathlib import Path
 
 import psutil
 
-from conformance import environments
-from conformance.authoring.case import Case
-from conformance.corpus.selection import Selection, select
-from conformance.execution.supervisor import Limits, Supervisor
+from conformance.core.case import Case
+from conformance.core.description import Limits, Selection
+from conformance.corpus.selection import select
+from conformance.execution import environments
+from conformance.execution.supervisor import Supervisor
 from conformance.results import run
 from conformance.worker import wire
 

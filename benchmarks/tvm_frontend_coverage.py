@@ -23,12 +23,13 @@ from typing import Any
 
 import coverage
 
-from conformance import environments
-from conformance.authoring.case import Entry
+from conformance.cli.options import RUN, SELECTION, positive
+from conformance.core.case import Entry
+from conformance.core.description import Limits
+from conformance.core.errors import SuiteError
 from conformance.corpus.selection import select, selection_of
-from conformance.errors import SuiteError
-from conformance.execution.supervisor import Limits, Supervisor
-from conformance.options import RUN, SELECTION, positive
+from conformance.execution import environments
+from conformance.execution.supervisor import Supervisor
 
 _ADAPTER = f"{Path(__file__).resolve().with_name('_traced_tvm.py')}:TracedImport"
 _PROGRESS_EVERY = 2000

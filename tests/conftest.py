@@ -7,13 +7,11 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
 import pytest
 from hypothesis import settings
-
-TESTS = Path(__file__).parent
+from paths import SUPPORT
 
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
@@ -62,9 +60,9 @@ class Cli:
         assert "Traceback (most recent" not in err, err
         return Finished(process.returncode, out, err)
 
-    def run(self, *arguments, importers=("onnxruntime",), cases=TESTS / "sample_cases.py", n=1):
+    def run(self, *arguments, importers=("onnxruntime",), cases=SUPPORT / "sample_cases.py", n=1):
         """A capitalised importer is a class of broken_adapters.py."""
-        names = [f"{TESTS / 'broken_adapters.py'}:{name}" if name[0].isupper() else name for name in importers]
+        names = [f"{SUPPORT / 'broken_adapters.py'}:{name}" if name[0].isupper() else name for name in importers]
         return self("run", "-n", n, "--cases", cases, *(f"--importer={name}" for name in names), *arguments)
 
     def results(self, run="reports/runs/local"):

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from conformance.environments import build, definition, wake
-from conformance.errors import SuiteError
+from conformance.core.errors import SuiteError
+from conformance.execution.environments import build, definition, wake
 
 ROOT = Path(__file__).resolve().parent.parent
 HYPOTHESIS = {"hypothesis", "sortedcontainers"}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from conformance.errors import SuiteError
+from conformance.core.errors import SuiteError
 
 NAME = "nightly-history"
 _REF = f"refs/heads/{NAME}"

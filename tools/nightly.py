@@ -10,11 +10,11 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from conformance.environments import definition, host
-from conformance.environments.definition import Definition
-from conformance.errors import SuiteError, exit_status
-from conformance.options import positive
-from conformance.storage import write_atomically
+from conformance.cli.options import positive
+from conformance.core.errors import SuiteError, exit_status
+from conformance.core.storage import write_atomically
+from conformance.execution.environments import definition, host
+from conformance.execution.environments.definition import Definition
 from tools import history_branch
 
 RUNNERS = {"linux": "ubuntu-24.04", "windows": "windows-2025", "macos": "macos-15"}

@@ -6,9 +6,9 @@ import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
-from conformance.environments import definition, resolver
-from conformance.errors import SuiteError, explained, unknown
-from conformance.storage import write_atomically
+from conformance.core.errors import SuiteError, explained, unknown
+from conformance.core.storage import write_atomically
+from conformance.execution.environments import definition, resolver
 
 ROOT = Path(__file__).resolve().parent.parent
 REQUIREMENTS = ("driver", "dev", "tox")

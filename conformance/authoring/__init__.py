@@ -1,12 +1,13 @@
 """The API for writing cases. The names in `__all__` are public; the modules below are not."""
 
-from conformance.authoring.case import Unspecified, Within
 from conformance.authoring.draw import Draw
-from conformance.authoring.dtypes import as_dtype, element_type, is_float, is_integer, limits
 from conformance.authoring.family import Broken, Example, family
 from conformance.authoring.models import model
 from conformance.authoring.operators.context import Call, Context, Operand
 from conformance.authoring.operators.definition import Operator, operator
+from conformance.authoring.random.generator import generate
+from conformance.core.case import Unspecified, Within
+from conformance.core.dtypes import as_dtype, element_type, is_float, is_integer, limits
 
 __all__ = [
     "Broken",
@@ -32,6 +33,4 @@ __all__ = [
 
 def random_graph(draw: Draw, symbolic: bool) -> Example:
     """A valid, numerically tame graph of 3 to 30 nodes, with two data sets and a statement."""
-    from conformance.fuzzing.generator import generate  # it builds on this package
-
     return generate(draw, symbolic).example()

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from conformance.authoring.case import NotApplicable
-from conformance.authoring.dtypes import as_dtype, is_integer, limits
+from conformance.core.case import NotApplicable
+from conformance.core.dtypes import as_dtype, is_integer, limits
 
 T = TypeVar("T")
 _STEPS = 1 << 15

@@ -10,19 +10,10 @@ import numpy as np
 import onnx
 
 from conformance.authoring import registry
-from conformance.authoring.case import (
-    Case,
-    DefinitionError,
-    Entry,
-    Family,
-    Invalid,
-    Leeway,
-    Value,
-    check_id,
-    runtime_inputs,
-)
 from conformance.authoring.draw import Draw
 from conformance.authoring.statement import as_outputs, narrowed, widened
+from conformance.core.case import Case, DefinitionError, Entry, Family, Invalid, Leeway, Value, check_id
+from conformance.core.graph.walk import runtime_inputs
 
 
 @dataclass(frozen=True)

@@ -1,66 +1,14 @@
 """Turning a graph into a model with a pinned opset and the lowest IR version that serves."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from conformance.authoring.case import DefinitionError, nodes_of, subgraphs_of
-
-ML = "ai.onnx.ml"
-# (first opset or element type code, the IR version that it came with)
-_IR_BY_OPSET = {
-    "": (
-        (9, 4),
-        (10, 5),
-        (11, 6),
-        (12, 7),
-        (15, 8),
-        (19, 9),
-        (21, 10),
-        (23, 11),
-        (24, 12),
-        (25, 13),
-        (28, 14),
-    ),
-    ML: ((2, 6), (3, 8), (4, 9), (5, 10)),
-}
-_IR_BY_ELEMENT = ((16, 4), (17, 9), (21, 10), (23, 11), (24, 12), (25, 13), (27, 14))
-
-
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    yield graph
-    for node in nodes_of(graph):
-        yield from subgraphs_of(node)
-
-
-def _element(type_proto: onnx.TypeProto) -> int:
-    kind = type_proto.WhichOneof("value")
-    if kind in ("sequence_type", "optional_type"):
-        return _element(getattr(type_proto, kind).elem_type)
-    return type_proto.tensor_type.elem_type
-
-
-def lowest_ir_version(model: onnx.ModelProto) -> int:
-    needs = [3]
-    for opset in model.opset_import:
-        needs += [ir for first, ir in _IR_BY_OPSET.get(opset.domain, ()) if opset.version >= first]
-    for graph in _graphs(model.graph):
-        elements = [_element(value.type) for value in [*graph.input, *graph.output, *graph.value_info]]
-        elements += [tensor.data_type for tensor in graph.initializer]
-        needs += [ir for first, ir in _IR_BY_ELEMENT if max(elements, default=0) >= first]
-        if {tensor.name for tensor in graph.initializer} - {value.name for value in graph.input}:
-            needs.append(4)
-    for function in model.functions:
-        needs.append(10 if function.overload else 9 if function.attribute_proto else 8)
-    return max(needs)
-
-
-def tensor_of(value: Any, name: str = "") -> onnx.TensorProto:
-    array = np.asarray(value)
-    return numpy_helper.from_array(array.astype(object) if array.dtype.kind == "U" else array, name or None)
+from conformance.core.case import DefinitionError
+from conformance.core.graph.edit import lowest_ir_version
+from conformance.core.graph.tensors import tensor_of
 
 
 def model(

@@ -3,7 +3,7 @@
 import inspect
 from collections import defaultdict
 
-from conformance.authoring.case import Family
+from conformance.core.case import Family
 
 _by_file: defaultdict[str, list[Family]] = defaultdict(list)
 

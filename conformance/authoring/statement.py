@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import onnx
 
-from conformance.authoring.case import DefinitionError, Value, port_of
-from conformance.authoring.dtypes import as_dtype, is_float, is_integer
+from conformance.core.case import DefinitionError, Value
+from conformance.core.dtypes import as_dtype, is_float, is_integer
+from conformance.core.graph.types import port_of
 
 
 def widened(value: Any) -> Any:

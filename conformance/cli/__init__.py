@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 
 from conformance import __version__
-from conformance.errors import exit_status
-from conformance.options import MODEL, RUN, SELECTION, Options, minutes, positive
+from conformance.cli.options import MODEL, RUN, SELECTION, Options, minutes, positive
+from conformance.core.errors import exit_status
 
 _COMMANDS: dict[str, tuple[str, Options]] = {
     "run": (

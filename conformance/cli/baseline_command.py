@@ -4,24 +4,22 @@ from argparse import Namespace
 from collections import Counter
 from pathlib import Path
 
-from conformance.errors import SuiteError
+from conformance.core.errors import SuiteError
+from conformance.core.storage import write_atomically
 from conformance.results import baseline
 from conformance.results.run import read
-from conformance.storage import write_atomically
 
 
 def main(options: Namespace) -> int:
     run = read(Path(options.run))
-    if not run.about["complete"]:
+    if not run.about.complete:
         raise SuiteError(f"the run in {run.folder} is incomplete: finish it with --resume first")
     if faulty := [result for result in run.results.values() if result.verdict == "harness-error"]:
         raise SuiteError(f"a harness-error cannot be expected: {faulty[0].case}: {faulty[0].message}")
     if options.unstable is not None and not options.unstable.strip():
         raise SuiteError("--unstable needs a reason")
     path = Path(options.baseline) if options.baseline else baseline.default_path(run.about)
-    old = baseline.read(path) if path.exists() else None
-    if old:
-        baseline.require_match(old, run.about, path)
+    old = baseline.read(path, run.about) if path.exists() else None
     new = baseline.accept(old, run, options.unstable or "")
     write_atomically(path, baseline.render(new))
     standings = Counter(old.standing(result) if old else "new" for result in run.results.values())

@@ -1,31 +1,29 @@
 """`check`: a user's own model on the importers of one or several environments."""
 
-import dataclasses
 import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from datetime import UTC, datetime
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
 
-from conformance import environments, profiles
-from conformance.checking import fixing, graphs, text
-from conformance.checking.cures import Cure
-from conformance.checking.diagnosis import Diagnosis, Doctor
-from conformance.checking.judge import Judge
-from conformance.checking.subject import Subject, open_subject
-from conformance.corpus.cache import toolchain
-from conformance.corpus.selection import Selection
-from conformance.environments import Target
-from conformance.errors import SuiteError
-from conformance.execution.supervisor import describe
-from conformance.report.terminal import one_line
-from conformance.results.result import FAILURES
+from conformance.core.description import Selection
+from conformance.core.errors import SuiteError
+from conformance.core.result import FAILURES
+from conformance.core.skeleton import skeleton
+from conformance.core.text import one_line
+from conformance.execution import environments
+from conformance.execution.environments import Target
+from conformance.judging.model_judge import ModelJudge
 from conformance.results.run import RunWriter
-from conformance.runner.job import adapters_of, available
+from conformance.running.job import adapters_of, describe_run
+from conformance.tools.check import fixing, profiles, text
+from conformance.tools.check.cures import Cure
+from conformance.tools.check.diagnosis import Diagnoser, Diagnosis
+from conformance.tools.model.subject import Subject, open_subject
 
 _CHECKS = Path("reports/checks")
 
@@ -43,45 +41,37 @@ def _targets(options: Namespace) -> list[Target]:
 
 class _Check:
     def __init__(self, subject: Subject, stack: ExitStack) -> None:
-        self._subject, self._stack, self._doctor = subject, stack, Doctor(subject)
-        self.diagnoses: dict[Judge, Diagnosis] = {}
+        self._subject, self._stack, self._diagnoser = subject, stack, Diagnoser(subject)
+        self.diagnoses: dict[ModelJudge, Diagnosis] = {}
 
-    def _diagnose(self, judge: Judge, width: int) -> Diagnosis:
+    def _diagnose(self, judge: ModelJudge, width: int) -> Diagnosis:
         with Console(stderr=True, quiet=not sys.stderr.isatty(), markup=False).status(judge.importer) as status:
-            result = self._doctor.verdict(judge)
+            result = self._diagnoser.verdict(judge)
             status.update(f"{judge.importer}: {result.state}; looking for the node and for cures")
-            diagnosis = self.diagnoses[judge] = self._doctor.diagnose(judge, result)
+            diagnosis = self.diagnoses[judge] = self._diagnoser.diagnose(judge, result)
         judge.worker.stop()  # it may hold gigabytes
         if not self._subject.problem:
-            _say(text.block(diagnosis, self._subject.oracle, width))
+            _say(text.block(diagnosis, self._subject.inspector, width))
         return diagnosis
 
     def environment(self, target: Target, asked: Mapping[str, str], model: Path, folder: Path) -> None:
-        subject, host = self._subject, describe(target)
-        importers = available(dict(asked), target, host.pop("importers"))
-        about = {
-            "env": target.name,
-            "emulated": target.emulated,
-            **host,
-            "importers": list(importers),
-            "unavailable": dict(target.unavailable),
-            "settings": {},
-            "driver": toolchain(),
-            "selection": dataclasses.asdict(Selection(cases=str(model.resolve()))),
-            "started": datetime.now(UTC).isoformat(timespec="seconds"),
-            "check": {},
-        }
-        writer = RunWriter(folder, about, resume=False)
+        subject, about = self._subject, describe_run(target, dict(asked), self._subject.limits)
+        importers, writer = (
+            about.adapters,
+            RunWriter(folder, replace(about, selection=Selection(cases=str(model.resolve()))), resume=False),
+        )
         run = writer.run
         try:
             if not subject.problem:
-                _say([f"\n{run.label}: {host['os']}, Python {host['python']}"])
+                _say([f"\n{run.about.label}: {about.os}, Python {about.python}"])
             for name, adapter in importers.items():
-                judge = self._stack.enter_context(closing(Judge(target, name, adapter, subject.oracle, subject.limits)))
+                judge = self._stack.enter_context(
+                    closing(ModelJudge(target, name, adapter, subject.inspector, subject.limits))
+                )
                 diagnosis = self._diagnose(judge, max(map(len, importers)))
                 if not subject.problem:
-                    run.about["settings"][name] = judge.worker.about["settings"]
-                    run.about["check"][name] = text.record(diagnosis, subject.oracle)
+                    writer.amend(settings={**run.about.settings, name: judge.worker.about["settings"]})
+                    writer.amend(check={**run.about.check, name: text.record(diagnosis, subject.inspector)})
                 writer.add([diagnosis.result])
         finally:
             writer.finish(complete=len(run.results) == len(importers))
@@ -89,11 +79,11 @@ class _Check:
         _say([*left_out, f"Results: {folder / 'results.jsonl'}"])
 
     def fix(self, path: Path, profile: profiles.Profile | None, may_pin: bool) -> None:
-        subject, cures = self._subject, self._doctor.cures
+        subject, cures = self._subject, self._diagnoser.cures
         helped = [diagnosis for diagnosis in self.diagnoses.values() if diagnosis.cures]
         cure = fixing.best(cures.all, helped) if helped else None
         if profile:
-            start = cure or Cure("", graphs.skeleton(subject.original))
+            start = cure or Cure("", skeleton(subject.original))
             cure, fixed = fixing.for_profile([start, *([cures.pinning(start)] if may_pin else [])], profile)
             _say(["", profiles.show_fix(profile, fixed)])
         if cure is None:
@@ -135,8 +125,8 @@ def main(options: Namespace) -> int:
         out = Path(options.out) if options.out else _CHECKS / name
         for target in targets:
             check.environment(target, asked, model, out if options.out and len(targets) == 1 else out / target.name)
-        if profile and subject.oracle.ask(subject.original, "checker").status == "ran":
-            _say(["", profiles.show_flags(profile, profiles.flags(graphs.skeleton(subject.original), profile))])
+        if profile and subject.inspector.ask(subject.original, "checker").status == "ran":
+            _say(["", profiles.show_flags(profile, profiles.flags(skeleton(subject.original), profile))])
         if subject.problem:
             raise SuiteError(one_line(subject.problem, 900))
         if options.fix:

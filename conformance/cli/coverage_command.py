@@ -8,14 +8,15 @@ from typing import Any
 
 import onnx
 
-from conformance.authoring.models import ML
 from conformance.authoring.operators.schemas import LAST_OPSET, in_force
-from conformance.corpus.coverage import Coverage, is_live
+from conformance.core.description import Limits
+from conformance.core.graph.edit import ML
+from conformance.core.text import one_line
 from conformance.corpus.selection import select, selection_of
-from conformance.execution.supervisor import Limits
 from conformance.judging.oracles import Oracles
-from conformance.report.terminal import Progress, one_line
-from conformance.runner.batch import prepare_all
+from conformance.report.coverage import Coverage, is_live
+from conformance.report.terminal import Progress
+from conformance.running.batch import prepare_all
 
 _LISTED = 30
 

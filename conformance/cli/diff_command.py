@@ -3,11 +3,11 @@
 from argparse import Namespace
 from pathlib import Path
 
-from conformance.errors import SuiteError
-from conformance.findings.changes import KINDS
-from conformance.findings.grouping import Findings
+from conformance.core.errors import SuiteError
+from conformance.core.text import count, one_line
 from conformance.report.board import Comparison, accepted_as_unstable
-from conformance.report.terminal import count, one_line
+from conformance.report.findings.changes import KINDS
+from conformance.report.findings.grouping import Findings
 from conformance.results.shards import one_run
 
 _LISTED = 20
@@ -20,7 +20,8 @@ def _list(title: str, lines: list[str]) -> None:
 
 def _heading(c: Comparison) -> None:
     for side, run, alone in (("A", c.a, c.diff.only_in_a), ("B", c.b, c.diff.only_in_b)):
-        print(f"{side}: {run.label}, {run.folder if len(run.parts) == 1 else f'merged from {len(run.parts)} folders'}")
+        origin = run.folder if len(run.parts) == 1 else f"merged from {len(run.parts)} folders"
+        print(f"{side}: {run.about.label}, {origin}")
         if alone:
             print(f"   only here, so not compared: {', '.join(alone)}")
     for axis, (old, new) in c.axes.items():

@@ -4,13 +4,14 @@ from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 
+from conformance.core.description import Limits
+from conformance.core.errors import SuiteError
+from conformance.core.text import count
 from conformance.corpus.folders import write_case
 from conformance.corpus.selection import select, selection_of
-from conformance.errors import SuiteError
-from conformance.execution.supervisor import Limits
 from conformance.judging.oracles import Oracles
 from conformance.report import terminal
-from conformance.runner.batch import prepare_all
+from conformance.running.batch import prepare_all
 
 
 def main(options: Namespace) -> int:
@@ -35,5 +36,5 @@ def main(options: Namespace) -> int:
             write_case(out / prepared.id, prepared.case, evidence.expected or prepared.case.stated or (), notes)
             written += 1
             progress.update(written)
-    print(f"Wrote {terminal.count(written, 'case')} to {out}")
+    print(f"Wrote {count(written, 'case')} to {out}")
     return 2 if broken else 0

@@ -4,12 +4,12 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from conformance.errors import SuiteError
+from conformance.core.errors import SuiteError
+from conformance.core.text import count, one_line
 from conformance.report import ci, html
 from conformance.report.board import assemble
 from conformance.report.exhibits import exhibits
 from conformance.report.folder import Folder
-from conformance.report.terminal import count, one_line
 from conformance.results.run import RUNS
 from conformance.results.shards import folders_in, gather
 

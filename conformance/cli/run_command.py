@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from conformance.errors import SuiteError
-from conformance.options import RUN, SELECTION, spelled
+from conformance.cli.options import RUN, SELECTION, spelled
+from conformance.core.errors import SuiteError
 
 
 def main(options: Namespace) -> int:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import conformance
 from conformance.authoring import registry
-from conformance.authoring.case import DefinitionError, Family
-from conformance.errors import SuiteError
+from conformance.core.case import DefinitionError, Family
+from conformance.core.errors import SuiteError
 
 _ENGINE = Path(conformance.__file__).parent
 

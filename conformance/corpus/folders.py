@@ -13,20 +13,11 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
-from conformance.authoring.case import (
-    Case,
-    Entry,
-    Family,
-    Invalid,
-    Leeway,
-    Unspecified,
-    Value,
-    Within,
-    runtime_inputs,
-)
-from conformance.authoring.models import tensor_of
+from conformance.core.case import Case, Entry, Family, Invalid, Leeway, Unspecified, Value, Within
+from conformance.core.errors import SuiteError
+from conformance.core.graph.tensors import tensor_of
+from conformance.core.graph.walk import runtime_inputs
 from conformance.corpus import limits
-from conformance.errors import SuiteError
 
 _PROTOS: dict[str | None, Any] = {
     "sequence_type": onnx.SequenceProto,

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import onnx
 
-from conformance.authoring.case import all_nodes, subgraphs_of
-from conformance.corpus.tensors import bytes_of, graphs_of, is_external, tensors_of
-from conformance.errors import SuiteError
+from conformance.core.errors import SuiteError
+from conformance.core.graph.tensors import bytes_of, is_external, tensors_of
+from conformance.core.graph.walk import all_nodes, function_key, functions_of, graphs_of, subgraphs_of
 
 FILE_BYTES = 2 << 30
 """Protobuf's own limit. Larger models keep their weights in external data."""
@@ -44,7 +44,7 @@ def screen(path: Path, limit: int) -> None:
 
 
 def check_extent(path: Path, model: onnx.ModelProto) -> None:
-    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+    functions = functions_of(model)
     sizes: dict[tuple[object, int], int] = {}
 
     def count(nodes: Iterable[onnx.NodeProto], depth: int) -> int:
@@ -52,7 +52,7 @@ def check_extent(path: Path, model: onnx.ModelProto) -> None:
             raise SuiteError(f"{path} {TOO_DEEP}")
         total = 0
         for node in nodes:
-            key = (node.domain, node.op_type, node.overload)
+            key = function_key(node)
             if key in functions and (key, depth) not in sizes:
                 sizes[key, depth] = count(functions[key].node, depth + 1)
             total += sizes.get((key, depth), 1) + sum(count(graph.node, depth + 1) for graph in subgraphs_of(node))

@@ -10,8 +10,9 @@ import numpy as np
 import onnx
 from google.protobuf.message import Message
 
-from conformance.authoring.case import Case, Entry, Family, Value, runtime_inputs
-from conformance.corpus.cache import Slot, stamp
+from conformance.core.cache import Slot, stamp
+from conformance.core.case import Case, Entry, Family, Value
+from conformance.core.graph.walk import runtime_inputs
 from conformance.corpus.folders import from_proto
 from conformance.worker import wire
 

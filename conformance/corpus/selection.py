@@ -10,28 +10,17 @@ from functools import cache, partial
 from pathlib import Path
 
 import conformance
-from conformance.authoring.case import Case, Entry, Family
 from conformance.authoring.operators.schemas import in_force
+from conformance.core.cache import Slot, stamp
+from conformance.core.case import Case, Entry, Family
+from conformance.core.description import Selection
+from conformance.core.errors import SuiteError, unknown
 from conformance.corpus import definitions
-from conformance.corpus.cache import Slot, stamp
 from conformance.corpus.folders import FolderTree
 from conformance.corpus.official import Official
-from conformance.errors import SuiteError, unknown
 
-_MAKERS = ("authoring", "corpus", "execution", "fuzzing", "judging", "runner", "worker")
+_MAKERS = ("authoring", "core", "corpus", "execution", "judging", "running", "worker")
 """The parts of the engine that a built case, its evidence and their stored form depend on."""
-
-
-@dataclass(frozen=True)
-class Selection:
-    tier: str = "quick"
-    case: Sequence[str] = ()
-    op: Sequence[str] = ()
-    cases: str | None = None
-    """A source that replaces the bundled cases."""
-    shard: str | None = None
-    paths: Sequence[str] = ()
-    """The files or folders of the bundled cases that pytest was given."""
 
 
 @dataclass(frozen=True)

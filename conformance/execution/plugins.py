@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from conformance.errors import SuiteError
+from conformance.core.errors import SuiteError
 from conformance.worker.adapters import BUILT_IN
 from conformance.worker.host import entry_points
 

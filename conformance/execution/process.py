@@ -16,9 +16,9 @@ from typing import Any
 import psutil
 
 from conformance import NO_TELEMETRY, worker
-from conformance.environments import Target, wake
-from conformance.errors import SuiteError
+from conformance.core.errors import SuiteError
 from conformance.execution import confine, scratch
+from conformance.execution.environments import Target, wake
 from conformance.worker import wire
 
 _VARIABLES = {

@@ -9,10 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from conformance.authoring.case import Case, Value
-from conformance.environments import Target
-from conformance.errors import SuiteError
+from conformance.core.case import Case, Value
+from conformance.core.description import Limits
+from conformance.core.errors import SuiteError
 from conformance.execution import plugins, scratch
+from conformance.execution.environments import Target
 from conformance.execution.process import WorkerLost, WorkerProcess
 from conformance.worker.adapters import BUILT_IN
 from conformance.worker.wire import Inferred
@@ -26,12 +27,6 @@ The share of the deadline is counted in CPU time, which a busy machine does not 
 """
 
 Status = Literal["ran", "refused", "unsupported", "crash", "timeout", "fault"]
-
-
-@dataclass(frozen=True)
-class Limits:
-    seconds: float = 60
-    memory: int = 2 << 30
 
 
 @dataclass(frozen=True)
@@ -130,6 +125,11 @@ class Supervisor:
         request = self.request(case, until)
         outcome, killed = self._ask(case, request, seconds or self._limits.seconds)
         return self._ask(case, request, seconds or self._limits.seconds)[0] if killed else outcome
+
+    def execute_confirmed(self, case: Case, seconds: float | None = None, until: str = "run") -> Outcome:
+        """Repeats a case that crashes a used worker in a new one, since an earlier case may be the cause."""
+        outcome = self.execute(case, seconds, until)
+        return self.execute(case, seconds, until) if outcome.status == "crash" and not outcome.fresh else outcome
 
     def execute_in_fork(self, case: Case, after: Case, seconds: float) -> Outcome:
         """In a fork of the unused worker, which may first have run `after`. Not every importer survives one."""

@@ -8,8 +8,9 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, numpy_helper
 
-from conformance.authoring.case import Case, Leeway, Unspecified, nodes_of, subgraphs_of
 from conformance.authoring.operators.schemas import attribute_kind
+from conformance.core.case import Case, Leeway, Unspecified
+from conformance.core.graph.walk import cone, function_key, functions_of, reached_from
 from conformance.judging.open_points import open_point
 
 _EXACT = """Abs And ArgMax ArgMin ArrayFeatureExtractor Binarizer BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr
@@ -24,12 +25,22 @@ ThresholdedRelu Tile TopK Transpose Trilu Unique Unpack Unsqueeze Where Xor ZipM
 _ROUNDED = "Add Cast CastLike DequantizeLinear Div LeakyRelu Mul PRelu Reciprocal Sqrt Sub"
 _CURVES = """Acos Acosh Asin Asinh Atan Atanh Celu Cos Cosh Elu Erf Exp Expm1 Gelu HardSigmoid HardSwish Log Log1p
 Mish Mod Pow Selu Shrink Sigmoid Sin Sinh Softplus Softsign Swish Tan Tanh"""
-_KINDS = {
+_SUMS = """AffineGrid Attention AveragePool BatchNormalization Bernoulli BlackmanWindow CastMap CausalConvWithState
+Col2Im Conv ConvInteger ConvTranspose CumProd CumSum DFT DeformConv DequantizePacked Det DynamicQuantizeLinear Einsum
+GRU GeGLU Gemm GlobalAveragePool GlobalLpPool GridSample GroupNormalization GroupedMatMul HammingWindow HannWindow
+ImageDecoder InstanceNormalization LRN LSTM LayerNormalization LinearAttention LinearClassifier LinearRegressor
+LogCumSumExp LogSoftmax LpNormalization LpPool MatMul MatMulInteger Mean MeanVarianceNormalization MelWeightMatrix
+Multinomial NegativeLogLikelihoodLoss Normalizer QLinearConv QLinearMatMul QuantizeLinear RMSNormalization RNN
+RandomNormal RandomNormalLike RandomUniform RandomUniformLike Range ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp
+ReduceMean ReduceProd ReduceSum ReduceSumSquare RegexFullMatch Resize RoiAlign RotaryEmbedding STFT SVMClassifier
+SVMRegressor Scaler SoftmaxCrossEntropyLoss StringConcat StringNormalizer StringSplit Sum SwiGLU TfIdfVectorizer
+TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor Upsample"""
+KINDS = {
     operator: kind
-    for kind, names in {"exact": _EXACT, "rounded": _ROUNDED, "curve": _CURVES}.items()
+    for kind, names in {"exact": _EXACT, "rounded": _ROUNDED, "curve": _CURVES, "sum": _SUMS}.items()
     for operator in names.split()
 } | {"Softmax": "shares"}
-"""Any other operator is of the kind "sum": it adds up terms that can cancel."""
+"""A "sum" adds up terms that can cancel. A test holds every standard operator to this table, and others are sums."""
 
 _EPSILON = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
 _BY_CODE = {TensorProto.BFLOAT16: "bfloat16", TensorProto.FLOAT16: "float16", TensorProto.FLOAT: "float32"}
@@ -73,26 +84,9 @@ class Budget:
 
 
 def _feeding(model: onnx.ModelProto, output: str) -> list[onnx.NodeProto]:
-    """The nodes that an output depends on, with those of their subgraphs and functions."""
-    functions = {(f.domain, f.name): f for f in model.functions}
-
-    def expanded(nodes: Iterable[onnx.NodeProto], calling: frozenset[tuple[str, str]]) -> Iterator[onnx.NodeProto]:
-        for node in nodes:
-            key = (node.domain, node.op_type)
-            if key not in functions:
-                yield node
-            elif key not in calling:
-                yield from expanded(nodes_of(functions[key]), calling | {key})
-
-    needed, found = {output}, []
-    for node in reversed(model.graph.node):
-        if not needed.isdisjoint(node.output):
-            bodies = subgraphs_of(node)
-            inner = [inside for body in bodies for inside in nodes_of(body)]
-            needed.update(name for each in [node, *inner] for name in each.input if name)
-            needed.update(value.name for body in bodies for value in body.output)
-            found += [node, *inner]
-    return list(expanded(found, frozenset()))
+    """Returns the operators that an output depends on, with those inside subgraphs and functions."""
+    functions = functions_of(model)
+    return [node for node in reached_from(model, cone(model.graph, [output])) if function_key(node) not in functions]
 
 
 def _kind(node: onnx.NodeProto) -> str:
@@ -100,7 +94,7 @@ def _kind(node: onnx.NodeProto) -> str:
         return "sum"
     if node.op_type in ("Resize", "Upsample") and all(a.s == b"nearest" for a in node.attribute if a.name == "mode"):
         return "exact"
-    return _KINDS.get(node.op_type, "sum")
+    return KINDS.get(node.op_type, "sum")
 
 
 def _has_float32_constants(node: onnx.NodeProto) -> bool:
@@ -152,7 +146,7 @@ def _budget(case: Case, nodes: list[onnx.NodeProto]) -> Budget | Unspecified:
     return Budget(kind, steps, max(lengths, default=1), term, coarsest)
 
 
-def budgets(case: Case) -> list[Budget | Leeway]:
+def budgets_of(case: Case) -> list[Budget | Leeway]:
     """One per output."""
     return [
         case.leeway.get(position) or _budget(case, _feeding(case.model, output.name))

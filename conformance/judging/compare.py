@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from conformance.authoring.case import Leeway, Unspecified, Value, Within
-from conformance.authoring.dtypes import is_float, is_integer, name_of
+from conformance.core.case import Leeway, Unspecified, Value, Within
+from conformance.core.dtypes import is_float, is_integer, name_of
+from conformance.core.graph.types import fits
 from conformance.judging.budget import Budget
 from conformance.worker.wire import Foreign, Inferred
 
@@ -75,10 +76,7 @@ def _inferred(expected: Value, actual: Inferred, where: str) -> Iterator[Mismatc
     if not isinstance(expected, np.ndarray):
         yield Mismatch("wrong-shape", f"{where}: expected {kind_of(expected)}, inferred a tensor")
         return
-    if actual.dims is not None and (
-        len(actual.dims) != expected.ndim
-        or any(isinstance(dim, int) and dim != size for dim, size in zip(actual.dims, expected.shape, strict=True))
-    ):
+    if not fits(expected.shape, actual.dims):
         yield Mismatch("wrong-shape", f"{where}: expected shape {list(expected.shape)}, inferred {actual.dims}")
     if actual.dtype not in (None, name_of(expected.dtype)):
         yield Mismatch("wrong-dtype", f"{where}: expected {name_of(expected.dtype)}, inferred {actual.dtype}")

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-import onnx
 
-from conformance.authoring.case import Case, Leeway, Value
-from conformance.authoring.dtypes import name_of
+from conformance.core.case import Case, Leeway, Value
+from conformance.core.dtypes import name_of
+from conformance.core.graph.types import dims_of, fits
 from conformance.execution.supervisor import Outcome
-from conformance.judging.budget import Budget
+from conformance.judging.budget import Budget, budgets_of
 from conformance.judging.compare import compare, kind_of
 
 
@@ -24,6 +24,13 @@ class Evidence:
     fault: str = ""
     """What is wrong with the case's definition."""
     visible_at_import: bool = False
+    budgets: Sequence[Budget | Leeway] = ()
+    """Each output of a valid case may be this far from its expected value."""
+
+
+def stated_only(case: Case) -> Evidence:
+    """Returns the evidence of a case whose own statement is taken on trust."""
+    return Evidence(["statement"], case.stated or (), budgets=budgets_of(case))
 
 
 def _first_line(text: str) -> str:
@@ -44,19 +51,9 @@ def _contradiction(case: Case, outputs: Sequence[list[Value]]) -> str:
             for item in [value] if kind == "tensor" else value if port.kind.endswith("sequence") else []:
                 if not isinstance(item, np.ndarray) or name_of(item.dtype) != port.dtype:
                     return f"gives {getattr(item, 'dtype', kind_of(item))} for {port.name}, which is {port.dtype}"
-            if port.kind == "tensor" and not _fits(value.shape, declared.type.tensor_type):
+            if port.kind == "tensor" and not fits(value.shape, dims_of(declared.type)):
                 return f"gives shape {list(value.shape)} for {port.name}, against its declared shape"
     return ""
-
-
-def _fits(shape: tuple[int, ...], declared: onnx.TypeProto.Tensor) -> bool:
-    dims = declared.shape.dim
-    return not declared.HasField("shape") or (
-        len(dims) == len(shape)
-        and all(
-            d.dim_value == n for d, n in zip(dims, shape, strict=True) if d.HasField("dim_value") and d.dim_value >= 0
-        )
-    )
 
 
 def of_valid(
@@ -72,7 +69,7 @@ def of_valid(
     silent = {name: _first_line(outcome.message) for name, outcome in oracles.items() if outcome.status != "ran"}
     silent |= {name: why for name, outputs in offered.items() if (why := _contradiction(case, outputs))}
     if own in silent:
-        return Evidence(problem=f"disputed: the case itself {silent[own]}")
+        return Evidence(problem=f"disputed: the case itself {silent[own]}", budgets=budgets)
     answers = {name: outputs for name, outputs in offered.items() if name not in silent}
     if not answers:
         return Evidence(problem="no oracle runs it: " + "; ".join(f"{name}: {why}" for name, why in silent.items()))
@@ -83,8 +80,8 @@ def of_valid(
     agreeing = [name for name in others if differences[leader, name] is None]
     if others and not agreeing:
         details = [f"{a} against {b}: {m.message if m else 'the same'}" for (a, b), m in differences.items()]
-        return Evidence(problem="disputed: " + "; ".join(details))
-    return Evidence([leader, *agreeing], answers[leader])
+        return Evidence(problem="disputed: " + "; ".join(details), budgets=budgets)
+    return Evidence([leader, *agreeing], answers[leader], budgets=budgets)
 
 
 def of_invalid(case: Case, checker: Outcome, oracles: Mapping[str, Outcome], twin: Evidence | None) -> Evidence:

@@ -7,8 +7,9 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from conformance.authoring.case import Case, port_of
-from conformance.authoring.dtypes import is_float, is_integer, limits
+from conformance.core.case import Case
+from conformance.core.dtypes import is_float, is_integer, limits
+from conformance.core.graph.types import port_of
 
 _RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
 _EXTREMES = ("Min", "Max", "ReduceMin", "ReduceMax", "ArgMin", "ArgMax", "MaxPool", "GlobalMaxPool", "TopK")

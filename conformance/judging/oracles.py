@@ -4,17 +4,24 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from conformance.authoring.case import Case, Leeway
-from conformance.corpus.cache import Slot, stamp
-from conformance.environments import resolve
-from conformance.execution.supervisor import Limits, Outcome, Supervisor
+from conformance.core.cache import Slot, stamp
+from conformance.core.case import Case, Leeway
+from conformance.core.description import Limits
+from conformance.execution.environments import resolve
+from conformance.execution.supervisor import Outcome, Supervisor
 from conformance.judging import evidence
-from conformance.judging.budget import Budget, budgets
+from conformance.judging.budget import Budget, budgets_of
 from conformance.judging.evidence import Evidence
 from conformance.worker import wire
 from conformance.worker.adapters import UNOPTIMIZED_ONNXRUNTIME
 
-_ADAPTERS = {"checker": "checker", "onnxruntime": UNOPTIMIZED_ONNXRUNTIME, "reference": "reference"}
+RUNTIMES = ("onnxruntime", "reference")
+_ADAPTERS = {
+    "checker": "checker",
+    "onnxruntime": UNOPTIMIZED_ONNXRUNTIME,
+    "reference": "reference",
+    "onnx tools": ".onnx_tools:OnnxTools",
+}
 
 
 @cache
@@ -25,20 +32,17 @@ def _stamp() -> str:
 
 class Oracles:
     def __init__(self, limits: Limits) -> None:
-        target = resolve(None, None)
-        # A tight limit is meant for the importers.
-        limits = Limits(max(limits.seconds, Limits.seconds), max(limits.memory, Limits.memory))
-        self._workers = {name: Supervisor(target, adapter, limits) for name, adapter in _ADAPTERS.items()}
+        """Each worker starts when it is first asked. A tight limit is meant for the importers, so it is ignored."""
+        target, self.limits = resolve(None, None), limits.at_least(Limits())
+        self._workers = {name: Supervisor(target, adapter, self.limits) for name, adapter in _ADAPTERS.items()}
         self.unsettled = 0
-        """How many of the cases weighed had an answer that may differ next time, such as a timeout."""
+        """This many of the cases weighed had an answer that may differ next time, such as a timeout."""
+
+    def execute(self, name: str, case: Case, seconds: float | None = None) -> Outcome:
+        return self._workers[name].execute_confirmed(case, seconds)
 
     def ask(self, case: Case) -> dict[str, Outcome]:
-        outcomes = {}
-        for name, worker in self._workers.items():
-            outcomes[name] = worker.execute(case)
-            if outcomes[name].status == "crash" and not outcomes[name].fresh:
-                outcomes[name] = worker.execute(case)
-        return outcomes
+        return {name: self.execute(name, case) for name in ("checker", *RUNTIMES)}
 
     def weigh(self, cases: Sequence[Case], allowed: Mapping[str, Sequence[Budget | Leeway]]) -> dict[str, Evidence]:
         """The evidence for each case and twin, by id. The oracles' answers are cached by digest.
@@ -64,10 +68,15 @@ class Oracles:
                 twin = found[case.invalid.twin.id] if case.invalid.twin else None
                 found[case.id] = evidence.of_invalid(case, checker, outcomes, twin)
             else:
-                found[case.id] = evidence.of_valid(case, allowed.get(case.id) or budgets(case), checker, outcomes)
+                found[case.id] = evidence.of_valid(case, allowed.get(case.id) or budgets_of(case), checker, outcomes)
         if keep.keys() != stored.keys():
             slot.store(keep)
         return found
+
+    def stop(self) -> None:
+        """Ends the workers. The next question starts them again."""
+        for worker in self._workers.values():
+            worker.stop()
 
     def close(self) -> None:
         for worker in self._workers.values():

@@ -10,16 +10,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from conformance.findings import changes
-from conformance.findings.changes import Keys, Shift
-from conformance.findings.grouping import Finding, Findings
-from conformance.findings.messages import normalised
+from conformance.core.description import RunDescription
+from conformance.core.messages import normalised
+from conformance.core.result import FAILURES, Result
+from conformance.report.findings import changes
+from conformance.report.findings.changes import Keys, Shift
+from conformance.report.findings.grouping import Finding, Findings
 from conformance.report.scores import Score, Tallies, scores, tallies
 from conformance.results import baseline, history
-from conformance.results.about import axes
-from conformance.results.diff import Diff, Drift, diff, drifts
+from conformance.results.diff import Diff, Drift, axes, diff, drifts
 from conformance.results.history import History
-from conformance.results.result import FAILURES, Result
 from conformance.results.shards import Merged, previous_of
 from conformance.worker.adapters import BUILT_IN
 
@@ -53,12 +53,12 @@ class Column:
 
     @cached_property
     def name(self) -> str:
-        return slug(self.run.name)
+        return slug(self.run.about.name)
 
     @property
     def label(self) -> str:
-        source = re.split(r"[/\\]", self.run.source or "")[-1]
-        return self.run.label + (f" on {source}" if source else "")
+        source = self.run.about.selection.source_name
+        return self.run.about.label + (f" on {source}" if source else "")
 
     @cached_property
     def notes(self) -> list[str]:
@@ -70,7 +70,9 @@ class Column:
     @cached_property
     def updated(self) -> dict[str, tuple[str, str]]:
         """What differs from the run before."""
-        return axes(self.last["about"], self.run.about, self.run.importers) if self.last else {}
+        return (
+            axes(RunDescription.from_json(self.last["about"]), self.run.about, self.run.importers) if self.last else {}
+        )
 
     def score_before(self, importer: str) -> float | None:
         """In the last whole run of the same selection."""
@@ -131,7 +133,7 @@ class Board:
 
     @cached_property
     def importers(self) -> list[str]:
-        named = {n for c in self.columns for n in [*c.run.importers, *c.run.about.get("unavailable", {})]}
+        named = {n for c in self.columns for n in [*c.run.importers, *c.run.about.unavailable]}
         return [name for name in BUILT_IN if name in named] + sorted(named - BUILT_IN.keys())
 
     @cached_property
@@ -182,10 +184,10 @@ def _point(past: History, findings: Findings, scored: Mapping[str, Score]) -> di
     return {
         "number": past.place(run.starts),
         "starts": run.starts,
-        "label": run.label,
+        "label": run.about.label,
         "selection": run.selection,
         "gaps": list(run.gaps),
-        "about": {key: run.about[key] for key in _ABOUT_KEPT if key in run.about},
+        "about": {key: getattr(run.about, key) for key in _ABOUT_KEPT},
         "scores": {importer: dataclasses.asdict(score) for importer, score in scored.items()},
         "findings": dict(Counter(finding.cause.importer for finding in findings.by_id.values())),
     }
@@ -231,15 +233,15 @@ def _column(runs: Sequence[Merged], past: History, known: set[str]) -> tuple[Col
 
 def _split(column: Column) -> tuple[str, str]:
     """An environment's name as its versions and its OS, such as "onnx1.17" and "windows"."""
-    versions, _, system = column.run.about["env"].rpartition("-")
-    return (versions, system) if system in _SYSTEMS else (column.run.about["env"], "")
+    versions, _, system = column.run.about.env.rpartition("-")
+    return (versions, system) if system in _SYSTEMS else (column.run.about.env, "")
 
 
 def _pairs(columns: Sequence[Column]) -> Iterator[tuple[Column, Column]]:
     """Each OS against Linux, and each set of versions against the latest. What fits neither meets the first."""
     for position, b in enumerate(columns):
         versions, system = _split(b)
-        peers = [a for a in columns[:position] if a.run.source == b.run.source]
+        peers = [a for a in columns[:position] if a.run.about.selection.cases == b.run.about.selection.cases]
         for a in [a for a in peers if _split(a) in ((versions, "linux"), ("", system))] or peers[:1]:
             older = versions not in (_split(a)[0], "upstream") and system
             yield (b, a) if older else (a, b)

@@ -7,14 +7,13 @@ from dataclasses import asdict
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
-from conformance.findings.changes import KINDS, Shift
-from conformance.findings.grouping import subject_of
-from conformance.findings.markdown import inline, printable, table
+from conformance.core.result import FAILURES, Result
+from conformance.core.text import count, one_line
 from conformance.report.board import Board, Column
+from conformance.report.findings.changes import KINDS, Shift
+from conformance.report.findings.grouping import subject_of
+from conformance.report.findings.markdown import inline, printable, table
 from conformance.report.scores import percent
-from conformance.report.terminal import count, one_line
-from conformance.results.about import import_only, version_of
-from conformance.results.result import FAILURES, Result
 
 FORMAT = 1
 _ROWS = 25
@@ -76,7 +75,7 @@ def _score_cell(column: Column, importer: str) -> str:
     if (score := column.scores.get(importer)) is None:
         return "missing" if importer in column.run.importers else "not run"
     over = count(score.operators, "operator") if score.operators else f"{score.families} families"
-    marks = ["incomplete"] * bool(column.run.gaps) + ["import only"] * import_only(importer, column.run.about)
+    marks = ["incomplete"] * bool(column.run.gaps) + ["import only"] * column.run.about.import_only(importer)
     return ", ".join([f"{percent(score.headline)} over {over}", *marks])
 
 
@@ -124,12 +123,12 @@ def summary(board: Board) -> str:
 def _environment(column: Column) -> dict[str, Any]:
     return {
         "name": column.name,
-        **{key: column.run.about[key] for key in ("env", "os", "emulated", "complete")},
+        **{key: getattr(column.run.about, key) for key in ("env", "os", "emulated", "complete")},
         "started": column.run.starts[0],
         "selection": column.run.selection,
         "gaps": column.run.gaps,
         "scores": {
-            importer: {"version": version_of(importer, column.run.about), **asdict(score)}
+            importer: {"version": column.run.about.version_of(importer), **asdict(score)}
             for importer, score in column.scores.items()
         },
         "changes": [{"kind": s.kind, "finding": s.finding, "cases": len(s.results)} for s in column.news],

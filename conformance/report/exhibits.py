@@ -8,28 +8,30 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from conformance.authoring.case import Value
-from conformance.authoring.dtypes import name_of
-from conformance.corpus.cache import stamp
+from conformance.core.cache import stamp
+from conformance.core.case import Value
+from conformance.core.description import Limits
+from conformance.core.dtypes import name_of
+from conformance.core.result import Result
 from conformance.execution import scratch
-from conformance.execution.supervisor import Limits
-from conformance.findings import describe, script
-from conformance.findings.examples import rebuild
-from conformance.findings.grouping import ANY_OPERATOR, MODELS, Finding
-from conformance.findings.reproducer import limit_of, write_reproducer
 from conformance.judging.oracles import Oracles
 from conformance.report.board import Board, Column
+from conformance.report.drawing import drawing
+from conformance.report.findings import describe, script
+from conformance.report.findings.examples import rebuild
+from conformance.report.findings.grouping import ANY_OPERATOR, MODELS, Finding
+from conformance.report.findings.reproducer import limit_of, write_reproducer
 from conformance.report.folder import Folder
-from conformance.report.graph import drawing
 from conformance.report.terminal import Progress
 from conformance.results.details import VALUES_KEPT, Kept, kept
-from conformance.results.result import Result
-from conformance.runner.batch import Prepared
+from conformance.running.batch import Prepared
 
 _ATTEMPTS, _ROWS = 3, 12
 _ABOUT_SHOWN = ("os", "emulated", "python", "cpu", "packages", "settings", "limits", "plugins")
@@ -53,7 +55,8 @@ def _side_by_side(prepared: Prepared, actual: Sequence[Kept]) -> dict[str, Any] 
         size = max(want.values.size, values.size)
         if got and want.shape == got.shape and want.values.dtype == values.dtype:
             with np.errstate(all="ignore"):
-                limit = limit_of(prepared.budgets[output], expected[data_set][output])
+                limit = limit_of(prepared.evidence.budgets[output], expected[data_set][output])
+                limit = reduce(getitem, inner, limit)
                 wrong = script.wrong_values(want.values, values, limit)
             if not wrong.any():
                 continue
@@ -104,7 +107,7 @@ def _exhibit(
     subject = "" if finding.cause.subject in (ANY_OPERATOR, MODELS) else finding.cause.subject
     with scratch.folder() as draft:
         notes: dict[str, Any] = {"actual": _as_outputs(actual), "subject": subject, "condition": finding.condition.text}
-        report = write_reproducer(Path(draft), case, expected, result, column.run.about, **notes)
+        report = write_reproducer(Path(draft), case, prepared.evidence, result, column.run.about, **notes)
         download, scripted = _zipped(Path(draft), finding.id), Path(draft, "reproduce.py").exists()
 
     def listed(ports: Sequence[Any], sets: Sequence[Sequence[Value]]) -> str:
@@ -134,7 +137,9 @@ def _made(column: Column, findings: Sequence[Finding], oracles: Oracles) -> Iter
             waiting[finding.results[attempt].case].append(finding)
         outputs = column.run.outputs({f.results[attempt].output for group in waiting.values() for f in group} - {""})
         done = set()
-        for info, prepared in rebuild(column.run.source, [column.run.cases[case] for case in sorted(waiting)], oracles):
+        for info, prepared in rebuild(
+            column.run.about.selection.cases, [column.run.cases[case] for case in sorted(waiting)], oracles
+        ):
             for finding in waiting[info.case]:
                 if isinstance(prepared, str):
                     reasons.setdefault(finding.id, prepared)
@@ -149,7 +154,7 @@ def _made(column: Column, findings: Sequence[Finding], oracles: Oracles) -> Iter
 def exhibits(board: Board, folder: Folder) -> Iterator[tuple[str, Exhibit]]:
     """By the finding's id. The downloads go into the folder, and what it holds from the last report is used again."""
     engine = Path(__file__).parents[1]
-    code = stamp([engine / name for name in ("findings", "judging", "report", "worker")])
+    code = stamp([engine / name for name in ("core", "judging", "report", "worker")])
     waiting: dict[Column, list[Finding]] = defaultdict(list)
     keys = {key: _key(code, *places[0]) for key, places in board.findings.items()}
     for key, ((column, finding), *_) in board.findings.items():
@@ -170,7 +175,8 @@ def exhibits(board: Board, folder: Folder) -> Iterator[tuple[str, Exhibit]]:
 
 def _key(code: str, column: Column, finding: Finding) -> str:
     results = [asdict(replace(result, seconds=0)) for result in finding.results[:_ATTEMPTS]]
-    facts = [code, results, finding.condition.text, [column.run.about.get(key) for key in _ABOUT_SHOWN]]
+    about = column.run.about.to_json()
+    facts = [code, results, finding.condition.text, [about[key] for key in _ABOUT_SHOWN]]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 

@@ -6,8 +6,8 @@ from typing import Self
 
 from filelock import FileLock
 
-from conformance.errors import SuiteError
-from conformance.storage import write_atomically
+from conformance.core.errors import SuiteError
+from conformance.core.storage import write_atomically
 
 _LIST = "pages/.written"
 

@@ -9,20 +9,20 @@ from urllib.parse import urlencode
 
 import jinja2
 
-from conformance.findings.changes import KINDS
-from conformance.findings.describe import spec_link
-from conformance.findings.grouping import subject_of
-from conformance.findings.markdown import printable
-from conformance.findings.messages import core
-from conformance.findings.reproducer import HEADLINES, SOURCES, headline
+from conformance.core.description import RunDescription
+from conformance.core.messages import core
+from conformance.core.result import FAILURES, VERDICTS, WRONG_ANSWERS, Result
+from conformance.core.text import count, one_line
 from conformance.report import ci
 from conformance.report.board import Board, Column, Point, slug
 from conformance.report.exhibits import Exhibit
+from conformance.report.findings.changes import KINDS
+from conformance.report.findings.describe import spec_link
+from conformance.report.findings.grouping import subject_of
+from conformance.report.findings.markdown import printable
+from conformance.report.findings.reproducer import HEADLINES, SOURCES, headline
 from conformance.report.scores import Score, percent, scored
-from conformance.report.terminal import count, one_line
-from conformance.results.about import import_only, system_of, version_of
 from conformance.results.details import CaseInfo
-from conformance.results.result import FAILURES, VERDICTS, WRONG_ANSWERS, Result
 
 Pages = Iterator[tuple[str, str]]
 """Each page's path and content."""
@@ -100,9 +100,9 @@ def _templates() -> jinja2.Environment:
     templates.filters |= {"reason": lambda message: one_line(core(message), 240)}
     templates.filters |= {"when": lambda time: time[:16].replace("T", " ") + " UTC" if time else "at an unknown time"}
     templates.globals |= {"MARKS": MARKS, "KINDS": KINDS, "HEADLINES": HEADLINES, "SOURCES": SOURCES, "slug": slug}
-    templates.globals |= {"version_of": version_of, "system_of": system_of, "spec_link": spec_link}
+    templates.globals |= {"described": RunDescription.from_json, "spec_link": spec_link}
     templates.globals |= {"cell": _cell, "trend": _trend, "Score": Score, "subject_page": _subject_page}
-    templates.globals |= {"headline": headline, "import_only": import_only, "case_link": _case_link}
+    templates.globals |= {"headline": headline, "case_link": _case_link}
     return templates
 
 

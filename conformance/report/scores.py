@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from statistics import fmean
 
-from conformance.findings.grouping import subject_of
-from conformance.results.result import FAILURES
+from conformance.core.result import FAILURES
+from conformance.report.findings.grouping import subject_of
 from conformance.results.shards import Merged
 
 Tallies = dict[str, dict[str, Counter[str]]]

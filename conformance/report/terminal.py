@@ -12,21 +12,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from conformance.core.result import FAILURES, VERDICTS, Result
+from conformance.core.text import count, one_line
 from conformance.results.baseline import Baseline
-from conformance.results.result import FAILURES, VERDICTS, Result
 from conformance.results.run import Run
 
 _LISTED = 20
 _SECONDS_BETWEEN_LINES = 15
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def one_line(message: str, width: int = 200) -> str:
-    text = "".join(c if c.isprintable() else "?" for c in " ".join(message.split()))
-    return text if len(text) <= width else f"{text[: width // 2]} ... {text[-width // 2 :]}"
 
 
 def error(message: str) -> None:
@@ -71,10 +63,10 @@ def _table(run: Run) -> Table:
     """Verdicts go down the side, so that seven importers fit into 80 columns."""
     counts = Counter((result.importer, result.verdict) for result in run.results.values())
     table = Table("cases", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for importer in run.about["importers"]:
+    for importer in run.about.importers:
         table.add_column(importer, justify="right")
     for verdict in VERDICTS:
-        row = [counts[importer, verdict] for importer in run.about["importers"]]
+        row = [counts[importer, verdict] for importer in run.about.importers]
         if any(row) or verdict == "pass":
             table.add_row(verdict, *(f"{number:,}" if number else "-" for number in row))
     return table
@@ -109,11 +101,11 @@ def summarise(run: Run, baseline: Baseline | None, baseline_path: Path, accept: 
     results = run.in_order()
     if not results:
         return
-    state = "" if run.about["complete"] else ", incomplete"
-    print(f"\n{run.label}: {count(len(run.digests), 'case')} on {run.about['os']}, Python {run.about['python']}{state}")
+    state = "" if run.about.complete else ", incomplete"
+    print(f"\n{run.about.label}: {count(len(run.digests), 'case')} on {run.about.os}, Python {run.about.python}{state}")
     console = Console(markup=False)
     console.print(_table(run), width=max(console.width, 100), crop=False)
-    for importer, reason in run.about["unavailable"].items():
+    for importer, reason in run.about.unavailable.items():
         print(f"{importer} was not run: {reason}")
     faults = {result.case: result.message for result in results if result.verdict == "harness-error"}
     _list("Cases that are broken", [f"{case}: {one_line(message, 400)}" for case, message in faults.items()])
@@ -127,3 +119,5 @@ def summarise(run: Run, baseline: Baseline | None, baseline_path: Path, accept: 
         _list("Failing cases, gravest first (one bug can fail many)", [_line(result) for result in failures])
         print(f"There is no baseline {baseline_path}. To accept these verdicts: {accept}")
     print(f"Results: {run.folder / 'results.jsonl'}", flush=True)
+    for importer in filter(run.about.import_only, run.about.importers):
+        print(f"{importer}: only the import was judged. A pass says nothing about values.")

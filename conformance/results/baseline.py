@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from conformance.errors import SuiteError
-from conformance.results.result import FAILURES, STAGES, Result
+from conformance.core.description import RunDescription
+from conformance.core.errors import SuiteError
+from conformance.core.result import FAILURES, STAGES, Result
 from conformance.results.run import Run
 
 FORMAT = 1
@@ -47,22 +48,8 @@ class Baseline:
         return "new" if expectation is None else "expected" if result.state in expectation.states else "changed"
 
 
-def host_of(about: Mapping[str, Any]) -> str:
-    return "wine" if about["emulated"] else "native"
-
-
-def default_path(about: Mapping[str, Any]) -> Path:
-    """Each source of cases has a baseline of its own."""
-    source = about.get("selection", {}).get("cases")
-    parts = [about["env"], "wine" if about["emulated"] else "", re.split(r"[/\\]", source or "")[-1]]
-    return BASELINES / ("-".join(filter(None, parts)) + ".toml")
-
-
-def require_match(baseline: Baseline, about: Mapping[str, Any], path: Path) -> None:
-    if (baseline.env, baseline.host) != (about["env"], host_of(about)):
-        raise SuiteError(
-            f"{path} is the baseline of {baseline.env} ({baseline.host}), not of {about['env']} ({host_of(about)})"
-        )
+def default_path(about: RunDescription) -> Path:
+    return BASELINES / f"{about.name}.toml"
 
 
 def _expectation(value: Any) -> Expectation:
@@ -97,13 +84,17 @@ def parse(text: str) -> Baseline:
     return Baseline(env, host, cases)
 
 
-def read(path: Path) -> Baseline:
+def read(path: Path, about: RunDescription | None = None) -> Baseline:
+    """With `about`, it refuses a baseline of another environment or kind of host than that run's."""
     try:
-        return parse(path.read_text(encoding="utf-8-sig"))
+        found = parse(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise SuiteError(f"cannot read the baseline {path}: {error.strerror}") from None
     except ValueError as error:
         raise SuiteError(f"{path} is no valid baseline: {error}") from None
+    if about and (found.env, found.host) != (about.env, about.host):
+        raise SuiteError(f"{path} is the baseline of {found.env} ({found.host}), not of {about.env} ({about.host})")
+    return found
 
 
 def _quoted(value: Any) -> str:
@@ -130,8 +121,8 @@ def accept(old: Baseline | None, run: Run, unstable: str = "") -> Baseline:
 
     What the run did not cover stays, unless it ran a whole tier or source: then other cases are dropped.
     """
-    selection = run.about.get("selection", {})
-    whole = run.about["complete"] and not any(selection.get(key) for key in ("case", "op", "shard", "paths"))
+    selection = run.about.selection
+    whole = run.about.complete and not (selection.case or selection.op or selection.shard or selection.paths)
     digests = run.digests
     cases = {
         case_id: dict(covered.importers)
@@ -146,4 +137,4 @@ def accept(old: Baseline | None, run: Run, unstable: str = "") -> Baseline:
         elif not before or result.state not in before.states:
             importers[result.importer] = Expectation((result.state,))
     digests = {case_id: covered.digest for case_id, covered in (old.cases if old else {}).items()} | digests
-    return Baseline(run.about["env"], host_of(run.about), {c: Covered(digests[c], i) for c, i in cases.items()})
+    return Baseline(run.about.env, run.about.host, {c: Covered(digests[c], i) for c, i in cases.items()})

@@ -15,8 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from conformance.authoring.case import Case, Value, all_nodes
-from conformance.authoring.dtypes import DTYPES, name_of
+from conformance.core.case import Case, Value
+from conformance.core.dtypes import DTYPES, name_of
+from conformance.core.graph.walk import all_nodes, opset_of
 
 CASES, OUTPUTS = "cases.jsonl", "outputs.jsonl"
 VALUES_KEPT = 4096
@@ -43,7 +44,7 @@ class CaseInfo:
     def of(cls, case: Case, family: str) -> "CaseInfo":
         computing = case.operators - {"Constant"} or case.operators
         operator = family if family in case.operators else min(computing) if case.stored and len(computing) == 1 else ""
-        opset = max((o.version for o in case.model.opset_import if o.domain in ("", "ai.onnx")), default=0)
+        opset = opset_of(case.model)
         size = len(case.data) + sum(array.nbytes for _, array in _tensors(list(case.inputs[0].values()), ""))
         nodes, operators = len(all_nodes(case.model)), sorted(case.operators)
         return cls(case.id, case.digest, family, operator, operators, opset, case.params, nodes, size, not case.invalid)

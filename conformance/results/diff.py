@@ -1,12 +1,14 @@
 """What differs between two runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from conformance.core.description import RunDescription
+from conformance.core.result import Result
 from conformance.results.details import Kept
-from conformance.results.result import Result
 from conformance.results.run import Run
 from conformance.results.shards import Merged
 
@@ -97,3 +99,26 @@ def drifts(a: Merged, b: Merged, found: Diff) -> list[Drift]:
 
     with np.errstate(all="ignore"):
         return sorted((drift for drift in measured() if drift.differing), key=lambda drift: -drift.relative)
+
+
+def axes(a: RunDescription, b: RunDescription, importers: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """Returns what differs between two runs' descriptions. With more than one axis, a change has no single cause."""
+
+    def facts(about: RunDescription) -> dict[str, Mapping[str, Any]]:
+        return {
+            "OS": {"": about.system},
+            "onnx": {"": about.version_of("checker")},
+            "importers": {name: about.version_of(name) for name in importers if name not in ("reference", "checker")},
+            "Python": {"": ".".join(about.python.split(".")[:2]), "numpy": about.packages.get("numpy")},
+            "CPU": {"": " ".join(about.cpu.split())},
+            "settings": {name: about.settings.get(name) or "none" for name in importers},
+            "suite": about.driver,
+        }
+
+    before, after, found = facts(a), facts(b), {}
+    for axis, old in before.items():
+        new = after[axis]
+        if keys := [key for key in old if old[key] and new.get(key) and old[key] != new[key]]:
+            left, right = (", ".join(f"{key} {side[key]}".strip() for key in keys) for side in (old, new))
+            found[axis] = left, right
+    return found

@@ -9,9 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from conformance.errors import SuiteError
-from conformance.results.result import Result
-from conformance.storage import write_atomically
+from conformance.core.errors import SuiteError
+from conformance.core.result import Result
+from conformance.core.storage import write_atomically
 
 FORMAT = 1
 SUFFIX = ".json.gz"

@@ -1,41 +1,34 @@
 """A run's folder: `run.json` and `results.jsonl`."""
 
-import dataclasses
 import json
 import shutil
-import sys
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from conformance.errors import SuiteError
+from conformance.core.description import RunDescription
+from conformance.core.errors import SuiteError
+from conformance.core.result import VERDICTS, Result
+from conformance.core.storage import write_atomically
 from conformance.results import details
-from conformance.results.result import VERDICTS, Result
-from conformance.storage import write_atomically
 
 FORMAT = 1
 RUNS = Path("reports/runs")
 _FILES = ("results.jsonl", "run.json")
 _DETAILS = (details.CASES, details.OUTPUTS)
-_FIELDS = tuple(field.name for field in dataclasses.fields(Result))
 _DRAFTS = (".previous-new", ".previous-old")
-_RESUMABLE_IF_SAME = "env os emulated cpu python packages driver selection importers plugins limits".split()  # noqa: SIM905
+_RESUMABLE_IF_SAME = "env os emulated cpu python packages driver selection importers plugins limits"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
     folder: Path
-    about: dict[str, Any]
-    """The content of `run.json`."""
+    about: RunDescription
     results: dict[tuple[str, str], Result]
     """By case and importer."""
-
-    @property
-    def label(self) -> str:
-        return label_of(self.about)
 
     @property
     def digests(self) -> dict[str, str]:
@@ -45,37 +38,19 @@ class Run:
         return [self.results[key] for key in sorted(self.results)]
 
 
-def label_of(about: dict[str, Any]) -> str:
-    return about["env"] + (" (Wine)" if about["emulated"] else "")
-
-
-def _read_about(folder: Path) -> dict[str, Any]:
+def _read_about(folder: Path) -> RunDescription:
     path = folder / "run.json"
     if not path.is_file():
         raise SuiteError(f"{folder} is no run: it has no run.json")
     try:
         about = json.loads(path.read_bytes())
-        newer = about["format"] > FORMAT
-    except (ValueError, KeyError, TypeError) as error:
+        if about["format"] > FORMAT:
+            raise SuiteError(f"{path} has format {about['format']}: upgrade onnx-conformance to read it")
+        if missing := {"env", "os", "emulated", "complete"} - about.keys():
+            raise ValueError(f"it lacks {', '.join(sorted(missing))}")
+        return RunDescription.from_json(about)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise SuiteError(f"{path} is damaged: {error}") from None
-    if newer:
-        raise SuiteError(f"{path} has format {about['format']}: upgrade onnx-conformance to read it")
-    if missing := {"env", "os", "emulated", "complete"} - about.keys():
-        raise SuiteError(f"{path} is damaged: it lacks {', '.join(sorted(missing))}")
-    return about
-
-
-def _shared(value: Any) -> Any:
-    return sys.intern(value) if isinstance(value, str) else value
-
-
-def _fields(result: Result) -> dict[str, Any]:
-    return {name: getattr(result, name) for name in _FIELDS}
-
-
-def _compact(fields: Mapping[str, Any]) -> Result:
-    """A run holds hundreds of thousands of results, and most of their strings repeat."""
-    return Result(**{name: _shared(value) for name, value in fields.items() if name in _FIELDS})
 
 
 def read(folder: Path) -> Run:
@@ -89,21 +64,21 @@ def read(folder: Path) -> Run:
             if not line.strip():
                 continue
             try:
-                result = _compact(json.loads(line))
+                result = Result.from_json(json.loads(line))
                 if result.verdict not in VERDICTS:
                     raise ValueError(f"unknown verdict '{result.verdict}'")
             except (ValueError, TypeError, AttributeError) as error:
-                if not about["complete"] and not line.endswith(b"\n"):
+                if not about.complete and not line.endswith(b"\n"):
                     break  # the run was stopped within this line
                 raise SuiteError(f"{path}, line {number}, is damaged: {error}") from None
             results[result.key] = result
-    if about["complete"] and len(results) < about.get("results", 0):
-        raise SuiteError(f"{path} is cut short: it has {len(results)} of {about['results']} results")
+    if about.complete and len(results) < about.results:
+        raise SuiteError(f"{path} is cut short: it has {len(results)} of {about.results} results")
     return Run(folder, about, results)
 
 
 def _lines(results: Iterable[Result]) -> Iterator[bytes]:
-    return (f"{json.dumps(_fields(result))}\n".encode() for result in results)
+    return (f"{json.dumps(result.to_json())}\n".encode() for result in results)
 
 
 def _append(path: Path, content: bytes) -> None:
@@ -144,31 +119,30 @@ def _clear_drafts(folder: Path) -> None:
 class RunWriter:
     """Appends results as they come. A complete run in the folder is copied to `previous/` before it changes."""
 
-    def __init__(self, folder: Path, about: dict[str, Any], resume: bool) -> None:
+    def __init__(self, folder: Path, about: RunDescription, resume: bool) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(folder / ".lock", thread_local=False)
         try:
             self._lock.acquire(timeout=0)
         except Timeout:
             raise SuiteError(f"another run is writing to {folder}: wait for it, or choose another --out") from None
-        self.run = Run(folder, {"format": FORMAT, **about, "complete": False}, {})
+        self.run = Run(folder, about, {})
         _clear_drafts(folder)
         earlier = _read_about(folder) if all((folder / name).exists() for name in _FILES) else None
         self._earlier, self._resumed, self._begun = earlier, bool(earlier and resume), False
         if earlier and resume:
-            now = json.loads(json.dumps(about))
-            if changed := [key for key in _RESUMABLE_IF_SAME if key in earlier and earlier[key] != now.get(key)]:
+            if changed := about.differences(earlier, _RESUMABLE_IF_SAME.split()):
                 raise SuiteError(f"cannot resume the run in {folder}: its {', '.join(changed)} changed")
-            self.run.about.update(earlier, complete=False)
+            self.run.about = replace(earlier, complete=False)
             self.run.results.update({k: r for k, r in read(folder).results.items() if r.verdict != "harness-error"})
-        if not (earlier and resume and earlier["complete"]):  # that one stands until there is something to add
+        if not (earlier and resume and earlier.complete):  # that one stands until there is something to add
             self._begin()
 
     def _begin(self) -> None:
         folder = self.run.folder
-        if self._earlier and self._earlier["complete"]:
+        if self._earlier and self._earlier.complete:
             _keep_as_previous(folder)
-            write_atomically(folder / "run.json", json.dumps({**self._earlier, "complete": False}))
+            self._describe(replace(self._earlier, complete=False))
         # The results go first: the old ones must never stand under the new description.
         write_atomically(folder / "results.jsonl", _lines(self.run.results.values()))
         for name in _DETAILS:
@@ -177,20 +151,22 @@ class RunWriter:
         self._describe(self.run.about)
         self._begun = True
 
-    def _describe(self, about: dict[str, Any]) -> None:
-        write_atomically(self.run.folder / "run.json", json.dumps(about, indent=1) + "\n")
+    def _describe(self, about: RunDescription) -> None:
+        write_atomically(
+            self.run.folder / "run.json", json.dumps({"format": FORMAT, **about.to_json()}, indent=1) + "\n"
+        )
 
-    def note(self, importer: str, settings: dict[str, Any]) -> None:
-        """At once, since a killed run's results must not be read without them."""
-        if self.run.about["settings"].get(importer) != settings:
-            self.run.about["settings"][importer] = settings
+    def amend(self, **fields: Any) -> None:
+        """Changes the description at once, since a killed run's results must not be read without their settings."""
+        if (about := replace(self.run.about, **fields)) != self.run.about:
+            self.run.about = about
             if self._begun:
-                self._describe(self.run.about)
+                self._describe(about)
 
     def add(self, results: list[Result], cases: str = "", outputs: str = "") -> None:
         """`cases` and `outputs` are lines for the files of `details`. They go first, so no result lacks its own."""
         known = self.run.results  # an xdist process can be killed between sending a batch and finishing with it
-        results = [_compact(_fields(r)) for r in results if r.key not in known or known[r.key].digest != r.digest]
+        results = [r for r in results if r.key not in known or known[r.key].digest != r.digest]
         if not (results or self._begun):
             return
         if not self._begun:
@@ -203,13 +179,13 @@ class RunWriter:
 
     def finish(self, complete: bool) -> None:
         """Sort the results, so that two runs can be compared line by line."""
-        ending = {"complete": complete, "results": len(self.run.results)}
+        about = replace(self.run.about, complete=complete, results=len(self.run.results))
         try:
-            if not self._begun and complete and ending["results"] != (self._earlier or {}).get("results"):
+            if not self._begun and complete and self._earlier and about.results != self._earlier.results:
                 self._begin()  # cases have gone
             if self._begun:
                 write_atomically(self.run.folder / "results.jsonl", _lines(self.run.in_order()))
-                self._describe(self.run.about | ending)
-            self.run.about.update(ending)
+                self._describe(about)
+            self.run.about = about
         finally:
             self._lock.release()

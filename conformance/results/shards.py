@@ -8,47 +8,37 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from sys import intern
-from typing import Any
 
-from conformance.errors import SuiteError
+from conformance.core.description import RunDescription
+from conformance.core.errors import SuiteError
+from conformance.core.result import Result
 from conformance.results import details
-from conformance.results.baseline import default_path
 from conformance.results.details import CaseInfo, Kept
-from conformance.results.result import Result
 from conformance.results.run import Run, read
 
 PREVIOUS = "previous"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Merged(Run):
     """What one environment gave, from one folder or several. `about` is that of the newest."""
 
-    parts: Mapping[Path, Mapping[str, Any]]
+    parts: Mapping[Path, RunDescription]
     """The `run.json` of each folder, oldest first."""
     gaps: Sequence[str]
     """Why it is not the whole of what was selected."""
 
     @property
-    def name(self) -> str:
-        return default_path(self.about).stem
-
-    @property
-    def source(self) -> str | None:
-        """None for the bundled cases."""
-        return self.about.get("selection", {}).get("cases")
-
-    @property
     def starts(self) -> list[str]:
-        return sorted({about.get("started", "") for about in self.parts.values()})
+        return sorted({about.started for about in self.parts.values()})
 
     @property
     def selection(self) -> str:
-        return " + ".join(sorted({_selected(about) for about in self.parts.values()}))
+        return " + ".join(sorted({about.selection.in_words for about in self.parts.values()}))
 
     @cached_property
     def importers(self) -> list[str]:
-        named = [name for about in self.parts.values() for name in about.get("importers", [])]
+        named = [name for about in self.parts.values() for name in about.importers]
         return list(dict.fromkeys([*named, *sorted({importer for _, importer in self.results})]))
 
     @cached_property
@@ -72,19 +62,6 @@ def _from_id(case: str, digest: str) -> CaseInfo:
     return CaseInfo(case, digest, case.rpartition("/")[0] or case, "", (), 0, {}, 1, 0, True)
 
 
-def _selected(about: Mapping[str, Any]) -> str:
-    """The selection in words, without its shard."""
-    selection = about.get("selection", {})
-    source = re.split(r"[/\\]", selection.get("cases") or "")[-1]
-    narrowed = [item for key in ("case", "op", "paths") for item in selection.get(key) or []]
-    return (source or f"{selection.get('tier', 'quick')} tier") + (f": {', '.join(narrowed)}" if narrowed else "")
-
-
-def _shard(about: Mapping[str, Any]) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d+)/(\d+)", str(about.get("selection", {}).get("shard")))
-    return (int(match[1]), int(match[2])) if match else (1, 1)
-
-
 def folders_in(path: Path) -> Iterator[Path]:
     """The runs at or below a path, without the earlier ones that a run keeps in `previous/`."""
     if path.is_file() and path.name in ("run.json", "results.jsonl"):
@@ -99,15 +76,18 @@ def folders_in(path: Path) -> Iterator[Path]:
 def _gaps(runs: Sequence[Run]) -> Iterator[str]:
     splits = defaultdict(list)
     for run in runs:
-        index, total = _shard(run.about)
-        splits[_selected(run.about), total].append(run)
-        if not run.about["complete"]:
+        index, total = run.about.selection.shard_numbers
+        splits[run.about.selection.in_words, total].append(run)
+        if not run.about.complete:
             yield f"shard {index}/{total} is incomplete" if total > 1 else "the run is incomplete"
     for (_, total), shards in splits.items():
-        if missing := sorted(set(range(1, total + 1)) - {_shard(run.about)[0] for run in shards}):
+        if missing := sorted(set(range(1, total + 1)) - {run.about.selection.shard_numbers[0] for run in shards}):
             listed = ", ".join(f"{index}/{total}" for index in missing)
             yield f"shards {listed} are missing" if len(missing) > 1 else f"shard {listed} is missing"
-        if any(run.about.get(key) != shards[0].about.get(key) for run in shards for key in ("packages", "driver")):
+        if any(
+            (run.about.packages, run.about.driver) != (shards[0].about.packages, shards[0].about.driver)
+            for run in shards
+        ):
             yield "its shards ran with different package versions"
 
 
@@ -118,18 +98,18 @@ def merge(runs: Sequence[Run]) -> Merged:
         digests = {case: digest for run in runs for case, digest in run.digests.items()}
         results = {key: r for run in runs for key, r in run.results.items() if r.digest == digests[r.case]}
     gaps = list(dict.fromkeys(_gaps(runs)))
-    settings = {name: given for run in runs for name, given in run.about.get("settings", {}).items()}
-    about = runs[-1].about | {"complete": not gaps, "settings": settings}
+    settings = {name: given for run in runs for name, given in run.about.settings.items()}
+    about = replace(runs[-1].about, complete=not gaps, settings=settings)
     return Merged(runs[-1].folder, about, results, {run.folder: run.about for run in runs}, gaps)
 
 
-def _belong_together(a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:
+def _belong_together(a: RunDescription, b: RunDescription) -> bool:
     """Whether two runs of one environment complete each other. If not, one repeats the other."""
-    (index_a, total_a), (index_b, total_b) = _shard(a), _shard(b)
-    if _selected(a) == _selected(b) and total_a == total_b and index_a != index_b:
+    (index_a, total_a), (index_b, total_b) = a.selection.shard_numbers, b.selection.shard_numbers
+    if a.selection.in_words == b.selection.in_words and total_a == total_b and index_a != index_b:
         return True
-    apart = _selected(a) != _selected(b) or set(a.get("importers", [])).isdisjoint(b.get("importers", []))
-    return apart and a.get("packages") == b.get("packages")
+    apart = a.selection.in_words != b.selection.in_words or set(a.importers).isdisjoint(b.importers)
+    return apart and a.packages == b.packages
 
 
 def gather(paths: Sequence[Path]) -> dict[str, list[Merged]]:
@@ -140,10 +120,10 @@ def gather(paths: Sequence[Path]) -> dict[str, list[Merged]]:
         if not found:
             raise SuiteError(f"{path} is no run, and holds none: there is no run.json at or below it")
         folders |= found
-    runs = sorted(map(read, folders.values()), key=lambda run: run.about.get("started", ""))
+    runs = sorted(map(read, folders.values()), key=lambda run: run.about.started)
     series: dict[str, list[list[Run]]] = defaultdict(list)
     for run in reversed(runs):
-        groups = series[default_path(run.about).stem]
+        groups = series[run.about.name]
         home = next((g for g in groups if all(_belong_together(run.about, other.about) for other in g)), None)
         if home is None:
             groups.append([run])
@@ -164,4 +144,4 @@ def one_run(path: Path) -> Merged:
 def previous_of(run: Merged) -> Merged | None:
     """The run that this one replaced in its folders, if they still hold it."""
     folders = [folder / PREVIOUS for folder in run.parts if (folder / PREVIOUS / "run.json").is_file()]
-    return gather(folders).get(run.name, [None])[-1] if folders else None
+    return gather(folders).get(run.about.name, [None])[-1] if folders else None

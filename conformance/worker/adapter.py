@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from typing import Any, NamedTuple
 
 # How importers say that they do not implement something. Python's "unsupported operand" is a plain bug.
@@ -103,3 +104,11 @@ class Adapter:
         return isinstance(error, NotImplementedError) or bool(
             _PLAIN_REFUSAL.search(message) or re.search(self.refusals, message)
         )
+
+
+def emptied(scratch: str) -> str:
+    """Returns the folder that `{scratch}` stands for, with nothing in it."""
+    folder = os.path.join(scratch, "out")
+    shutil.rmtree(folder, ignore_errors=True)
+    os.makedirs(folder, exist_ok=True)
+    return folder

@@ -15,7 +15,7 @@ from typing import Any
 from unittest import SkipTest
 
 from . import host
-from .adapter import Adapter, Died, Model
+from .adapter import Adapter, Died, Model, emptied
 from .adapters.elements import with_ml_dtypes
 
 _OUTPUT_KEPT = 800
@@ -99,14 +99,6 @@ class Backend(Adapter):
     def is_unsupported(self, error: BaseException, message: str) -> bool:
         # ONNX's runner has backends say it with a SkipTest.
         return isinstance(error, SkipTest) or super().is_unsupported(error, message)
-
-
-def emptied(scratch: str) -> str:
-    """The folder that `{scratch}` stands for."""
-    folder = os.path.join(scratch, "out")
-    shutil.rmtree(folder, ignore_errors=True)
-    os.makedirs(folder, exist_ok=True)
-    return folder
 
 
 class Command(Adapter):

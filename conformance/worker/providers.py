@@ -6,9 +6,8 @@ from typing import Any
 
 import onnxruntime as ort
 
-from .adapter import ExplainedOnStderr, Model
+from .adapter import ExplainedOnStderr, Model, emptied
 from .adapters.onnxruntime import OnnxRuntime
-from .plugged import emptied
 
 
 def _session_options(given: dict[str, str]) -> Any:

@@ -8,11 +8,14 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper
 
-from conformance.authoring.case import DefinitionError, Value
-from conformance.authoring.dtypes import element_type
-from conformance.authoring.models import lowest_ir_version, model, tensor_of
+from conformance.authoring.models import model
 from conformance.authoring.operators.layout import Layout, Slot, donor_shapes
 from conformance.authoring.operators.schemas import Version
+from conformance.core.case import DefinitionError, Value
+from conformance.core.dtypes import element_type
+from conformance.core.graph.edit import lowest_ir_version
+from conformance.core.graph.tensors import tensor_of
+from conformance.core.graph.types import forget_dims
 
 SCAFFOLDING = frozenset({"Constant", "Shape", "Gather", "Add", "Cast", "SequenceConstruct"})
 """The operators that can stand beside the one under test."""
@@ -106,20 +109,11 @@ def _set_dims(output: onnx.ValueInfoProto, dims: Sequence[int | str | None]) -> 
     output.type.CopyFrom(helper.make_tensor_type_proto(output.type.tensor_type.elem_type, dims))
 
 
-def _forget_dims(type_proto: onnx.TypeProto) -> None:
-    kind = type_proto.WhichOneof("value")
-    if kind in ("sequence_type", "optional_type"):
-        _forget_dims(getattr(type_proto, kind).elem_type)
-    elif kind == "tensor_type":
-        for dim in type_proto.tensor_type.shape.dim:
-            dim.Clear()
-
-
 def declare_like(untyped: onnx.ModelProto, outputs: Sequence[onnx.ValueInfoProto]) -> None:
     """Give an invalid model its twin's output dtypes and ranks, so that no second rule is broken."""
     for position, output in enumerate(untyped.graph.output):
         output.type.CopyFrom(outputs[min(position, len(outputs) - 1)].type)
-        _forget_dims(output.type)
+        forget_dims(output)
     untyped.ir_version = lowest_ir_version(untyped)
 
 
@@ -139,7 +133,7 @@ def declare(
     for position, output in enumerate(outputs):
         values = [results[position] for results in stated or ()]
         if output.type.WhichOneof("value") not in (None, "tensor_type"):
-            _forget_dims(output.type)
+            forget_dims(output)
             continue
         tensor = output.type.tensor_type
         if not (tensor.HasField("shape") and tensor.elem_type):

@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from conformance.authoring.case import DefinitionError, Leeway, NotApplicable, Value
 from conformance.authoring.draw import Draw
-from conformance.authoring.dtypes import DTYPES, as_dtype, element_type
 from conformance.authoring.operators.schemas import Version
+from conformance.core.case import DefinitionError, Leeway, NotApplicable, Value
+from conformance.core.dtypes import DTYPES, as_dtype, element_type
 
 Shape = str | Sequence[int]
 SIZES = {

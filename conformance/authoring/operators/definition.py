@@ -10,8 +10,6 @@ import numpy as np
 from onnx import AttributeProto, ValueInfoProto
 
 from conformance.authoring import registry
-from conformance.authoring.case import Case, DefinitionError, Entry, Family, Invalid, NotApplicable, check_id, port_of
-from conformance.authoring.dtypes import DTYPES, as_dtype
 from conformance.authoring.operators import plan
 from conformance.authoring.operators.assemble import (
     SCAFFOLDING,
@@ -25,7 +23,10 @@ from conformance.authoring.operators.layout import SHAPES, SOURCES, Layout, Wron
 from conformance.authoring.operators.plan import Row
 from conformance.authoring.operators.schemas import Version, in_force, versions_of
 from conformance.authoring.statement import as_outputs, narrowed, widened
-from conformance.errors import unknown
+from conformance.core.case import Case, DefinitionError, Entry, Family, Invalid, NotApplicable, check_id
+from conformance.core.dtypes import DTYPES, as_dtype
+from conformance.core.errors import unknown
+from conformance.core.graph.types import port_of
 
 USUAL_OPSET = 18
 """Cases use the version in force here unless they are about another: every importer reads it."""

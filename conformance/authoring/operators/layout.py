@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from onnx.defs import OpSchema
 
-from conformance.authoring.case import DefinitionError, NotApplicable, Value
-from conformance.authoring.dtypes import DTYPES
 from conformance.authoring.operators.context import Call, Operand
 from conformance.authoring.operators.schemas import Version, versions_of
+from conformance.core.case import DefinitionError, NotApplicable, Value
+from conformance.core.dtypes import DTYPES
 
 SOURCES = ("usual", "inputs", "init", "firstinit", "constnode", "allconst", "fromshape")
 SHAPES = ("static", "symbolic", "distinct", "one", "rankonly")

@@ -8,8 +8,8 @@ from typing import Any
 import onnx
 from onnx.defs import OpSchema
 
-from conformance.authoring.dtypes import DTYPES, SCHEMA_NAMES
-from conformance.authoring.models import ML
+from conformance.core.dtypes import DTYPES, SCHEMA_NAMES
+from conformance.core.graph.edit import ML
 
 FIRST_OPSET = 7
 LAST_OPSET = {"": 29, ML: 5}

@@ -1,0 +1,1 @@
+"""Random graphs that are valid and numerically tame, for the cases `models/random/*` and for `fuzz`."""

@@ -1,0 +1,59 @@
+"""A random graph from a `Draw`.
+
+The cases `models/random/*` come from here, so a change to the builder or a recipe changes their digests.
+"""
+
+from collections.abc import Collection, Sequence
+
+from conformance.authoring.draw import Draw
+from conformance.authoring.random.builder import Builder, Rejected, fixed, require
+from conformance.authoring.random.graph import Dim, Form, Graph
+from conformance.authoring.random.recipes import RECIPES
+
+OPSETS = (9, 11, 12, 13, 13, 14, 15, 16, 17, 17, 18, 18, 19, 20, 21, 22)
+FEWEST_NODES, MOST_NODES = 3, 30
+_PATIENCE = 400
+
+
+def _first_dims(b: Builder, symbolic: bool) -> list[Dim]:
+    by_rank: dict[int, list[Sequence[int]]] = {
+        1: [(3, 8, 17)],
+        2: [(1, 2, 3, 5), (3, 4, 6, 8, 17)],
+        3: [(1, 2, 3), (2, 3, 4, 5), (4, 6, 8, 9)],
+        4: [(1, 1, 2), (1, 2, 3, 4, 8), (3, 4, 5, 6), (4, 5, 7)],
+    }
+    sizes = by_rank[b.draw.choice([1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4])]
+    dims = fixed(*(b.draw.choice(options) for options in sizes))
+    if symbolic:
+        # One symbol grows and the other shrinks, so that sizes derived from them do not meet by chance.
+        style = b.draw.integer(0, 3)
+        if style != 0:
+            dims[0] = b.draw.choice([(2, 3), (2, 3), (1, 3)])
+        if style <= 1:
+            dims[b.draw.choice([-1, -2]) if len(dims) > 2 else -1] = (7, 4)
+    return dims
+
+
+def generate(draw: Draw, symbolic: bool, avoided: Collection[str | Form] = (), opsets: Sequence[int] = OPSETS) -> Graph:
+    """`avoided` holds operators and forms of them. It is given up if it leaves nothing to build with."""
+    b = Builder(draw, draw.choice(opsets), avoided)
+    size = draw.integer(FEWEST_NODES, draw.choice([10, 20, MOST_NODES]))
+    while not b.pool:
+        try:
+            b.input(_first_dims(b, symbolic), "float32")
+        except Rejected:
+            continue
+    rejections = 0
+    while len(b.nodes) < size:
+        nodes, pool = list(b.nodes), list(b.pool)
+        try:
+            draw.choice(RECIPES)(b)
+            require(len(b.nodes) <= MOST_NODES)
+        except Rejected:
+            b.nodes, b.pool = nodes, pool
+            rejections += 1
+            if rejections >= _PATIENCE and len(b.nodes) >= FEWEST_NODES:
+                break
+            b.avoided = avoided if rejections < _PATIENCE else ()
+    graph = Graph(b.opset, b.nodes, [tensor for tensor in b.pool if b.chance(8)], b.chance(25))
+    return graph.part(graph.steps)

@@ -1,0 +1,1 @@
+"""What every step shares: cases, results, graphs, errors and the cache."""

@@ -1,0 +1,66 @@
+"""Values that cost time to make, kept in the user's cache under a stamp of all that they depend on."""
+
+import hashlib
+import io
+import shutil
+import time
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import conformance
+from conformance.core.storage import cache_dir, write_atomically
+from conformance.worker import wire
+
+_STALE_SECONDS = 14 * 24 * 3600
+
+
+def toolchain() -> dict[str, str]:
+    """The driver's versions that expected values depend on."""
+    packages = {name: version(name) for name in ("onnx", "onnxruntime", "numpy", "ml-dtypes")}
+    return {"onnx-conformance": conformance.__version__, **packages}
+
+
+def stamp(folders: Iterable[Path]) -> str:
+    """Covers the toolchain and the Python files below these folders."""
+    files = [(path.relative_to(folder).as_posix(), path) for folder in folders for path in folder.rglob("*.py")]
+    code = sorted((name, path.read_bytes()) for name, path in files)
+    return hashlib.sha256(wire.encode([toolchain(), code])).hexdigest()[:16]
+
+
+@cache
+def _folder(root: Path, stamp: str) -> Path:
+    """Marks the folder as used, and removes those of other stamps that have lain unused for long."""
+    with suppress(OSError):
+        (root / stamp).mkdir(parents=True, exist_ok=True)
+        (root / stamp).touch()
+        for other in root.iterdir():
+            if time.time() - other.stat().st_mtime > _STALE_SECONDS:
+                shutil.rmtree(other, ignore_errors=True)
+    return root / stamp
+
+
+class Slot:
+    """The place of one value, which can be anything that crosses the wire."""
+
+    def __init__(self, kind: str, stamp: str, key: Iterable[str]) -> None:
+        self._path = _folder(cache_dir() / kind, stamp) / hashlib.sha256("\n".join(key).encode()).hexdigest()[:24]
+
+    def load(self) -> Any:
+        """None where the value is missing or damaged."""
+        with suppress(OSError, EOFError, zlib.error, wire.WireError):
+            return wire.read(io.BytesIO(zlib.decompress(self._path.read_bytes())))
+        return None
+
+    def store(self, value: Any) -> None:
+        with suppress(OSError):  # a cache that cannot be written costs only time
+            write_atomically(self._path, zlib.compress(wire.encode(value), 1))
+
+    def get(self, make: Callable[[], Any]) -> Any:
+        if (value := self.load()) is None:
+            self.store(value := make())
+        return value

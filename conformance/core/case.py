@@ -1,0 +1,149 @@
+"""A built case, and the lazy handles that name one without building it."""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import onnx
+
+from conformance.core.graph.types import port_of
+from conformance.core.graph.walk import all_nodes, runtime_inputs
+from conformance.worker import wire
+from conformance.worker.adapter import Port
+
+Value = Any
+"""An array, a list (sequence), a dict (map) or None (empty optional). A filled optional is its content."""
+
+
+class DefinitionError(Exception):
+    """A case definition is wrong."""
+
+
+class NotApplicable(Exception):
+    """This combination of values makes no case."""
+
+
+@dataclass(frozen=True)
+class Within:
+    """An output's own budget, `atol + rtol * abs(expected)`, where the spec allows more or less than usual."""
+
+    reason: str
+    rtol: float = 0
+    atol: float = 0
+
+
+@dataclass(frozen=True)
+class Unspecified:
+    """An output whose values the spec leaves open. Its shape, dtype and range are still judged."""
+
+    reason: str
+    low: float | None = None
+    high: float | None = None
+
+
+Leeway = Within | Unspecified
+
+
+@dataclass(frozen=True)
+class Invalid:
+    rule: str
+    """The one rule that the case breaks."""
+    visible: Literal["import", "run"] | None
+    """Whether the model alone shows the fault, or only its inputs do. None: import, if the checker sees it."""
+    spec: str = ""
+    """Where the spec says so. Without it, the checker or an oracle must refuse the case."""
+    twin: "Case | None" = None
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    """External data that stays in a folder of the suite's. Workers put their model file beside it."""
+
+    folder: Path
+    digest: str
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    id: str
+    model: onnx.ModelProto
+    inputs: tuple[dict[str, Value], ...]
+    """One mapping per data set, in the graph's order. All run on one imported model."""
+    stated: tuple[list[Value], ...] | None = None
+    """The case's own statement of the outputs, per data set."""
+    invalid: Invalid | None = None
+    leeway: Mapping[int, Leeway] = field(default_factory=dict)
+    """By output position."""
+    external: Mapping[str, bytes] = field(default_factory=dict)
+    """External data files, by relative path."""
+    params: Mapping[str, str] = field(default_factory=dict)
+    stored: bool = False
+    """Whether the case came ready-made, from a folder or from the onnx package, and not from a definition."""
+    on_disk: OnDisk | None = None
+    """Instead of `external`, for data that may be too large to hold."""
+
+    @cached_property
+    def data(self) -> bytes:
+        return self.model.SerializeToString(deterministic=True)
+
+    @cached_property
+    def digest(self) -> str:
+        """Covers what an importer is given: the model and its inputs."""
+        external = self.on_disk.digest if self.on_disk else sorted(self.external.items())
+        content = wire.encode([self.data, external, self.inputs])
+        return hashlib.sha256(content).hexdigest()[:16]
+
+    @cached_property
+    def operators(self) -> frozenset[str]:
+        return frozenset(node.op_type for node in all_nodes(self.model))
+
+    @cached_property
+    def input_ports(self) -> list[Port]:
+        return [port_of(value) for value in runtime_inputs(self.model.graph)]
+
+    @cached_property
+    def output_ports(self) -> list[Port]:
+        return [port_of(value) for value in self.model.graph.output]
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    build: Callable[[], Case]
+    stamp: str = ""
+    """Of all that the case and its evidence depend on. Without one they are not cached."""
+
+
+class Family:
+    """Cases that belong together. Every id starts with `prefix`."""
+
+    name: str
+    prefix: str
+    stamp = ""
+
+    def entries(self, quick: bool) -> list[Entry]:
+        """The cases of the quick tier, or all of them."""
+        raise NotImplementedError
+
+    def may_contain(self, operator: str) -> bool:
+        """False only where no case needs building to know that the operator is not in it."""
+        return True
+
+
+_SEGMENT = re.compile(r"[A-Za-z0-9_]([A-Za-z0-9_.+-]*[A-Za-z0-9_+-])?")
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+
+
+def check_id(case_id: str) -> str:
+    """The id, if it is a legal relative path on every OS."""
+    parts = case_id.split("/")
+    if len(case_id) > 160 or not all(_SEGMENT.fullmatch(p) and not _RESERVED.fullmatch(p) for p in parts):
+        raise DefinitionError(
+            f"'{case_id}' is no legal case id: use up to 160 letters, digits and _ . + -, and no name that "
+            "Windows reserves"
+        )
+    return case_id

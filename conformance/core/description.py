@@ -1,0 +1,130 @@
+"""The description of a run, which `run.json` holds: where it ran, on what, and within which limits."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self
+
+_SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
+
+
+def _known_fields(kind: Any, content: Mapping[str, Any]) -> dict[str, Any]:
+    return {each.name: content[each.name] for each in fields(kind) if content.get(each.name) is not None}
+
+
+@dataclass(frozen=True)
+class Limits:
+    """One case may take this long, and its worker may hold this many bytes."""
+
+    seconds: float = 60
+    memory: int = 2 << 30
+
+    def at_least(self, other: "Limits") -> "Limits":
+        return Limits(max(self.seconds, other.seconds), max(self.memory, other.memory))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The fields are named as the options that choose the cases."""
+
+    tier: str = "quick"
+    case: Sequence[str] = ()
+    op: Sequence[str] = ()
+    cases: str | None = None
+    shard: str | None = None
+    paths: Sequence[str] = ()
+    """These are the files or folders of the bundled cases that pytest was given."""
+
+    @property
+    def source_name(self) -> str:
+        """The last part of `--cases` names the source. It is empty for the bundled cases."""
+        return re.split(r"[/\\]", self.cases or "")[-1]
+
+    @property
+    def shard_numbers(self) -> tuple[int, int]:
+        match = re.fullmatch(r"(\d+)/(\d+)", self.shard or "")
+        return (int(match[1]), int(match[2])) if match else (1, 1)
+
+    @property
+    def in_words(self) -> str:
+        """This leaves the shard out, so it is the same for all shards of a run."""
+        narrowed = ", ".join([*self.case, *self.op, *self.paths])
+        return (self.source_name or f"{self.tier} tier") + (f": {narrowed}" if narrowed else "")
+
+
+@dataclass(frozen=True)
+class RunDescription:
+    """`docs/formats.md` explains the fields. Each has a default, since a history keeps only some of them."""
+
+    env: str = ""
+    emulated: bool = False
+    os: str = ""
+    cpu: str = ""
+    python: str = ""
+    packages: Mapping[str, str] = field(default_factory=dict)
+    importers: Sequence[str] = ()
+    plugins: Mapping[str, str] = field(default_factory=dict)
+    unavailable: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    driver: Mapping[str, str] = field(default_factory=dict)
+    selection: Selection = Selection()
+    limits: Limits = Limits()
+    shuffle: int | None = None
+    started: str = ""
+    complete: bool = False
+    results: int = 0
+    remote_cpus: Sequence[str] = ()
+    check: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> Self:
+        """Ignores the fields that this release does not know."""
+        known = _known_fields(cls, content)
+        known["selection"] = Selection(**_known_fields(Selection, known.get("selection", {})))
+        if limits := known.pop("limits", None):
+            known["limits"] = Limits(limits["seconds"], limits["mib"] << 20)
+        return cls(**known)
+
+    def to_json(self) -> dict[str, Any]:
+        content = asdict(self) | {"limits": {"seconds": self.limits.seconds, "mib": self.limits.memory >> 20}}
+        return {name: value for name, value in content.items() if value or name not in ("remote_cpus", "check")}
+
+    @property
+    def adapters(self) -> dict[str, str]:
+        """A built-in importer's adapter goes by the importer's name, and a plug-in's by its `--importer` form."""
+        return {name: self.plugins.get(name, name) for name in self.importers}
+
+    @property
+    def label(self) -> str:
+        return self.env + (" (Wine)" if self.emulated else "")
+
+    @property
+    def name(self) -> str:
+        """Runs with the same name share a baseline and a history."""
+        return "-".join(filter(None, [self.env, "wine" if self.emulated else "", self.selection.source_name]))
+
+    @property
+    def host(self) -> str:
+        return "wine" if self.emulated else "native"
+
+    @property
+    def system(self) -> str:
+        return _SYSTEMS.get(self.os, self.os) + (" under Wine" if self.emulated else "")
+
+    def packages_of(self, importer: str) -> dict[str, str]:
+        """Returns the distribution that an importer comes in, with its version, if the environment names it."""
+        stem = re.escape("onnx" if importer in ("reference", "checker") else importer.lower())
+        pattern = re.compile(rf"(apache-)?{stem}((-contrib)?-python.*|-gpu|-weekly)?")
+        return {name: version for name, version in self.packages.items() if pattern.fullmatch(name)}
+
+    def version_of(self, importer: str) -> str:
+        return next(iter(self.packages_of(importer).values()), "")
+
+    def import_only(self, importer: str) -> bool:
+        """Says whether a pass means no more than that the model was imported."""
+        return self.settings.get(importer, {}).get("judged") == "import only"
+
+    def differences(self, other: "RunDescription", names: Sequence[str]) -> list[str]:
+        """Returns those of the named fields that differ."""
+        return [name for name in names if json.dumps(self.to_json()[name]) != json.dumps(other.to_json()[name])]

@@ -1,0 +1,49 @@
+"""One importer's verdict on one case."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+WRONG_ANSWERS = ("wrong-value", "wrong-shape", "wrong-dtype")
+FAILURES = (*WRONG_ANSWERS, "accepts-invalid", "crash", "timeout", "error", "unsupported")
+"""The gravest verdict comes first."""
+REFUSALS = ("error", "unsupported")
+VERDICTS = ("pass", *FAILURES, "unscored", "harness-error")
+STAGES = ("import", "compile", "run", "compare")
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    case: str
+    digest: str
+    importer: str
+    verdict: str
+    stage: str
+    message: str = ""
+    seconds: float = 0
+    evidence: str = ""
+    """The sources that agree on the expected values or confirm the fault, joined by "+"."""
+    output: str = ""
+    """The key of its outputs in `outputs.jsonl`: for a wrong answer, and for a right one that need not be exact."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FIELDS}
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> "Result":
+        """Ignores unknown fields, and shares strings, since most of a long run's repeat."""
+        known: Any = {k: sys.intern(v) if isinstance(v, str) else v for k, v in content.items() if k in _FIELDS}
+        return cls(**known)
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.case, self.importer
+
+    @property
+    def state(self) -> str:
+        """What baselines and diffs compare: the verdict, and for a failure its stage."""
+        return f"{self.verdict} at {self.stage}" if self.verdict in FAILURES else self.verdict
+
+
+_FIELDS = tuple(each.name for each in fields(Result))

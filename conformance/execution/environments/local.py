@@ -1,0 +1,36 @@
+"""Interpreters that the user owns. They are found here, and never changed."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from conformance.core.errors import SuiteError
+from conformance.execution.environments.target import Target
+
+_INSIDE_FOLDER = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
+
+
+def current() -> Target:
+    return Target("local", (sys.executable,))
+
+
+def find(python: str) -> Target:
+    """The target for a path, a name on PATH or a venv folder."""
+    # Symlinks stay: a venv's interpreter links to one that lacks the venv's packages.
+    path = Path(os.path.abspath(_locate(os.path.expanduser(python))))
+    home = path.parent.parent if path.parent.name in ("bin", "Scripts") else path.parent
+    # Without this, importing a package would write bytecode into the user's environment.
+    return Target(f"local-{home.name or path.stem}", (str(path),), {"PYTHONDONTWRITEBYTECODE": "1"})
+
+
+def _locate(python: str) -> str:
+    inside = (os.path.join(python, name) for name in _INSIDE_FOLDER)
+    for candidate in (python, *inside):
+        if found := shutil.which(candidate):
+            return found
+    if os.path.isdir(python):
+        raise SuiteError(f"--python: the folder '{python}' holds no interpreter")
+    if os.path.exists(python):
+        raise SuiteError(f"--python: '{python}' is not an executable file or a name on PATH")
+    raise SuiteError(f"--python: '{python}' does not exist and is not on PATH")

@@ -1,0 +1,85 @@
+"""Runs Windows programs in a Wine prefix of our own."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from conformance.core.errors import SuiteError
+from conformance.core.storage import cache_dir
+from conformance.execution.environments import steps, wine_package
+from conformance.execution.environments.target import Target
+
+# No offers to download Mono and Gecko, no crash dialog, and no entries in the user's desktop menu.
+_UNATTENDED = "mscoree=d;mshtml=d;winedbg.exe=d;winemenubuilder.exe=d"
+# Python's `platform` module and numpy call functions that Wine's WMI and C runtime lack.
+_FOR_PYTHON = "wbemprox=d;ucrtbase=n;msvcp140=n;vcruntime140=n;vcruntime140_1=n"
+
+
+def prepare() -> tuple[str, dict[str, str]]:
+    """Wine's loader and the variables that Python needs under it. Creates the prefix on first use."""
+    loader, server = _programs()
+    answer = steps.attempt([loader, "--version"], Path("/"), {"WINEDEBUG": "-all"})
+    if not (version := re.search(r"wine-[\w.-]+", answer.stdout)):
+        raise SuiteError(f"{steps.failure('start Wine', answer)}. {wine_package.advice()}")
+    # One prefix per version: Wine could not upgrade a prefix with Python's overrides in force.
+    prefix = cache_dir() / version[0]
+    variables = {
+        "WINEPREFIX": str(prefix),
+        "WINEARCH": "win64",
+        "WINEDEBUG": "-all",
+        "WINEDLLOVERRIDES": _UNATTENDED,
+        "LC_ALL": "C.UTF-8",  # Wine decodes file names by the locale.
+        "DISPLAY": "",
+        "WAYLAND_DISPLAY": "",
+    }
+
+    def create() -> None:
+        steps.say(f"creating a private Wine prefix in {prefix}")
+        try:
+            for arguments in (["wineboot", "-i"], ["winecfg", "-v", "win10"]):
+                if status := _detached([loader, *arguments], variables):
+                    raise SuiteError(
+                        f"cannot create the Wine prefix {prefix}: 'wine {' '.join(arguments)}' exited "
+                        f"with {status}. It needs 64-bit Wine and 1 GB of free disk."
+                    )
+        except BaseException:
+            # Ctrl-C does not reach the processes of this prefix, which would write into the next attempt.
+            _detached([server, "--kill"], variables)
+            raise
+        finally:
+            # The server writes the registry to disk when it ends.
+            _detached([server, "--wait"], variables)
+
+    steps.build_once(prefix, create, needs=prefix / "system.reg")
+    return loader, {**variables, "WINEDLLOVERRIDES": f"{_UNATTENDED};{_FOR_PYTHON}"}
+
+
+def wake(target: Target) -> None:
+    """Under Wine, start its server and services, which would otherwise hold the next process's pipes open."""
+    if not target.emulated:
+        return
+    loader, server = _programs()
+    variables = {**target.variables, "WINEDLLOVERRIDES": _UNATTENDED}
+    with FileLock(f"{variables['WINEPREFIX']}.lock"):
+        already_up = _detached([server, "-p120"], variables) != 0
+        if not already_up:
+            _detached([loader, "cmd", "/c", "exit"], variables)
+
+
+def _programs() -> tuple[str, str]:
+    if found := wine_package.programs():
+        return found
+    raise SuiteError(f"a Windows environment on Linux needs Wine, which is missing. {wine_package.advice()}")
+
+
+def _detached(command: Sequence[str], variables: Mapping[str, str]) -> int:
+    """Run a command whose children outlive it, and so must share none of our streams or signals."""
+    null = subprocess.DEVNULL
+    environment = {**os.environ, **variables}
+    return subprocess.call(
+        command, env=environment, cwd="/", stdin=null, stdout=null, stderr=null, start_new_session=True
+    )

@@ -1,1 +1,0 @@
-"""Random graphs, and the search for new failures with them."""

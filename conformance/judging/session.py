@@ -1,0 +1,58 @@
+"""One importer of one environment, in a worker that has shown itself to work."""
+
+from functools import cache
+
+import numpy as np
+
+from conformance.authoring.models import model
+from conformance.core.case import Case
+from conformance.core.description import Limits
+from conformance.core.errors import SuiteError
+from conformance.core.result import Result
+from conformance.execution.environments import Target
+from conformance.execution.supervisor import Outcome, Supervisor
+from conformance.judging import verdict
+from conformance.judging.compare import compare
+from conformance.judging.evidence import Evidence, stated_only
+
+_TRIVIAL_SECONDS = 300
+
+
+@cache
+def trivial_case() -> Case:
+    x = np.array([[[[-1, 2], [3, -4]]]], np.float32)
+    graph = "trivial (float[1,1,2,2] x) => (float[1,1,2,2] y) { y = Relu(x) }"
+    return Case("trivial", model(graph, 11), ({"x": x},), ([np.maximum(x, 0)],))
+
+
+class ImporterSession:
+    def __init__(self, target: Target, importer: str, adapter: str, limits: Limits, spare: bool = False) -> None:
+        self.target, self.importer, self.adapter = target, importer, adapter
+        self.worker = Supervisor(target, adapter, limits, spare)
+        self._proven = False
+
+    def prove(self) -> None:
+        """Runs a lone Relu once, so that a broken environment does not look like an importer that fails every case."""
+        if self._proven:
+            return
+        outcome, known = self.worker.execute(trivial_case(), _TRIVIAL_SECONDS), stated_only(trivial_case())
+        if mismatch := compare(known.expected, outcome.outputs, known.budgets) if outcome.status == "ran" else outcome:
+            cause = " ".join(mismatch.message.split())
+            raise SuiteError(f"{self.importer} is broken in '{self.target.name}': it fails on a lone Relu: {cause}")
+        self.worker.used, self._proven = False, True
+
+    def execute(self, case: Case, until: str = "run") -> Outcome:
+        """Returns what the importer does, not yet judged."""
+        self.prove()
+        return self.worker.execute_confirmed(case, until=until)
+
+    def ruled_out(self, case: Case, evidence: Evidence) -> Result | None:
+        """Returns the result if no outcome could change it, so that the case need not run."""
+        return verdict.without_running(case, evidence, self.importer, self.worker.about["onnx"])
+
+    def judge(self, case: Case, evidence: Evidence) -> Result:
+        """Runs a valid case, and returns its result."""
+        return self.ruled_out(case, evidence) or verdict.judge(case, evidence, self.importer, self.execute(case))
+
+    def close(self) -> None:
+        self.worker.close()

@@ -1,0 +1,59 @@
+"""The pytest plugin. Load it with `-p conformance.plugin`, or with `pytest_plugins` in a `conftest.py`.
+
+It stays idle unless pytest gets `--conformance`, `--cases`, or a path in the `conformance_cases` folder.
+"""
+
+from argparse import SUPPRESS
+from pathlib import Path
+
+import pytest
+
+from conformance.cli.options import RUN, SELECTION
+from conformance.core.errors import SuiteError, explained
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("onnx-conformance")
+    group.addoption("--conformance", action="store_true", help="run the bundled conformance cases")
+    group.addoption("--case-progress", action="store_true", help=SUPPRESS)
+    for flag, settings in (SELECTION | RUN).items():
+        group.addoption(flag, **settings)
+    parser.addini("conformance_cases", "a folder of case definitions, which runs when pytest is given it")
+
+
+def _take_case_paths(config: pytest.Config) -> list[str]:
+    """Definitions are no test modules, so pytest itself must not import them."""
+    if not config.getini("conformance_cases"):
+        return []
+    folder = (config.rootpath / config.getini("conformance_cases")).resolve()
+    paths = {arg: Path(config.invocation_params.dir, arg).resolve() for arg in config.args}
+    config.args[:] = [arg for arg, path in paths.items() if not path.is_relative_to(folder)]
+    return [str(path) for path in paths.values() if path.is_relative_to(folder)]
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    paths = _take_case_paths(config)
+    if not (paths or config.option.conformance or config.option.cases) or config.option.help:
+        return
+    if config.args_source != pytest.Config.ArgsSource.ARGS:
+        config.args[:] = []
+
+    from conformance.plugin.gateways import Gateways
+    from conformance.plugin.items import PROPERTY, Collection
+    from conformance.plugin.recorder import Recorder
+    from conformance.running.job import Job, plan
+
+    try:
+        if hasattr(config, "workerinput"):
+            job = Job.from_json(config.workerinput[PROPERTY])
+        elif config.option.collectonly:
+            job = plan(config.option, paths)
+        else:
+            recorder = Recorder(config, plan(config.option, paths))
+            config.pluginmanager.register(recorder)
+            if config.getoption("tx", None):
+                config.pluginmanager.register(Gateways(config))
+            job = recorder.recording.job
+        config.pluginmanager.register(Collection(config, job))
+    except (SuiteError, OSError) as error:
+        raise pytest.UsageError(explained(error)) from None

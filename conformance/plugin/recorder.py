@@ -1,0 +1,68 @@
+"""The hooks of the controlling process, which hand each item's results to the recording and show progress."""
+
+from typing import Any
+
+import pytest
+from xdist.scheduler import LoadScopeScheduling
+
+from conformance.plugin import gateways
+from conformance.plugin.items import PROPERTY, REMOTE
+from conformance.report import terminal
+from conformance.running.job import Job
+from conformance.running.job_runner import BatchResults
+from conformance.running.recording import Recording
+
+
+class Recorder:
+    def __init__(self, config: pytest.Config, job: Job) -> None:
+        self._config = config
+        self.recording = Recording(job, config.option, parallel=bool(config.getoption("tx", None)))
+        self._batch_names = {batch.name for batch in job.batches}
+        self._others_failed = False  # Ordinary tests can share the pytest session.
+        self._progress = terminal.Progress(job.about.label, self.recording.total, config.option.case_progress)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[PROPERTY] = self.recording.job.to_json()
+        node.workerinput[REMOTE] = gateways.address(node.gateway.spec) if gateways.is_remote(node.gateway.spec) else ""
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
+        """All importers' items of one batch go to one process, which builds the batch once."""
+        return LoadScopeScheduling(config, log)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        record: Any = dict(report.user_properties).get(PROPERTY)
+        batch = report.nodeid.partition("::")[0]
+        self._others_failed |= report.failed and batch not in self._batch_names
+        if report.when != "call" or record is None:
+            return
+        try:
+            if "results" in record:
+                self.recording.add(batch, BatchResults.from_json(record))
+                self._progress.update(len(self.recording.run.results))
+            else:
+                self._stop(record.get("fault") or f"internal error in {report.nodeid}:\n{report.longreprtext}")
+            record.clear()  # pytest keeps every report.
+        except OSError as error:
+            self._stop(f"cannot write to {self.recording.run.folder}: {error.strerror}")
+
+    def _stop(self, fault: str) -> None:
+        self.recording.faults.append(fault)
+        for name in ("session", "dsession"):
+            if plugin := self._config.pluginmanager.get_plugin(name):
+                plugin.shouldstop = fault.splitlines()[0]
+
+    def pytest_internalerror(self, excrepr: object) -> None:
+        self.recording.faults.append(f"internal error:\n{excrepr}")
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._progress.stop()
+        session.exitstatus = self.recording.finish(bool(self._config.option.keyword)) or int(self._others_failed)
+
+    def pytest_unconfigure(self) -> None:
+        self._progress.stop()
+        recording = self.recording
+        terminal.summarise(recording.run, recording.baseline, recording.baseline_path, recording.job.accept_command)
+        for fault in dict.fromkeys(recording.faults):
+            terminal.error(fault)

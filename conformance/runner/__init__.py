@@ -1,1 +1,0 @@
-"""Running a selection under pytest: batches, the workers that they share, and the record of the run."""

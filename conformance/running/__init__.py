@@ -1,0 +1,1 @@
+"""A selection of cases goes through the importers of one target into a run. Nothing here knows pytest."""

@@ -1,0 +1,61 @@
+"""Building a batch of cases with their evidence."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from conformance.core.cache import Slot
+from conformance.core.case import Case, Entry
+from conformance.corpus.definitions import explain
+from conformance.corpus.selection import Chosen
+from conformance.judging.budget import budgets_of
+from conformance.judging.evidence import Evidence
+from conformance.judging.oracles import Oracles
+from conformance.running.frozen import freeze, thaw
+
+BATCH_SIZE = 48
+"""A pytest item costs more than an onnxruntime case, so an item is one importer on this many cases."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    id: str
+    case: Case | None
+    """None if it could not be built. The evidence then has the fault."""
+    evidence: Evidence
+
+
+def batched(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
+    return (entries[start : start + BATCH_SIZE] for start in range(0, len(entries), BATCH_SIZE))
+
+
+def prepare(entries: Sequence[Entry], oracles: Oracles) -> list[Prepared]:
+    """Valid cases come first: an invalid one can leave a worker damaged."""
+    stamps = {entry.stamp for entry in entries}
+    if len(stamps) != 1 or "" in stamps:
+        return _build(entries, oracles)
+    slot = Slot("corpus", stamps.pop(), ["batch", *(entry.id for entry in entries)])
+    if stored := slot.load():
+        return [Prepared(case.id, case, evidence) for case, evidence in map(thaw, stored)]
+    unsettled, batch = oracles.unsettled, _build(entries, oracles)
+    if unsettled == oracles.unsettled and all(prepared.case for prepared in batch):
+        slot.store([freeze(p.case, p.evidence) for p in batch if p.case])
+    return batch
+
+
+def _build(entries: Sequence[Entry], oracles: Oracles) -> list[Prepared]:
+    built, broken = [], []
+    for entry in entries:
+        try:
+            case = entry.build()
+            built.append((case, [] if case.invalid else budgets_of(case)))
+        except Exception as error:
+            broken.append(Prepared(entry.id, None, Evidence(fault=explain(error))))
+    built.sort(key=lambda pair: pair[0].invalid is not None)
+    evidence = oracles.weigh([case for case, _ in built], {case.id: allowed for case, allowed in built})
+    return [Prepared(case.id, case, evidence[case.id]) for case, _ in built] + broken
+
+
+def prepare_all(chosen: Sequence[Chosen], oracles: Oracles) -> Iterator[Prepared]:
+    for each in chosen:
+        for entries in batched(each.entries):
+            yield from prepare(entries, oracles)

@@ -1,0 +1,87 @@
+"""Did an earlier case damage the worker? `docs/running.md` has this policy as a table.
+
+A restart can take seconds, so cheaper tests decide whether one is needed. They never give a verdict.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from conformance.core.case import Case
+from conformance.core.result import FAILURES, WRONG_ANSWERS, Result
+from conformance.core.signature import Signature
+from conformance.execution.supervisor import Outcome
+from conformance.judging import verdict
+from conformance.judging.evidence import Evidence, stated_only
+from conformance.judging.session import ImporterSession, trivial_case
+from conformance.results.baseline import Baseline
+
+_FORK_SECONDS = 10
+"""A fork gets this much on top of ten times the case's own time, before it counts as stuck."""
+_FORK_MISTAKES = 3
+"""Forks are given up once a restarted worker has contradicted this many."""
+_DEATHS = ("crash", "timeout")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """This is what an importer did with one case, and with the valid twin of an invalid one."""
+
+    case: Case
+    evidence: Evidence
+    importer: str
+    outcome: Outcome
+    twin: Outcome | None = None
+
+    @cached_property
+    def result(self) -> Result:
+        return verdict.judge(self.case, self.evidence, self.importer, self.outcome, self.twin)
+
+
+class DamageCheck:
+    def __init__(self, session: ImporterSession, baseline: Baseline | None) -> None:
+        self._session, self._baseline = session, baseline
+        self._genuine: set[Signature] = set()
+        self._last_pass = trivial_case(), stated_only(trivial_case())
+        self._doubted_by_fork: Attempt | None = None
+        self._fork_mistakes = 0
+
+    def needs_restart(self, attempt: Attempt) -> bool:
+        """Says whether the attempt must be repeated in a new worker before its result counts."""
+        result = attempt.result
+        standing = self._baseline.standing(result) if self._baseline else "new"
+        if standing == "expected":
+            return False
+        if result.verdict not in FAILURES:  # Damage can make an invalid case pass, or break its twin.
+            used = [each.status for each in (attempt.outcome, attempt.twin) if each and not each.fresh]
+            return bool(attempt.case.invalid) and any(standing == "changed" or each in _DEATHS for each in used)
+        if attempt.outcome.fresh:
+            return False
+        if result.verdict in _DEATHS:
+            return True
+        if standing == "new" and Signature.of(result) in self._genuine:
+            return False
+        if self._session.worker.about["spare"] and self._fork_mistakes < _FORK_MISTAKES:
+            return not self._fork_agrees(attempt)
+        return standing == "changed" or not self._still_passes()
+
+    def accept(self, attempt: Attempt) -> None:
+        """Learns from the attempt that counts. A wrong answer has no message to clear the next one by."""
+        result, doubted, self._doubted_by_fork = attempt.result, self._doubted_by_fork, None
+        self._fork_mistakes += doubted is not None and doubted.result.state == result.state
+        if result.verdict == "pass" and not attempt.case.invalid:
+            self._last_pass = attempt.case, attempt.evidence
+        elif result.verdict in FAILURES and result.verdict not in WRONG_ANSWERS:
+            self._genuine.add(Signature.of(result))
+
+    def _fork_agrees(self, attempt: Attempt) -> bool:
+        seconds = _FORK_SECONDS + 10 * attempt.outcome.seconds
+        again = self._session.worker.execute_in_fork(attempt.case, trivial_case(), seconds)
+        agrees = replace(attempt, outcome=again).result.state == attempt.result.state
+        self._doubted_by_fork = None if agrees else attempt
+        return agrees
+
+    def _still_passes(self) -> bool:
+        case, evidence = self._last_pass
+        return (
+            Attempt(case, evidence, self._session.importer, self._session.worker.execute(case)).result.verdict == "pass"
+        )

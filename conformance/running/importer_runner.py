@@ -1,0 +1,63 @@
+"""One importer on the cases of a batch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from conformance.core.case import Case, Unspecified
+from conformance.core.description import Limits
+from conformance.core.result import WRONG_ANSWERS, Result
+from conformance.execution.environments import Target
+from conformance.execution.supervisor import Outcome
+from conformance.judging.budget import Budget
+from conformance.judging.evidence import Evidence
+from conformance.judging.session import ImporterSession
+from conformance.results.baseline import Baseline
+from conformance.results.details import output_line
+from conformance.running.batch import Prepared
+from conformance.running.damage import Attempt, DamageCheck
+
+
+def _worth_keeping(attempt: Attempt) -> bool:
+    """Exact outputs that pass are the expected ones, and open ones say nothing."""
+    verdict, budgets = attempt.result.verdict, attempt.evidence.budgets
+    if verdict != "pass" or any(isinstance(budget, Unspecified) for budget in budgets):
+        return verdict in WRONG_ANSWERS
+    return any(budget != Budget() for budget in budgets)
+
+
+class ImporterRunner:
+    def __init__(self, target: Target, importer: str, adapter: str, limits: Limits, baseline: Baseline | None) -> None:
+        self.session = ImporterSession(target, importer, adapter, limits, spare=True)
+        self._damage = DamageCheck(self.session, baseline)
+
+    def run(self, batch: Sequence[Prepared], outputs: dict[str, str]) -> Iterator[Result]:
+        """Yields a result for each case, and adds the lines for `outputs.jsonl` to `outputs` by their keys."""
+        self.session.prove()
+        outcomes: dict[str, Outcome] = {}  # A twin is often a case of the batch too, and then runs once.
+        for prepared in batch:
+            if prepared.case is None:
+                yield Result(prepared.id, "", self.session.importer, "harness-error", "import", prepared.evidence.fault)
+            elif ruled_out := self.session.ruled_out(prepared.case, prepared.evidence):
+                yield ruled_out
+            else:
+                attempt, key = self._confirmed(prepared.case, prepared.evidence, outcomes), ""
+                if _worth_keeping(attempt):
+                    key, outputs[key] = output_line(attempt.outcome.outputs)
+                yield replace(attempt.result, output=key)
+
+    def _confirmed(self, case: Case, evidence: Evidence, outcomes: dict[str, Outcome]) -> Attempt:
+        attempt = self._attempt(case, evidence, outcomes)
+        if self._damage.needs_restart(attempt):
+            self.session.worker.stop()
+            for key in [key for key, o in outcomes.items() if key == case.id or not (o.fresh or o.status == "ran")]:
+                del outcomes[key]
+            attempt = self._attempt(case, evidence, outcomes)
+        self._damage.accept(attempt)
+        return attempt
+
+    def _attempt(self, case: Case, evidence: Evidence, outcomes: dict[str, Outcome]) -> Attempt:
+        twin = case.invalid.twin if case.invalid else None
+        for each in (twin, case):
+            if each and each.id not in outcomes:
+                outcomes[each.id] = self.session.worker.execute(each)
+        return Attempt(case, evidence, self.session.importer, outcomes[case.id], outcomes[twin.id] if twin else None)

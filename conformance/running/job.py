@@ -1,0 +1,99 @@
+"""A run as the controlling process plans it, and as each process that runs batches receives it."""
+
+import json
+from argparse import Namespace
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+
+from conformance.core.cache import toolchain
+from conformance.core.description import Limits, RunDescription
+from conformance.core.errors import SuiteError, unknown
+from conformance.corpus.selection import select, selection_of
+from conformance.execution import environments, plugins
+from conformance.execution.environments import Target
+from conformance.execution.supervisor import describe
+from conformance.running.batch import batched
+from conformance.worker.adapters import BUILT_IN
+from conformance.worker.host import entry_points
+
+
+@dataclass(frozen=True)
+class Batch:
+    name: str
+    family: str
+    quick: bool
+    ids: list[str]
+
+
+@dataclass(frozen=True)
+class Job:
+    about: RunDescription
+    batches: list[Batch]
+    env: str | None
+    python: str | None
+    baseline: str | None = None
+    """This is the baseline's text, since a remote process cannot read the file."""
+    accept_command: str = ""
+    done: dict[str, dict[str, str]] = field(default_factory=dict)
+    """A resumed run has the digests of its finished cases here, by importer and case."""
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self) | {"about": self.about.to_json()})
+
+    @classmethod
+    def from_json(cls, text: str) -> "Job":
+        fields = json.loads(text)
+        batches = [Batch(**batch) for batch in fields["batches"]]
+        return cls(**fields | {"about": RunDescription.from_json(fields["about"]), "batches": batches})
+
+
+def adapters_of(names: list[str]) -> dict[str, str]:
+    """Returns the adapter of each `--importer` by the importer's name. `describe_run` confirms that they exist."""
+    adapters: dict[str, str] = {}
+    for name, adapter in map(plugins.resolve, names):
+        if adapters.setdefault(name, adapter) != adapter:
+            raise SuiteError(f"two importers would be called {name}: name one yourself, as in other={adapter}")
+    return adapters
+
+
+def _available(asked: dict[str, str], target: Target, installed: list[str]) -> dict[str, str]:
+    present = [name for name in target.importers or installed if name not in target.unavailable]
+    for name in (name for name, adapter in asked.items() if adapter in BUILT_IN and name not in present):
+        reason = target.unavailable.get(name, f"it has {', '.join(present) or 'no importer'}")
+        raise SuiteError(f"{name} is not available in '{target.name}': {reason}")
+    for name in filter(plugins.is_entry_point, asked.values()):
+        if name not in (known := {*BUILT_IN, *installed, *entry_points()}):
+            raise unknown("importer", name, known)
+    if not asked and not present:
+        raise SuiteError(f"'{target.name}' has none of the importers {', '.join(BUILT_IN)}")
+    return asked or {name: name for name in present}
+
+
+def describe_run(target: Target, asked: dict[str, str], limits: Limits) -> RunDescription:
+    """Describes a run that starts now, of the importers that were asked for or else of all that the target has."""
+    host = describe(target)
+    adapters = _available(asked, target, host.pop("importers"))
+    return RunDescription(
+        env=target.name,
+        emulated=target.emulated,
+        **host,
+        importers=list(adapters),
+        plugins={name: adapter for name, adapter in adapters.items() if adapter not in BUILT_IN},
+        unavailable=dict(target.unavailable),
+        driver=toolchain(),
+        limits=limits,
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+
+
+def plan(options: Namespace, paths: list[str]) -> Job:
+    """Turns the options of `run` into a job. Mistakes in them show before an environment is built."""
+    selection, asked = selection_of(options, paths), adapters_of(options.importer or [])
+    batches = [
+        Batch(f"{each.family.name}[{number}]", each.family.name, each.quick, [entry.id for entry in entries])
+        for each in select(selection)
+        for number, entries in enumerate(batched(each.entries))
+    ]
+    target = environments.resolve(options.env, options.python)
+    about = describe_run(target, asked, Limits(options.case_timeout, options.case_memory << 20))
+    return Job(replace(about, selection=selection, shuffle=options.shuffle), batches, options.env, options.python)

@@ -1,0 +1,99 @@
+"""Running a job's batches in one process, which keeps one worker for each importer."""
+
+import random
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from conformance.core.case import Entry
+from conformance.core.errors import SuiteError
+from conformance.core.result import Result
+from conformance.corpus.selection import entries_of, families_of
+from conformance.execution import environments
+from conformance.judging.oracles import Oracles
+from conformance.results import baseline as baselines
+from conformance.results.details import CaseInfo
+from conformance.running.batch import Prepared, prepare
+from conformance.running.importer_runner import ImporterRunner
+from conformance.running.job import Batch, Job, describe_run
+
+_SAME_ON_ALL_MACHINES = ("os", "python", "packages", "emulated", "driver")
+
+
+@dataclass(frozen=True)
+class BatchResults:
+    """One importer gave these on one batch. `cases` and `outputs` are new lines for the files of those names."""
+
+    importer: str
+    results: list[Result]
+    cases: str
+    outputs: str
+    settings: dict[str, Any]
+    remote_cpu: str
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"results": [result.to_json() for result in self.results]}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "BatchResults":
+        return replace(cls(**fields), results=[Result.from_json(result) for result in fields["results"]])
+
+
+class JobRunner:
+    def __init__(self, job: Job, remote: str = "") -> None:
+        """`remote` is the address of this machine, if it is not the controlling one."""
+        self.job, self._remote, self._remote_cpu = job, remote, ""
+        self.baseline = baselines.parse(job.baseline) if job.baseline else None
+        self._oracles = Oracles(job.about.limits)
+        self._runners: dict[str, ImporterRunner] = {}
+        self._entries: dict[str, Entry] = {}
+        self._batch: Batch | None = None
+        self._prepared: list[Prepared] = []
+        self._outputs: dict[str, str] = {}
+
+    @cached_property
+    def _target(self) -> environments.Target:
+        target, about = environments.resolve(self.job.env, self.job.python), self.job.about
+        if self._remote:
+            here = describe_run(target, about.adapters, about.limits)
+            if other := here.differences(about, _SAME_ON_ALL_MACHINES):
+                raise SuiteError(f"{self._remote} differs from this machine in '{target.name}': {', '.join(other)}")
+            self._remote_cpu = here.cpu
+        return target
+
+    def _prepare(self, batch: Batch) -> list[Prepared]:
+        if not self._entries.keys() >= set(batch.ids):
+            selection = self.job.about.selection
+            paths = tuple(path for path in selection.paths if Path(path).exists())  # A remote has them elsewhere.
+            family = families_of(selection.cases, paths).get(batch.family)
+            self._entries = {entry.id: entry for entry in entries_of(family, batch.quick)} if family else {}
+        if gone := [case_id for case_id in batch.ids if case_id not in self._entries]:
+            where = f"is missing on {self._remote}" if self._remote else "disappeared while the run was going on"
+            raise SuiteError(f"the case {gone[0]} {where}")
+        return prepare([self._entries[case_id] for case_id in batch.ids], self._oracles)
+
+    def run(self, batch: Batch, importer: str) -> BatchResults:
+        """All importers get a batch in a row, so it is prepared once, and outputs that they share are sent once."""
+        about, cases = self.job.about, ""
+        if batch is not self._batch:
+            self._prepared, self._batch, self._outputs = self._prepare(batch), batch, {}
+            cases = "".join(CaseInfo.of(p.case, batch.family).line() for p in self._prepared if p.case)
+        done, sent = self.job.done.get(importer, {}), len(self._outputs)
+        left = [p for p in self._prepared if p.case is None or done.get(p.id) != p.case.digest]
+        if about.shuffle is not None:
+            random.Random(f"{about.shuffle} {batch.name}").shuffle(left)
+        if importer not in self._runners:
+            adapter = about.adapters[importer]
+            self._runners[importer] = ImporterRunner(self._target, importer, adapter, about.limits, self.baseline)
+        runner = self._runners[importer]
+        results = list(runner.run(left, self._outputs))
+        outputs = "".join(list(self._outputs.values())[sent:])
+        return BatchResults(
+            importer, results, cases, outputs, runner.session.worker.about["settings"], self._remote_cpu
+        )
+
+    def close(self) -> None:
+        self._oracles.close()
+        for runner in self._runners.values():
+            runner.session.close()

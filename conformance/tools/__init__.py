@@ -1,0 +1,1 @@
+"""The commands that work on one model at a time: `check`, `reduce` and `fuzz`."""

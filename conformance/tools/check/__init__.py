@@ -1,0 +1,1 @@
+"""`check` finds the node at which an importer fails on a model, and tries cures."""

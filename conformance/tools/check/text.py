@@ -1,0 +1,116 @@
+"""What `check` prints, and what it adds to `run.json`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import onnx
+
+from conformance.core.case import Value
+from conformance.core.dtypes import name_of
+from conformance.core.graph.types import dims_of
+from conformance.core.graph.walk import all_nodes, opset_of
+from conformance.core.skeleton import size_of
+from conformance.core.text import count, one_line
+from conformance.corpus.limits import in_units
+from conformance.judging.compare import kind_of
+from conformance.judging.inspector import Inspector
+from conformance.tools.check.diagnosis import Diagnosis
+from conformance.tools.check.locate import Fault
+from conformance.tools.model.draws import random_nodes
+from conformance.tools.model.subject import Subject
+from conformance.worker.adapters.elements import ELEMENT_NAMES
+
+_INPUTS_LISTED = 12
+
+
+def _label(node: onnx.NodeProto) -> str:
+    return f"{node.op_type} " + (repr(node.name) if node.name else f"that gives {next(iter(node.output), '')!r}")
+
+
+def _outline(value: Value) -> str:
+    if not isinstance(value, np.ndarray):
+        return kind_of(value)
+    shown = f" = {one_line(np.array2string(value, separator=', ', precision=3), 60)}" if 0 < value.size <= 4 else ""
+    return f"{name_of(value.dtype)}{list(value.shape)}{shown}"
+
+
+def heading(subject: Subject) -> Iterator[str]:
+    case, model = subject.case, subject.original.model
+    size = in_units(size_of(subject.original))
+    yield f"{one_line(case.id)}: {count(len(all_nodes(model)), 'node')}, opset {opset_of(model)}, {size}"
+    feed = case.inputs[0] if case.inputs else {}
+    for name, value in list(feed.items())[:_INPUTS_LISTED]:
+        yield f"  {one_line(name)}: {_outline(value)}, {'invented' if name in subject.invented else 'given'}"
+    if len(feed) > _INPUTS_LISTED:
+        yield f"  and {count(len(feed) - _INPUTS_LISTED, 'more input')}"
+    if len(case.inputs) > 1:
+        yield f"  and {count(len(case.inputs) - 1, 'more data set')}"
+    replaced = Counter(n.op_type for n in random_nodes(model)) - Counter(n.op_type for n in random_nodes(case.model))
+    if replaced:
+        yield f"Random operators are replaced by fixed draws: {', '.join(f'{n} {op}' for op, n in replaced.items())}."
+    if case.invalid:
+        yield "case.json marks the model as invalid, so an importer passes by refusing it."
+    if not subject.problem:
+        yield f"Limits per run: {subject.limits.seconds:g} s and {subject.limits.memory >> 20:,} MiB."
+
+
+def _values(fault: Fault, inspector: Inspector) -> dict[str, list[str]]:
+    """Each operand and result with the shape that it had, and with what the model says of it where that is less."""
+    types, shapes = inspector.types(fault.whole), inspector.shapes(fault.whole)
+
+    def described(name: str) -> str:
+        declared = types.get(name, onnx.TypeProto())
+        if name not in shapes:
+            return f"{one_line(name)}: {(declared.WhichOneof('value') or 'unknown').removesuffix('_type')}"
+        dims, shape = dims_of(declared) or [], list(shapes[name])
+        known = f" (inferred as [{', '.join('?' if d is None else str(d) for d in dims)}])" if dims != shape else ""
+        return one_line(f"{name}: {ELEMENT_NAMES.get(declared.tensor_type.elem_type, '')}{shape}{known}")
+
+    sides = {"inputs": fault.node.input, "outputs": fault.node.output}
+    return {side: [described(name) for name in names if name] for side, names in sides.items()}
+
+
+def record(diagnosis: Diagnosis, inspector: Inspector) -> dict[str, Any]:
+    fault, found = diagnosis.fault, dict[str, Any]()
+    if fault:
+        found["node"] = {"op_type": fault.node.op_type, "name": fault.node.name, **_values(fault, inspector)}
+    found["unsupported"] = [each.nodes[0].op_type for each in diagnosis.missing]
+    return found | {"cures": [cure.name for cure in diagnosis.cures]}
+
+
+def _details(diagnosis: Diagnosis, inspector: Inspector) -> Iterator[str]:
+    fault, result = diagnosis.fault, diagnosis.result
+    if fault:
+        yield "Node: " + ", inside ".join(one_line(_label(node)) for node in [fault.node, *reversed(fault.inside)])
+        for side, lines in _values(fault, inspector).items():
+            yield from (f"  {side.removesuffix('puts'):<3} {line}" for line in lines[:_INPUTS_LISTED])
+        before = count(len(fault.case.model.graph.node) - 1, "node")
+        if not fault.rounding:
+            yield "Confirmed: it fails this way " + ("alone." if fault.alone else f"after {before}, and not alone.")
+    elif diagnosis.tried and not diagnosis.missing:
+        yield "No single node shows this failure."
+    if diagnosis.missing:
+        yield "Unsupported operators, each tried alone:"
+        for each in diagnosis.missing:
+            first = f"{count(len(each.nodes), 'node')}, first {one_line(_label(each.nodes[0]))}"
+            yield f"  {one_line(each.nodes[0].op_type)} ({first})"
+            if each.message != result.message:
+                yield f"    {one_line(each.message, 160)}"
+    yield from (f"Cure: {cure.name}" for cure in diagnosis.cures)
+    if diagnosis.tried and not diagnosis.cures:
+        yield f"No cure works. Tried: {'; '.join(cure.name for cure in diagnosis.tried)}."
+    yield from (one_line(note, 400) for note in diagnosis.notes)
+
+
+def block(diagnosis: Diagnosis, inspector: Inspector, width: int) -> Iterator[str]:
+    result = diagnosis.result
+    line = f"  {result.importer:<{width}}  {result.state}"
+    if result.verdict == "pass":
+        yield f"{line}  ({one_line(result.message)})" if result.message else line
+    else:
+        yield line
+        yield from (
+            f"      {text}" for text in [one_line(result.message, 600), *_details(diagnosis, inspector)] if text
+        )

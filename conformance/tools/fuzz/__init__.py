@@ -1,0 +1,1 @@
+"""`fuzz` searches random graphs for new failures."""

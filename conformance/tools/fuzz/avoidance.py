@@ -1,0 +1,44 @@
+"""Learning what an importer keeps failing, so that its time goes to graphs that it runs."""
+
+from collections import Counter
+
+from conformance.authoring.random.graph import Form, Graph
+
+_FAILURES_OF_A_FORM = 2
+_FAILURES_OF_AN_OPERATOR = 3
+_RETRY_EVERY = 4
+
+
+class Avoidance:
+    def __init__(self) -> None:
+        self._passed: Counter[Form] = Counter()
+        self._failed: Counter[Form] = Counter()
+
+    def passed(self, graph: Graph) -> None:
+        self._passed.update({node.form for node in graph.nodes})
+
+    def failed(self, form: Form) -> None:
+        self._failed[form] += 1
+
+    @property
+    def operators(self) -> list[str]:
+        """Those that never passed, and that fail in a plain form too."""
+        counts = Counter(form.operator for form in self._failed.elements())
+        plain = {form.operator for form in self._failed if not (form.symbolic or form.computed)}
+        never = plain - {form.operator for form in self._passed}
+        return sorted(name for name in never if counts[name] >= _FAILURES_OF_AN_OPERATOR)
+
+    @property
+    def forms(self) -> list[Form]:
+        """Those of other operators that fail more than a third of the time."""
+        whole = self.operators
+        often = [form for form, n in self._failed.items() if n >= _FAILURES_OF_A_FORM and 2 * n > self._passed[form]]
+        return sorted(form for form in often if form.operator not in whole)
+
+    def avoided(self, number: int) -> set[str | Form]:
+        """What the graph of this number does without. A form that had bad luck gets another try now and then."""
+        forms = self.forms
+        doubtful = [form for form in forms if self._failed[form] < 2 * (_FAILURES_OF_A_FORM + self._passed[form])]
+        if doubtful and number % _RETRY_EVERY == 0:
+            forms.remove(doubtful[number // _RETRY_EVERY % len(doubtful)])
+        return {*self.operators, *forms}

@@ -1,0 +1,95 @@
+"""The workers that a reduction asks: the importer in each environment, and a runtime that shows values."""
+
+import re
+from collections.abc import Sequence
+
+from conformance.core.case import Case, Value
+from conformance.core.result import FAILURES, WRONG_ANSWERS, Result
+from conformance.core.signature import Signature
+from conformance.judging.model_judge import ModelJudge
+from conformance.judging.oracles import RUNTIMES, Oracles
+
+_LEAST_SECONDS, _SLOWDOWN = 5, 20
+_NO_SUCH_DTYPE = re.compile("numpy", re.IGNORECASE)
+
+
+class Observer:
+    """Runs every candidate first, on a short leash: a careless edit can make a loop endless."""
+
+    def __init__(self, oracles: Oracles) -> None:
+        self._oracles, self._seconds, self._strict = oracles, float(_LEAST_SECONDS), True
+
+    def calibrate(self, case: Case) -> None:
+        """onnx.reference lets much through, so it has a say only in a model that onnxruntime does not run."""
+        outcome = self._oracles.execute("onnxruntime", case)
+        self._strict = outcome.status == "ran"
+        outcome = outcome if self._strict else self._oracles.execute("reference", case)
+        self._seconds = _LEAST_SECONDS + _SLOWDOWN * outcome.seconds
+
+    def __call__(self, case: Case) -> Sequence[list[Value]] | None:
+        outcome = self._oracles.execute("onnxruntime", case, self._seconds)
+        if outcome.status not in ("ran", "timeout") and (not self._strict or _NO_SUCH_DTYPE.search(outcome.message)):
+            outcome = self._oracles.execute("reference", case, self._seconds)
+        return outcome.outputs if outcome.status == "ran" else None
+
+
+def _has_same_verdict(before: Result, now: Result) -> bool:
+    """A wrong answer must not come to rest on fewer runtimes."""
+    backers = [set(result.evidence.split("+")) & set(RUNTIMES) for result in (before, now)]
+    return before.state == now.state and (now.verdict not in WRONG_ANSWERS or backers[0] <= backers[1])
+
+
+def _is_same(before: Result, now: Result) -> bool:
+    return _has_same_verdict(before, now) and Signature.of(before) == Signature.of(now)
+
+
+class FailurePredicate:
+    """One importer in one or more environments, each of which must go on doing what it does with the first case."""
+
+    def __init__(self, judges: Sequence[ModelJudge], case: Case) -> None:
+        self.inspector = judges[0].inspector
+        self.runtimes: tuple[str, ...] = RUNTIMES
+        found = sorted(((judge(case), judge) for judge in judges), key=lambda pair: pair[0].verdict not in FAILURES)
+        self.results, self.judges = [result for result, _ in found], [judge for _, judge in found]
+        """A failing one comes first."""
+        self.tries = 0
+        if self.results[0].verdict in WRONG_ANSWERS:
+            # A runtime that the stored outputs have shown wrong would dispute every smaller model.
+            sources = self.results[0].evidence.split("+")
+            outvoted = [
+                name for name in RUNTIMES if name not in sources and self.inspector.ask(case, name).status == "ran"
+            ]
+            self.runtimes = tuple(name for name in RUNTIMES if name not in outvoted)
+
+    def _result(self, judge: ModelJudge, case: Case, until: str = "run", thorough: bool = False) -> Result:
+        if self.runtimes == RUNTIMES:
+            return judge(case, until, thorough=thorough)
+        return judge.judge(case, self.inspector.expect(case, self.runtimes))
+
+    def fails(self, case: Case) -> bool:
+        self.tries += 1
+        for judge, before in zip(self.judges, self.results, strict=True):
+            early = before.verdict in FAILURES and before.stage in ("import", "compile")
+            now = self._result(judge, case, before.stage if early else "run")
+            if not _is_same(before, now):
+                return False
+        return True
+
+    def adopt(self, case: Case) -> bool:
+        """Go on from a renamed case, if its verdicts are the same. Its messages quote the new names."""
+        results = [self._result(judge, case) for judge in self.judges]
+        if same := all(map(_has_same_verdict, self.results, results)):
+            self.results = results
+        return same
+
+    def confirm(self, case: Case) -> bool:
+        """Judge with every oracle, in workers that have seen nothing else."""
+        self.stop()
+        results = [self._result(judge, case, thorough=True) for judge in self.judges]
+        if same := all(map(_is_same, self.results, results)):
+            self.results = results
+        return same
+
+    def stop(self) -> None:
+        for judge in self.judges:
+            judge.worker.stop()

@@ -1,0 +1,79 @@
+"""The bundled cases."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from paths import ROOT
+
+from conformance.authoring.operators.schemas import in_force
+from conformance.core.description import Selection
+from conformance.corpus.selection import select
+from conformance.execution.environments import definition
+from conformance.judging.evidence import Evidence
+from conformance.report.coverage import Coverage
+from conformance.results import baseline
+
+PRINT_DIGESTS = """
+from conformance.corpus.selection import Selection
+from conformance.corpus.selection import select
+print(*(f"{e.id} {e.build().digest}" for chosen in select(Selection()) for e in chosen.entries), sep="\\n")
+"""
+
+
+def ids(**selection):
+    return [entry.id for chosen in select(Selection(**selection)) for entry in chosen.entries]
+
+
+@pytest.fixture(scope="module")
+def quick():
+    return {entry.id: entry.build() for chosen in select(Selection()) for entry in chosen.entries}
+
+
+def test_the_quick_tier_touches_every_operator(quick):
+    found = Coverage()
+    for case in quick.values():
+        found.add(case.id, case, Evidence(["statement"]))
+    assert {name for name, _ in found.valid} == in_force().keys()
+
+
+@pytest.mark.parametrize("env", sorted(set(definition.names()) - {"macos", "upstream-linux"}))
+def test_the_baselines_cover_the_quick_tier_with_the_digests_of_this_host(quick, env):
+    covered = baseline.read(ROOT / baseline.default_path({"env": env, "emulated": env.endswith("windows")})).cases
+    assert {case_id: case.digest for case_id, case in covered.items()} == {i: c.digest for i, c in quick.items()}
+
+
+def test_digests_depend_on_neither_the_hash_seed_nor_the_cpu(quick):
+    from numpy._core._multiarray_umath import __cpu_dispatch__
+
+    variables = {**os.environ, "PYTHONHASHSEED": "4711", "NPY_DISABLE_CPU_FEATURES": " ".join(__cpu_dispatch__)}
+    command = [sys.executable, "-c", PRINT_DIGESTS]
+    printed = subprocess.check_output(command, env=variables, stdin=subprocess.DEVNULL, text=True)
+    assert dict(line.split() for line in printed.splitlines()) == {i: case.digest for i, case in quick.items()}
+
+
+def test_full_includes_quick_and_a_whole_id_is_found_in_any_tier():
+    quick, full = ids(case=["Concat/*"]), ids(tier="full", case=["Concat/*"])
+    assert set(quick) < set(full)
+    assert ids(case=[full[0], full[-1]]) == [full[0], full[-1]]
+
+
+def test_op_selects_by_content():
+    chosen = ids(op=["ConvTranspose"], case=["regressions/*", "Conv*"])
+    assert {case_id.split("/")[0] for case_id in chosen} == {"ConvTranspose", "regressions"}
+    assert all("conv-transpose" in case_id for case_id in chosen if case_id.startswith("regressions"))
+
+
+def test_shards_are_even_and_add_up():
+    shards = [ids(case=["regressions/*"], shard=f"{i}/3") for i in (1, 2, 3)]
+    assert sorted(case_id for shard in shards for case_id in shard) == sorted(ids(case=["regressions/*"]))
+    assert max(map(len, shards)) - min(map(len, shards)) <= 1
+
+
+def test_coverage_shows_what_is_missing(cli):
+    finished = cli("coverage", "--case=Sin/7/*")
+    assert finished.status == 0
+    assert "1 of 209  live operators with a scored valid case" in finished.out
+    assert "Missing Sin-22: no case" in finished.out
+    assert "No scored valid case: Abs, Acos" in finished.out

@@ -1,0 +1,52 @@
+"""The founding problems, on the real importers of the pinned environments."""
+
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from conformance.authoring.models import model
+from conformance.core.case import Case
+from conformance.core.description import Limits
+from conformance.execution import environments
+from conformance.execution.environments import definition
+from conformance.execution.supervisor import Supervisor
+
+pytestmark = [pytest.mark.environment, pytest.mark.skipif(sys.platform != "linux", reason="needs a Linux host")]
+LOOP = "regressions/loop-sequence/empty-trips30-concatenated-runtime_count"
+TRANSPOSE = "regressions/conv-transpose/add_after-full_size-constant_weights-"
+CONCAT = "regressions/concat/concat-dims-symbolic"
+
+
+def test_the_real_importers_show_the_reported_problems(cli):
+    cases = [LOOP, TRANSPOSE + "static", TRANSPOSE + "symbolic", CONCAT]
+    assert cli("run", "-n1", "--env=linux", *(f"--case={case}" for case in cases)).status == 1
+    verdicts = {key: row["verdict"] for key, row in cli.results("reports/runs/linux").items()}
+    assert len(verdicts) == 7 * len(cases)
+    assert {verdicts[case, "onnxruntime"] for case in cases} == {"pass"}
+    assert [verdicts[case, "tvm"] for case in cases[:3]] == ["unsupported", "pass", "error"]
+    assert verdicts[CONCAT, "openvino"] == "accepts-invalid"
+    assert verdicts[LOOP, "opencv"] == verdicts[LOOP, "tract"] == "unsupported"
+
+
+def test_an_output_that_tvm_never_writes_does_not_pass_on_the_zeros_of_an_earlier_case():
+    def product(inner):
+        graph = f'g (float[2,{inner}] a, float[{inner},3] b) => (float[2,3] y) {{ y = Einsum<equation="ij,jk">(a, b) }}'
+        return Case("", model(graph, 12), ({"a": np.zeros((2, inner), "f4"), "b": np.zeros((inner, 3), "f4")},))
+
+    with closing(Supervisor(environments.resolve("linux", None), "tvm", Limits())) as worker:
+        outputs = np.array([worker.execute(product(inner)).outputs[0][0] for inner in (4, 4, 0) * 3])
+    assert not outputs[::3].any()
+    assert np.unique(outputs[2::3]).tolist() == [np.frombuffer(b"\x5a" * 4, np.float32)[0]]  # fresh memory's pattern
+
+
+@pytest.mark.wine
+def test_the_windows_worker_runs_the_windows_wheels(cli):
+    finished = cli("run", "-n1", "--env=windows", f"--case={LOOP}", "--importer=opencv", "--importer=onnxruntime")
+    assert "windows (Wine)" in finished.out
+    about = cli.about("reports/runs/windows")
+    assert (about["os"], about["emulated"], list(about["unavailable"])) == ("win32", True, ["tract"])
+    assert {f"{name}=={version}" for name, version in about["packages"].items()} <= set(definition.load("windows").pins)
+    results = cli.results("reports/runs/windows")
+    assert [results[LOOP, name]["verdict"] for name in ("opencv", "onnxruntime")] == ["unsupported", "pass"]

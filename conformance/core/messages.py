@@ -9,7 +9,7 @@ _BRACKETS = re.compile(r"\((?!at )[^()]*\)|\[(?!at )[^\[\]]*\]|\{[^{}]*\}")
 
 
 def normalised(message: str) -> str:
-    """A message without what changes from graph to graph: names, numbers, shapes and argument lists."""
+    """Returns the message without what changes from graph to graph: names, numbers, shapes and argument lists."""
     text = _PARTICULARS.sub("#", " ".join(message.split()))
     while (shorter := _BRACKETS.sub("#", text)) != text:
         text = shorter
@@ -48,13 +48,13 @@ _GIST_LENGTH = 200
 
 
 def core(message: str) -> str:
-    """The part of a refusal that gives its reason, without what differs between builds."""
+    """Returns the part of a refusal that gives its reason, without what differs between builds."""
     start = _PREAMBLE.match(message)
     return _NOISE.sub(" ", message[start.end() if start else 0 :])
 
 
 def gist(message: str, operators: Collection[str]) -> str:
-    """What refusals with one cause share, across models, dtypes, systems and, where it can be, releases."""
+    """Returns what refusals with one cause share, across models, dtypes, systems and, where it can be, releases."""
     if _NO_SUCH_OPERATOR.search(message):
         return NO_SUCH_OPERATOR
     text = _DTYPES.sub("#", _NAMES.sub("#", core(message)))

@@ -37,7 +37,7 @@ _ATTEMPTS, _ROWS = 3, 12
 _ABOUT_SHOWN = ("os", "emulated", "python", "cpu", "packages", "settings", "limits", "plugins")
 
 Exhibit = dict[str, Any]
-"""Plain values, so that a later report can use it again."""
+"""An exhibit holds plain values only, so that a later report can use it again."""
 
 
 def _outline(tensor: Kept | None) -> str:
@@ -45,7 +45,7 @@ def _outline(tensor: Kept | None) -> str:
 
 
 def _side_by_side(prepared: Prepared, actual: Sequence[Kept]) -> dict[str, Any] | None:
-    """The first output that is wrong, with its wrong elements and, in the rows that are left, right ones."""
+    """Returns the first output that is wrong, with its wrong elements and, in the rows that are left, right ones."""
     assert prepared.case
     given, expected = {tensor.at: tensor for tensor in actual}, prepared.evidence.expected
     for want in kept(expected) if actual else ():
@@ -79,7 +79,7 @@ def _side_by_side(prepared: Prepared, actual: Sequence[Kept]) -> dict[str, Any] 
 
 
 def _as_outputs(actual: Sequence[Kept]) -> list[list[Value]]:
-    """For the bug report. Nothing where a tensor was cut, or an output is no plain tensor."""
+    """Returns the outputs of each data set, or nothing where a tensor was cut or an output is no plain tensor."""
     sets: dict[str, list[Value]] = defaultdict(list)
     for tensor in actual:
         data_set, _, output = tensor.at.partition("/")
@@ -129,7 +129,7 @@ def _exhibit(
 
 
 def _made(column: Column, findings: Sequence[Finding], oracles: Oracles) -> Iterator[tuple[Finding, Exhibit, bytes]]:
-    """Where the smallest case cannot be rebuilt, the next ones are tried."""
+    """Yields each finding with its exhibit and download, from the smallest of its cases that can be rebuilt."""
     reasons: dict[str, str] = {}
     for attempt in range(_ATTEMPTS):
         waiting = defaultdict(list)
@@ -152,7 +152,7 @@ def _made(column: Column, findings: Sequence[Finding], oracles: Oracles) -> Iter
 
 
 def exhibits(board: Board, folder: Folder) -> Iterator[tuple[str, Exhibit]]:
-    """By the finding's id. The downloads go into the folder, and what it holds from the last report is used again."""
+    """Yields each finding's id and exhibit, and writes the downloads. Those of the last report are used again."""
     engine = Path(__file__).parents[1]
     code = stamp([engine / name for name in ("core", "judging", "report", "worker")])
     waiting: dict[Column, list[Finding]] = defaultdict(list)

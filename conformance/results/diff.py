@@ -18,19 +18,19 @@ _PAIRS_IN_MEMORY = 4000
 @dataclass(frozen=True)
 class Diff:
     verdicts: list[tuple[Result, Result]]
-    """The same case and importer, with another verdict or another failing stage."""
+    """These pairs have the same case and importer, and another verdict or another failing stage."""
     added: list[str]
     removed: list[str]
     changed: list[str]
-    """Cases whose model or inputs differ, so that their verdicts cannot be compared."""
+    """These cases differ in their model or inputs, so their verdicts cannot be compared."""
     only_in_a: list[str]
     only_in_b: list[str]
-    """Importers."""
+    """These two list importers."""
     compared: int
     unmatched: int
-    """Results of a shared case and a shared importer that one run lacks."""
+    """This many results of a shared case and a shared importer are in one run only."""
     outputs: list[tuple[Result, Result]]
-    """Passes on both sides whose outputs differ in their bits. They are no difference for `is_empty`."""
+    """These pass on both sides, with outputs that differ in their bits. They are no difference for `is_empty`."""
 
     @property
     def is_empty(self) -> bool:
@@ -62,7 +62,7 @@ def diff(a: Run, b: Run) -> Diff:
 
 @dataclass(frozen=True, slots=True)
 class Drift:
-    """How far apart two passing outputs are."""
+    """Says how far apart two passing outputs are."""
 
     case: str
     importer: str
@@ -70,7 +70,7 @@ class Drift:
     values: int
     absolute: float
     relative: float
-    """The largest difference, over the largest magnitude in its tensor."""
+    """This is the largest difference, over the largest magnitude in its tensor."""
 
 
 def _drift(result: Result, before: Sequence[Kept], after: Sequence[Kept]) -> Drift:
@@ -89,7 +89,7 @@ def _drift(result: Result, before: Sequence[Kept], after: Sequence[Kept]) -> Dri
 
 
 def drifts(a: Merged, b: Merged, found: Diff) -> list[Drift]:
-    """Largest first. The sign of a zero and the bits of a NaN do not count."""
+    """Returns the drifts, the largest first. The sign of a zero and the bits of a NaN do not count."""
 
     def measured() -> Iterator[Drift]:
         for start in range(0, len(found.outputs), _PAIRS_IN_MEMORY):

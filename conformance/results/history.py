@@ -26,7 +26,7 @@ class Change(NamedTuple):
 
 @cache
 def _changes(timeline: str) -> tuple[Change, ...]:
-    """Most results share their timeline with many others."""
+    """Parses a timeline. Most results share theirs with many others."""
     rows = (row.split("|") for row in timeline.split(";") if row)
     return tuple(Change(int(point), state, finding) for point, state, finding in rows)
 
@@ -34,14 +34,14 @@ def _changes(timeline: str) -> tuple[Change, ...]:
 @dataclass
 class History:
     points: list[dict[str, Any]] = field(default_factory=list)
-    """Oldest first."""
+    """The oldest comes first."""
     findings: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By id: the `importer`, `subject`, `verdict`, `condition`, and when it was `first` seen."""
+    """Each id has its `importer`, `subject`, `verdict`, `condition`, and when it was `first` seen."""
     cases: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
-    """By id: the digest, and each importer's timeline."""
+    """Each id has its digest, and each importer's timeline."""
 
     def place(self, starts: Sequence[str]) -> int:
-        """The number of a run's point. A run keeps it when it is resumed, or when more of its shards arrive."""
+        """Returns the number of a run's point. A run keeps it when it is resumed, or when more shards arrive."""
         for point in self.points:
             if set(starts) <= set(point["starts"]) or set(point["starts"]) <= set(starts):
                 return point["number"]
@@ -63,11 +63,11 @@ class History:
         return _changes(timelines.get(result.importer, "")) if digest == result.digest else ()
 
     def before(self, result: Result, number: int) -> Change | None:
-        """What the same model last gave before a point."""
+        """Returns what the same model last gave before a point."""
         return next((change for change in reversed(self._timeline(result)) if change.point < number), None)
 
     def left_open(self, ran: Container[tuple[str, str]]) -> set[str]:
-        """The findings of the results that a run did not repeat."""
+        """Returns the findings of the results that a run did not repeat."""
         return {
             _changes(timeline)[-1].finding
             for case, (_, timelines) in self.cases.items()
@@ -76,7 +76,7 @@ class History:
         }
 
     def is_unstable(self, result: Result, number: int) -> bool:
-        """Whether it lately went back to a verdict that it had left, with the same versions all the while."""
+        """Says whether the result lately went back to a verdict that it had left, while no version changed."""
         changes = [change for change in self._timeline(result) if change.point <= number]
         if len(changes) < 3:
             return False
@@ -92,7 +92,7 @@ class History:
     def record(
         self, point: dict[str, Any], results: Iterable[tuple[Result, str]], findings: Mapping[str, dict[str, str]]
     ) -> None:
-        """Add the latest run, or replace it. `results` gives the id of each one's finding, if it has one."""
+        """Adds the latest run, or replaces it. `results` gives the id of each one's finding, if it has one."""
         number = point["number"]
         firsts: dict[str, str] = {}
         for result, finding in results:
@@ -116,7 +116,7 @@ def _timeline_of(changes: tuple[Change, ...]) -> str:
 
 
 def read(path: Path) -> History:
-    """Empty where there is no file."""
+    """Returns the history, which is empty where there is no file."""
     if not path.exists():
         return History()
     try:

@@ -24,7 +24,7 @@ KINDS = {
 
 @dataclass(frozen=True)
 class Shift:
-    """The cases of one finding that changed in one way."""
+    """These cases of one finding changed in the same way."""
 
     kind: str
     finding: str
@@ -33,14 +33,13 @@ class Shift:
     verdict: str
     condition: str
     results: Sequence[Result]
-    """On the side that fails, where that is still known."""
+    """These are from the side that fails, where that is still known."""
     was: str = ""
 
 
 def _shift(kind: str, findings: Findings, whole: Finding, results: list[Result], was: str = "") -> Shift:
     part = whole if len(results) == len(whole.results) else findings.finding(whole.cause, results)
-    importer, subject, verdict = whole.cause[:3]
-    return Shift(kind, whole.id, importer, subject, verdict, part.condition.text, part.results, was)
+    return Shift(kind, whole.id, *whole.cause[:3], part.condition.text, part.results, was)
 
 
 def ordered(shifts: Iterable[Shift]) -> list[Shift]:
@@ -49,11 +48,11 @@ def ordered(shifts: Iterable[Shift]) -> list[Shift]:
 
 
 def between(a: Findings, b: Findings, changed: Sequence[tuple[Result, Result]], unstable: Keys) -> list[Shift]:
-    """A result that one side does not score is neither new nor fixed, and is left out."""
+    """Returns the shifts from A to B. A result that one side does not score is neither new nor fixed."""
 
     @cache
     def not_fixed(key: str) -> set[str]:
-        """The cases of a finding in A that share their branch of its condition with one that B fails alike."""
+        """Returns the cases of a finding in A whose branch of its condition has a case that B fails alike."""
         finding = a.by_id[key]
         left = {old.case for old in finding.results if old.key in b.of and b.run.results[old.key].state == old.state}
         cured = [branch for branch in finding.condition.branches if branch.isdisjoint(left)]
@@ -82,7 +81,7 @@ def _was(kind: str, states: Sequence[str]) -> str:
 
 
 def since(history: History, number: int, now: Findings, unstable: Keys) -> list[Shift]:
-    """Each result against what the same model last gave, in whichever earlier run had it."""
+    """Compares each result with what the same model last gave, in whichever earlier run had it."""
     failing: dict[tuple[str, str], list[tuple[Result, str]]] = defaultdict(list)
     passing: dict[tuple[bool, str], list[Result]] = defaultdict(list)
     # After a whole run of the same selection, what did not run has left the corpus.

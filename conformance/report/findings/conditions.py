@@ -11,29 +11,27 @@ from operator import or_
 
 UNSET = ""
 _MEANS_UNSET = ("with ", "type ")
-"""Parameters whose absence says something: the model lacks the operator, or the type is the usual one."""
+"""The absence of these parameters says something: the model lacks the operator, or the type is the usual one."""
 _TERMS_SEARCHED, _TERMS_SHOWN, _TESTS_PER_TERM, _SEEDS, _LONGEST = 12, 4, 3, 6, 120
 
 Term = dict[str, frozenset[str]]
-"""Holds where each of these parameters has one of its values."""
+"""A term holds where each of these parameters has one of its values."""
 
 
 @dataclass(frozen=True)
 class Condition:
     text: str
-    """Follows "It fails". Empty where the parameters explain nothing."""
+    """This completes "It fails". It is empty where the parameters explain nothing."""
     failing: int
-    """The failing cases that meet it."""
     passing: int
-    """The passing cases that meet it too."""
     others: int
-    """The passing cases that do not."""
+    """`failing` and `passing` count the cases that meet the condition, and this the passing ones that do not."""
     branches: Sequence[frozenset[str]] = ()
-    """Where it has an "or": the failing cases that meet each alternative. Each may have a cause of its own."""
+    """These failing cases meet each alternative of an "or". Each alternative may have a cause of its own."""
 
 
 class Space:
-    """The parameters of cases that are each other's neighbours. "form#0" is another view of "form", and reads so."""
+    """Holds the parameters of neighbouring cases. "form#0" is another view of "form", and is printed as "form"."""
 
     def __init__(self, rows: Mapping[str, Mapping[str, str]]) -> None:
         self._positions = {case: position for position, case in enumerate(rows)}
@@ -61,7 +59,7 @@ class Space:
         return frozenset(value for value, holders in self._sets[name].items() if holders & cases)
 
     def _shared(self, name: str, failing: int) -> frozenset[str]:
-        """A number named "...#from" can only have a lower bound."""
+        """Returns the failing cases' values. A number named "...#from" can only have a lower bound."""
         values = self._values(name, failing)
         if name.endswith("#from"):
             return frozenset(value for value in self._sets[name] if int(value) >= min(map(int, values)))
@@ -79,7 +77,7 @@ class Space:
         return 1 + listed / 8 + (self._usual[name] in values)
 
     def _narrowed(self, failing: int, passing: int) -> Term:
-        """What all these failing cases share, as far as it rules out many of the passing ones."""
+        """Returns what all these failing cases share, as far as it rules out many of the passing ones."""
         shared = {name: self._shared(name, failing) for name in self._sets}
         shared = {name: v for name, v in shared.items() if UNSET not in v or name.startswith(_MEANS_UNSET)}
         costs = {name: self._cost(name, values, passing) for name, values in shared.items()}
@@ -128,7 +126,7 @@ class Space:
         return f"{name} {'not in' if negated else 'in'} {{{', '.join(names)}}}"
 
     def separate(self, failing: int, passing: int) -> Condition:
-        """The words "only when" hold for every failing case, and "mostly when" for more than half of them."""
+        """Returns the condition. "Only when" holds for every failing case, and "mostly when" for more than half."""
         total = failing.bit_count()
         if not passing or not failing:
             return Condition("", total, 0, 0)

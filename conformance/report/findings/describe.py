@@ -21,7 +21,7 @@ def clipped(text: str, lines: int = _LINES) -> str:
 
 
 def model_text(model: onnx.ModelProto) -> str:
-    """ONNX's text syntax, or the bare nodes of a model that is too large or too odd for it."""
+    """Returns ONNX's text syntax, or the bare nodes of a model that is too large or too odd for it."""
     if model.ByteSize() <= _LARGEST_PRINTED:
         try:
             return clipped(_LONG_TENSOR.sub("\\1, ...}", onnx.printer.to_text(model)).replace("}, ", "},\n    "))
@@ -51,12 +51,11 @@ def value_text(value: Value) -> str:
 
 
 @cache
-def _domains() -> dict[str, str]:
+def operator_domains() -> dict[str, str]:
     return {schema.name: schema.domain for schema in onnx.defs.get_all_schemas_with_history()}
 
 
 def spec_link(operator: str) -> str:
-    """Empty for a name that is no standard operator."""
-    if operator not in _domains():
-        return ""
-    return f"https://onnx.ai/onnx/operators/onnx_{_domains()[operator].replace('.', '')}_{operator}.html"
+    """Returns the address of the operator's specification, or "" for a name that is no standard operator."""
+    domain = operator_domains().get(operator)
+    return "" if domain is None else f"https://onnx.ai/onnx/operators/onnx_{domain.replace('.', '')}_{operator}.html"

@@ -12,7 +12,7 @@ from conformance.running.batch import Prepared, batched, prepare
 
 
 def _entries(source: str | None, family: str, ids: set[str]) -> list[Entry]:
-    """The full tier is slow to list, so the quick one is tried first."""
+    """Returns the entries with these ids. The full tier is slow to list, so the quick one is tried first."""
     families = families_of(source)
     homes = (
         [families[family]] if family in families else [f for f in families.values() if min(ids).startswith(f.prefix)]
@@ -27,7 +27,7 @@ def _entries(source: str | None, family: str, ids: set[str]) -> list[Entry]:
 def rebuild(
     source: str | None, wanted: Sequence[CaseInfo], oracles: Oracles
 ) -> Iterator[tuple[CaseInfo, Prepared | str]]:
-    """Each case as the run had it, or the reason why it cannot be had."""
+    """Yields each case as the run had it, or the reason why it cannot be had."""
     by_family: dict[str, list[CaseInfo]] = defaultdict(list)
     for info in wanted:
         by_family[info.family].append(info)

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 
 import onnx
 
@@ -12,11 +12,12 @@ from conformance.core.messages import NO_SUCH_OPERATOR, core, gist
 from conformance.core.result import FAILURES, REFUSALS, WRONG_ANSWERS, Result
 from conformance.core.signature import Signature
 from conformance.report.findings.conditions import Condition, Space
+from conformance.report.findings.describe import operator_domains
 from conformance.results.details import CaseInfo
 from conformance.results.shards import Merged
 
 ANY_OPERATOR, MODELS = "several operators", "some models"
-"""The subjects of a limit that is not one operator's, and of a refusal that only whole models meet."""
+"""These are the subjects of a limit that is not one operator's, and of a refusal that only whole models meet."""
 _USUAL = {"dtype": "f32", "shapes": "static", "source": "usual"}
 _OPERATORS_FOR_ANY = 4
 _INVALID = "on an invalid model"
@@ -33,17 +34,12 @@ def subject_of(info: CaseInfo) -> str:
     return info.operator or info.family
 
 
-@cache
-def _operators() -> frozenset[str]:
-    return frozenset(schema.name for schema in onnx.defs.get_all_schemas_with_history())
-
-
 @lru_cache(1 << 15)
-def _read(message: str) -> tuple[str, tuple[str, ...]]:
-    """A refusal's gist, and the words in it that may name the failing operator, the likeliest first."""
+def _gist_and_operators(message: str) -> tuple[str, tuple[str, ...]]:
+    """Returns a refusal's gist, and the words in it that may name the failing operator, the likeliest first."""
     words = re.findall(r"\b[A-Z][A-Za-z0-9]*", _PROSE.sub("", message.partition("Available implementations")[0]))
     names = _AT.findall(message) or [name for word in reversed(words) for name in (word, word.rstrip("0123456789"))]
-    return gist(message, _operators()), tuple(name for name in names if name in _operators())
+    return gist(message, operator_domains()), tuple(name for name in names if name in operator_domains())
 
 
 def _silent_gist(result: Result) -> str:
@@ -56,11 +52,10 @@ def _silent_gist(result: Result) -> str:
     return next((text for text in ("right to float32 precision only", "memory cap") if text in result.message), "")
 
 
-def _first_cause(result: Result, info: CaseInfo) -> Signature:
-    """By what the result alone says."""
+def _cause_by_result_alone(result: Result, info: CaseInfo) -> Signature:
     subject = info.operator or (info.family if info.params or not info.operators else info.case)
     if result.verdict in REFUSALS:
-        text, names = _read(result.message)
+        text, names = _gist_and_operators(result.message)
         named = [name for name in names if name in info.operators]
         subject = info.operator if info.operator in named else named[0] if named else info.operator or MODELS
         subject = ANY_OPERATOR if result.message.startswith("BindingLimit") else subject
@@ -81,10 +76,10 @@ def _oddities(info: CaseInfo) -> int:
 class Finding:
     cause: Signature
     results: list[Result]
-    """The smallest case first."""
+    """The smallest case comes first."""
     condition: Condition
     borrowed: int
-    """How many are cases of other kinds, such as models that hold the operator. The condition leaves them out."""
+    """This many are cases of other kinds, such as models that hold the operator. The condition leaves them out."""
 
     @cached_property
     def id(self) -> str:
@@ -92,30 +87,28 @@ class Finding:
 
     @property
     def rank(self) -> tuple[int, int, int, str]:
-        """Silent wrong answers and crashes first, `unsupported` last. Then what fails more often."""
+        """Sorts silent wrong answers and crashes first and `unsupported` last, and then by the number of cases."""
         grade = {"accepts-invalid": 1, "error": 2, "unsupported": 3}.get(self.cause.verdict, 0)
-        return (
-            grade,
-            self.cause.reason == _INVALID or "float32 precision" in self.cause.reason,
-            -len(self.results),
-            self.id,
-        )
+        is_minor = self.cause.reason == _INVALID or "float32 precision" in self.cause.reason
+        return grade, is_minor, -len(self.results), self.id
 
 
 class Findings:
-    """The findings of one run. `known` has the ids of earlier findings, so that a small run gives the same."""
+    """Groups the failures of one run. `known` has the ids of earlier findings, so that a small run gives the same."""
 
     def __init__(self, run: Merged, known: Collection[str] = ()) -> None:
         self.run, self._cases = run, run.cases
         self._spaces: dict[str, Space] = {}
         self._passing: dict[tuple[str, str], list[CaseInfo]] = defaultdict(list)
+        self._newest_passing: dict[str, int] = {}
         first: dict[Signature, list[Result]] = defaultdict(list)
         for result in run.results.values():
             info = self._cases[result.case]
             if result.verdict in FAILURES:
-                first[_first_cause(result, info)].append(result)
+                first[_cause_by_result_alone(result, info)].append(result)
             elif result.verdict == "pass":
                 self._passing[result.importer, subject_of(info)].append(info)
+                self._newest_passing[result.importer] = max(info.opset, self._newest_passing.get(result.importer, 0))
         general = self._general(first, known)
         own = {c: [i for r in found if (i := self._cases[r.case]).operator == c.subject] for c, found in first.items()}
         groups: dict[Signature, list[Result]] = defaultdict(list)
@@ -127,7 +120,7 @@ class Findings:
         self.of = {result.key: finding for finding in found for result in finding.results}
 
     def _general(self, first: Mapping[Signature, list[Result]], known: Collection[str]) -> set[Signature]:
-        """Causes that many operators share, and that a dtype, a kind of shape or source, or an opset explains."""
+        """Returns the causes that many operators share, and that a dtype, shape kind, source or opset explains."""
         spread: dict[tuple[Signature, bool], list[tuple[str, CaseInfo]]] = defaultdict(list)
         for cause, results in first.items():
             if cause.reason not in ("", NO_SUCH_OPERATOR) and cause.verdict in (*REFUSALS, *WRONG_ANSWERS):
@@ -144,15 +137,8 @@ class Findings:
                     general.add(cause)
         return general
 
-    @cached_property
-    def _newest_passing(self) -> dict[str, int]:
-        newest: dict[str, int] = {}
-        for (importer, _), cases in self._passing.items():
-            newest[importer] = max(newest.get(importer, 0), *(info.opset for info in cases))
-        return newest
-
     def _home(self, cause: Signature, result: Result, own: Mapping[Signature, list[CaseInfo]]) -> Signature:
-        """The finding of an operator that explains why a model fails, or else the model's own."""
+        """Returns the cause of an operator that explains why a model fails, or else the model's own."""
         model = self._cases[result.case]
         if model.operator or cause.subject in model.operators or not model.valid:
             return cause
@@ -166,15 +152,8 @@ class Findings:
             candidates += [(len(cases), operator)] if cases else []
         return cause._replace(subject=max(candidates)[1]) if candidates else cause
 
-    @cached_property
-    def _by_subject(self) -> dict[str, list[CaseInfo]]:
-        found = defaultdict(list)
-        for info in self._cases.values():
-            found[subject_of(info)].append(info)
-        return found
-
     def _plainest(self, operator: str, opset: int) -> str:
-        """The id of the operator's case with every parameter at its default, in the version that an opset has."""
+        """Returns the id of the operator's case with every parameter at its default, in the opset's version."""
         version = onnx.defs.get_schema(operator, opset).since_version if onnx.defs.has(operator, opset) else 0
         return f"{operator}/{version}/f32-static"
 
@@ -185,12 +164,12 @@ class Findings:
             elif name == MODELS:
                 rows = {info.case: _of_model(info) for info in self._cases.values() if not info.operator}
             else:
-                rows = {info.case: _parameters(info) for info in self._by_subject[name]}
+                rows = {info.case: _parameters(info) for info in self._cases.values() if subject_of(info) == name}
             self._spaces[name] = Space(rows)
         return self._spaces[name]
 
     def finding(self, cause: Signature, results: Sequence[Result]) -> Finding:
-        """Also for a part of a finding's results, such as those that a later run passes."""
+        """Returns the finding of these results, which may be a part of one, such as those that a later run passes."""
         infos = [self._cases[result.case] for result in results]
         if cause.subject == ANY_OPERATOR:
             own = [info for info in infos if info.operator] or infos
@@ -207,7 +186,7 @@ class Findings:
             space = self._space(MODELS if models else ANY_OPERATOR)
         neighbours = [info for s in subjects for info in self._passing.get((cause.importer, s), ())]
         neighbours = [info for info in neighbours if info.valid == own[0].valid]
-        if models and cause.subject in _operators():
+        if models and cause.subject in operator_domains():
             neighbours = [info for info in neighbours if cause.subject in info.operators]
         if not _is_twin(own[0]):
             neighbours = [info for info in neighbours if not _is_twin(info)] or neighbours
@@ -226,7 +205,7 @@ class Findings:
 
 
 def _parameters(info: CaseInfo) -> dict[str, str]:
-    """A value such as "while-rank2" also counts as "while-*" and as "*-rank2"."""
+    """Returns the case's parameters. A value such as "while-rank2" also counts as "while-*" and as "*-rank2"."""
     found = {name: value or "plain" for name, value in info.params.items() if name not in ("broken", "seed")}
     if _is_twin(info):
         found["twin"] = found.pop("fault", "")

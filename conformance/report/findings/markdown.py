@@ -8,14 +8,14 @@ _ACTIVE = re.compile(r"[&<>\\`*\[\]|~#$!]|@(?=\w)|(?<![A-Za-z0-9])_|_(?![A-Za-z0
 
 
 def printable(text: str) -> str:
-    """Control characters and lone surrogates, which no HTML or XML file can hold, as escapes."""
+    """Escapes control characters and lone surrogates, which no HTML or XML file can hold."""
     if text.replace("\n", "").isprintable():
         return text
     return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
 
 
 def inline(text: str) -> str:
-    """Safe in a heading, a list item or a table's cell. It makes no link and mentions nobody."""
+    """Returns the text for a heading, a list item or a table's cell, where it makes no link and mentions nobody."""
     return _ACTIVE.sub(lambda m: _ENTITIES.get(m[0], "\\" + m[0]), printable(" ".join(text.split())))
 
 

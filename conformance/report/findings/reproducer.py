@@ -19,8 +19,7 @@ from conformance.report.findings.markdown import block, inline
 from conformance.report.findings.standalone import script_for
 from conformance.worker.adapters import BUILT_IN
 
-Outputs = Sequence[list[Value]]
-"""One list per data set."""
+DataSets = Sequence[list[Value]]
 
 HEADLINES = {
     "wrong-value": "gives wrong values for",
@@ -100,14 +99,14 @@ def _script(case: Case, evidence: Evidence, result: Result, limits: Limits) -> s
 
 
 def requirements(importer: str, about: RunDescription) -> list[str]:
-    """What to install for `reproduce.py`, at the versions of the run."""
+    """Returns what to install for `reproduce.py`, at the versions of the run."""
     packages = about.packages
     names = [*about.packages_of(importer), *(about.packages_of("checker") or ["onnx"]), "numpy"]
     names += [name for name in ("ml-dtypes", "protobuf", *_COMPANIONS.get(importer, ())) if name in packages]
     return [f"{name}=={packages[name]}" if name in packages else name for name in dict.fromkeys(names)]
 
 
-def _values(title: str, names: Sequence[str], sets: Outputs) -> list[str]:
+def _values(title: str, names: Sequence[str], sets: DataSets) -> list[str]:
     lines = [
         f"{f'data set {index}: ' if len(sets) > 1 else ''}{name} = {describe.value_text(value)}"
         for index, values in enumerate(sets)
@@ -118,15 +117,15 @@ def _values(title: str, names: Sequence[str], sets: Outputs) -> list[str]:
 
 def bug_report(
     case: Case,
-    expected: Outputs,
+    expected: DataSets,
     result: Result,
     about: RunDescription,
     *,
-    actual: Outputs = (),
+    actual: DataSets = (),
     subject: str = "",
     condition: str = "",
 ) -> str:
-    """Markdown to paste into the importer's tracker."""
+    """Returns Markdown to paste into the importer's tracker."""
     operators = sorted(case.operators)
     subject = subject or ", ".join(operators[:4]) + (", ..." if len(operators) > 4 else "") or "a model without nodes"
     importer = f"{result.importer} {about.version_of(result.importer)}".strip()
@@ -166,11 +165,11 @@ def write_reproducer(
     result: Result,
     about: RunDescription,
     *,
-    actual: Outputs = (),
+    actual: DataSets = (),
     subject: str = "",
     condition: str = "",
 ) -> str:
-    """Write the case as a test-data folder with `report.md` and, for a built-in importer, `reproduce.py`.
+    """Writes the case as a test-data folder with `report.md` and, for a built-in importer, `reproduce.py`.
 
     The script holds the outputs to the budgets of `evidence`, as the verdict did. Returns the report's text.
     """

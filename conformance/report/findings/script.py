@@ -32,7 +32,7 @@ VARIABLES = {
 
 
 def supervise() -> int:
-    """Make the attempt in a child process, so that a crash or a hang can be reported too."""
+    """Makes the attempt in a child process, so that a crash or a hang can be reported too."""
     command, variables = [sys.executable, __file__, "--attempt"], {**os.environ, **VARIABLES}
     child = subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     try:
@@ -117,7 +117,7 @@ def read(data_set: int, prefix: str, ports: list[Port]) -> list[Any]:
 
 
 def plain(value: Any) -> Any:
-    """The value as arrays, lists and dicts, whichever way a binding spells it."""
+    """Returns the value as arrays, lists and dicts, whichever way a binding spells it."""
     if isinstance(value, Bits):
         return value.array()
     if isinstance(value, (np.ndarray, np.generic)):

@@ -10,7 +10,7 @@ from conformance.worker import adapters
 
 _SCRIPT = "conformance.report.findings.script"
 _IN_SCRIPT = ("Adapter", "Model")
-"""The script has small ones of its own."""
+"""The script defines small classes of these names itself."""
 _ONLY_FOR_VERDICTS = re.compile(r"^    (refusals|uses_onnx) = .*\n|\n    def is_unsupported\(.*\n(        .*\n)+", re.M)
 
 
@@ -30,8 +30,8 @@ def _binds(statement: ast.stmt, name: str) -> bool:
     return any(isinstance(n, ast.Name) and n.id == name and isinstance(n.ctx, ast.Store) for n in ast.walk(statement))
 
 
-def _ours(statement: ast.stmt, module: str) -> str | None:
-    """The module of this package that a statement imports from."""
+def _imported_module(statement: ast.stmt, module: str) -> str | None:
+    """Returns the module of this package that a statement imports from."""
     if not isinstance(statement, ast.ImportFrom):
         return None
     name = importlib.util.resolve_name("." * statement.level + (statement.module or ""), module.rpartition(".")[0])
@@ -39,11 +39,11 @@ def _ours(statement: ast.stmt, module: str) -> str | None:
 
 
 def _gather(module: str, name: str, found: dict[tuple[str, int], str]) -> None:
-    """Add the top-level definition of a name, after the definitions that it uses."""
+    """Adds the top-level definition of a name, after the definitions that it uses."""
     lines, tree = _source(module)
     for statement in (each for each in tree.body if _binds(each, name) and name not in _IN_SCRIPT):
         key = module, statement.lineno
-        if origin := _ours(statement, module):
+        if origin := _imported_module(statement, module):
             _gather(origin, name, found)
         elif key not in found:
             found[key] = ""
@@ -57,13 +57,13 @@ def _gather(module: str, name: str, found: dict[tuple[str, int], str]) -> None:
 
 @cache
 def script_for(importer: str) -> str:
-    """The script of a built-in importer, with its `CLAIM` still empty."""
+    """Returns the script of a built-in importer, with its `CLAIM` still empty."""
     where, _, attribute = adapters.BUILT_IN[importer].adapter.partition(":")
     lines, tree = _source(_SCRIPT)
     found: dict[tuple[str, int], str] = {}
     dropped = set(range(tree.body[1].lineno - 1))
     for statement in tree.body:
-        if isinstance(statement, ast.ImportFrom) and (origin := _ours(statement, _SCRIPT)):
+        if isinstance(statement, ast.ImportFrom) and (origin := _imported_module(statement, _SCRIPT)):
             dropped.update(range(statement.lineno - 1, statement.end_lineno or 0))
             for alias in statement.names:
                 _gather(origin, alias.name, found)

@@ -32,5 +32,5 @@ __all__ = [
 
 
 def random_graph(draw: Draw, symbolic: bool) -> Example:
-    """A valid, numerically tame graph of 3 to 30 nodes, with two data sets and a statement."""
+    """Returns a valid, numerically tame graph of 3 to 30 nodes, with two data sets and a statement."""
     return generate(draw, symbolic).example()

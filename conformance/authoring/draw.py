@@ -32,7 +32,7 @@ class Draw:
     def array(
         self, shape: Sequence[int], dtype: Any = "f32", low: float | None = None, high: float | None = None
     ) -> np.ndarray:
-        """Uniform values from `low` to `high`, both included, as far as the dtype reaches.
+        """Returns uniform values from `low` to `high`, both included, as far as the dtype reaches.
 
         The default is -4 to 4 for floats and -9 to 9 for integers. Floats lie on a grid of 2^15 steps.
         """
@@ -56,11 +56,11 @@ class Draw:
             start = max(least, -4 if low is None else low)
             stop = min(most, 4 if high is None else high)
             values = start + (raw % (_STEPS + 1)).astype(np.float64) / _STEPS * (stop - start)
-            values = values.astype(np.float32)  # so that narrowing takes one path everywhere
+            values = values.astype(np.float32)  # Narrowing then takes the same path on every host.
         return values.astype(dtype).reshape(shape)
 
     def distinct(self, shape: Sequence[int], dtype: Any = "f32") -> np.ndarray:
-        """Shuffled values of both signs without a tie. No case is made where the dtype has too few."""
+        """Returns shuffled values of both signs without a tie. No case is made where the dtype has too few."""
         dtype, size = as_dtype(dtype), math.prod(shape)
         values = self.permutation(size) - (0 if limits(dtype)[0] >= 0 else size // 2)
         result = (values if is_integer(dtype) else (values * 2 + 1) / 16).astype(dtype)
@@ -69,7 +69,7 @@ class Draw:
         return result.reshape(shape)
 
     def among(self, values: Sequence[Any], shape: Sequence[int], dtype: Any = "f32") -> np.ndarray:
-        """The given values in a shuffled order, each of them at least once if there is room."""
+        """Returns the given values in a shuffled order, each at least once if there is room."""
         pool = np.array(values, dtype=as_dtype(dtype))
         return pool[self.permutation(math.prod(shape)) % len(pool)].reshape(shape)
 
@@ -77,7 +77,7 @@ class Draw:
         return np.argsort(self._raw((size,)), kind="stable").astype(np.int64)
 
     def integer(self, low: int, high: int) -> int:
-        """From `low` to `high`, both included."""
+        """Returns an integer from `low` to `high`, both included."""
         return low + int(self._raw(())[0]) % (high - low + 1)
 
     def choice(self, options: Sequence[T]) -> T:

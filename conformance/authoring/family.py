@@ -11,7 +11,7 @@ import onnx
 
 from conformance.authoring import registry
 from conformance.authoring.draw import Draw
-from conformance.authoring.statement import as_outputs, narrowed, widened
+from conformance.authoring.statement import stated_outputs
 from conformance.core.case import Case, DefinitionError, Entry, Family, Invalid, Leeway, Value, check_id
 from conformance.core.graph.walk import runtime_inputs
 
@@ -28,23 +28,18 @@ class Broken:
 
 @dataclass(frozen=True)
 class Example:
-    """What a family's function returns."""
+    """A family's function returns an example: a model, and one mapping of inputs per data set."""
 
     model: onnx.ModelProto
     inputs: Sequence[Mapping[str, Value]]
-    """One mapping per data set."""
     statement: Callable[..., Any] | None = None
-    """Takes a data set's inputs in the graph's order, and gives the output or a tuple of them."""
+    """The statement takes a data set's inputs in the graph's order, and returns the output or a tuple of them."""
     broken: Broken | None = None
     leeway: Mapping[int, Leeway] = field(default_factory=dict)
     external: Mapping[str, bytes] = field(default_factory=dict)
 
 
 Predicate = Callable[[Mapping[str, Any]], bool]
-
-
-def _label(name: str, value: Any) -> str:
-    return value if isinstance(value, str) else f"{name}{value}"
 
 
 class ModelFamily(Family):
@@ -68,8 +63,8 @@ class ModelFamily(Family):
         return [Entry(self._id(row), partial(self._build, row)) for row in rows]
 
     def _id(self, row: Mapping[str, Any]) -> str:
-        labels = [label for name, value in row.items() if (label := _label(name, value))]
-        return check_id(self.prefix + ("-".join(labels) or "plain"))
+        labels = [value if isinstance(value, str) else f"{name}{value}" for name, value in row.items()]
+        return check_id(self.prefix + ("-".join(filter(None, labels)) or "plain"))
 
     def _build(self, row: Mapping[str, Any]) -> Case:
         case_id = self._id(row)
@@ -78,28 +73,26 @@ class ModelFamily(Family):
         names = [value.name for value in runtime_inputs(graph)]
         if not example.inputs or any(set(feed) != set(names) for feed in example.inputs):
             raise DefinitionError(f"it needs one or more data sets, each with exactly the inputs {names}")
-        inputs = tuple({name: _value(feed[name]) for name in names} for feed in example.inputs)
+        inputs = tuple({name: _scalar_as_array(feed[name]) for name in names} for feed in example.inputs)
         invalid = stated = None
         if broken := example.broken:
             if all(row[name] == value for name, value in broken.twin.items()):
                 raise DefinitionError("its twin is broken too")
             invalid = Invalid(broken.rule, broken.visible, broken.spec, self._build({**row, **broken.twin}))
         elif example.statement:
-            with np.errstate(all="ignore"):
-                results = [example.statement(*widened(list(feed.values()))) for feed in inputs]
-            stated = tuple(narrowed(as_outputs(result), graph.output) for result in results)
+            stated = stated_outputs(example.statement, inputs, graph)
         params = {name: str(value) for name, value in row.items()}
         return Case(case_id, example.model, inputs, stated, invalid, example.leeway, example.external, params)
 
 
-def _value(value: Value) -> Value:
+def _scalar_as_array(value: Value) -> Value:
     return np.asarray(value) if isinstance(value, np.generic) else value
 
 
 def family(
     name: str, /, *, quick: bool | Predicate = False, where: Predicate | None = None, **params: Iterable[Any]
 ) -> Callable[[Callable[..., Example]], Callable[..., Example]]:
-    """Define a family from a function of a `Draw` and one value per parameter.
+    """Defines a family from a function of a `Draw` and one value per parameter.
 
     A case's id is `name/` and its values: a string as it is, anything else after its parameter's name. The
     empty string adds nothing, so a new parameter whose first value is "" leaves the existing ids alone.

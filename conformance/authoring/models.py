@@ -19,7 +19,7 @@ def model(
     functions: Sequence[str | onnx.FunctionProto] = (),
     value_info: bool = False,
 ) -> onnx.ModelProto:
-    """A model from a graph in ONNX's text syntax, or from a proto.
+    """Returns a model of a graph, which is a proto or is written in ONNX's text syntax.
 
     `constants` become initializers. `opset` is that of `ai.onnx`, or one per domain. With `value_info`, the
     model carries the inferred type of every intermediate value.

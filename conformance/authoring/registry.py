@@ -1,4 +1,4 @@
-"""Where definitions gather while their files are imported."""
+"""Definitions gather here while their files are imported."""
 
 import inspect
 from collections import defaultdict
@@ -9,7 +9,7 @@ _by_file: defaultdict[str, list[Family]] = defaultdict(list)
 
 
 def add(family: Family) -> None:
-    """Credit a family to the file that is being imported, even where a shared helper defines it."""
+    """Credits a family to the file that is being imported, even where a shared helper defines it."""
     frame = inspect.currentframe()
     while frame and frame.f_code.co_name != "<module>":
         frame = frame.f_back

@@ -1,6 +1,6 @@
 """Calling a NumPy statement of the spec: floats go in as float64, and results take the model's dtypes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ def widened(value: Any) -> Any:
 
 
 def as_outputs(result: Any) -> list[Value]:
-    """A tuple is several outputs. Anything else, a list included, is one."""
+    """Returns the outputs in a result. A tuple holds several, and anything else, a list included, is one."""
     return list(result) if isinstance(result, tuple) else [result]
 
 
@@ -31,12 +31,19 @@ def _narrowed(value: Any, kind: str, dtype: str) -> Value:
         return value
     if kind.endswith("sequence"):
         return [_narrowed(item, "tensor", dtype) for item in value]
-    array = np.asarray(value)
     with np.errstate(all="ignore"):
-        return array.astype(as_dtype(dtype or array.dtype))
+        return np.asarray(value).astype(as_dtype(dtype or np.asarray(value).dtype))
 
 
 def narrowed(results: Sequence[Any], outputs: Sequence[onnx.ValueInfoProto]) -> list[Value]:
     if len(results) != len(outputs):
         raise DefinitionError(f"the statement gives {len(results)} outputs, and the model has {len(outputs)}")
     return [_narrowed(value, *port_of(output)[1:3]) for value, output in zip(results, outputs, strict=True)]
+
+
+def stated_outputs(
+    statement: Callable[..., Any], feeds: Sequence[Mapping[str, Value]], graph: onnx.GraphProto
+) -> tuple[list[Value], ...]:
+    """Returns the outputs that the statement of a whole graph gives for each data set."""
+    with np.errstate(all="ignore"):
+        return tuple(narrowed(as_outputs(statement(*widened(list(feed.values())))), graph.output) for feed in feeds)

@@ -1,4 +1,4 @@
-"""From a layout to a model, with its inputs and its declared outputs."""
+"""Turning a layout into a model, with its inputs and its declared outputs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,12 +13,12 @@ from conformance.authoring.operators.layout import Layout, Slot, donor_shapes
 from conformance.authoring.operators.schemas import Version
 from conformance.core.case import DefinitionError, Value
 from conformance.core.dtypes import element_type
-from conformance.core.graph.edit import lowest_ir_version
+from conformance.core.graph.edit import lowest_ir_version, refill
 from conformance.core.graph.tensors import tensor_of
-from conformance.core.graph.types import forget_dims
+from conformance.core.graph.types import dims_of, forget_dims, symbol_sizes
 
 SCAFFOLDING = frozenset({"Constant", "Shape", "Gather", "Add", "Cast", "SequenceConstruct"})
-"""The operators that can stand beside the one under test."""
+"""These operators can stand beside the one under test."""
 
 
 def _attribute(version: Version, name: str, value: Any) -> AttributeProto:
@@ -35,7 +35,7 @@ def _attribute(version: Version, name: str, value: Any) -> AttributeProto:
 
 
 def _derive(graph: onnx.GraphProto, feeds: Sequence[dict[str, Value]], slot: Slot) -> None:
-    """Compute an operand from the shape of one more input, as exporters do."""
+    """Computes an operand from the shape of one more input, as exporters do."""
     shapes, first, donor = donor_shapes(slot.values), slot.values[0], f"{slot.name}_donor"
     assert shapes
     graph.input.append(helper.make_tensor_value_info(donor, onnx.TensorProto.FLOAT, slot.dims))
@@ -59,7 +59,7 @@ def _derive(graph: onnx.GraphProto, feeds: Sequence[dict[str, Value]], slot: Slo
 
 
 def assemble(version: Version, layout: Layout) -> tuple[onnx.ModelProto, tuple[dict[str, Value], ...]]:
-    """The model, whose outputs have no types yet, and its inputs per data set."""
+    """Returns the model, whose outputs have no types yet, and its inputs per data set."""
     graph = onnx.GraphProto(name=version.operator)
     feeds: tuple[dict[str, Value], ...] = tuple({} for _ in layout.calls)
     for slot in (each for whole in filter(None, layout.slots) for each in (*whole.items, whole)):
@@ -93,7 +93,7 @@ def _infer(untyped: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
 
 
 def inferred_outputs(version: Version, layout: Layout, untyped: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
-    """The outputs' types by shape inference. A rank that only the operands' values show is filled in."""
+    """Returns the outputs' types by shape inference. A rank that only the operands' values show is filled in."""
     outputs = _infer(untyped)
     rankless = [o.type.HasField("tensor_type") and not o.type.tensor_type.HasField("shape") for o in outputs]
     if any(rankless):
@@ -110,7 +110,7 @@ def _set_dims(output: onnx.ValueInfoProto, dims: Sequence[int | str | None]) -> 
 
 
 def declare_like(untyped: onnx.ModelProto, outputs: Sequence[onnx.ValueInfoProto]) -> None:
-    """Give an invalid model its twin's output dtypes and ranks, so that no second rule is broken."""
+    """Gives an invalid model its twin's output dtypes and ranks, so that no second rule is broken."""
     for position, output in enumerate(untyped.graph.output):
         output.type.CopyFrom(outputs[min(position, len(outputs) - 1)].type)
         forget_dims(output)
@@ -123,13 +123,9 @@ def declare(
     feeds: Sequence[dict[str, Value]],
     stated: Sequence[list[Value]] | None,
 ) -> None:
-    """Declare the outputs as inferred. A dim that the statement does not bear out is left unknown."""
-    sizes: dict[int | str, list[int]] = {
-        dim.dim_param: [feed[value.name].shape[axis] for feed in feeds]
-        for value in untyped.graph.input
-        for axis, dim in enumerate(value.type.tensor_type.shape.dim)
-        if dim.dim_param
-    }
+    """Declares the outputs as inferred. A dim that the statement does not bear out is left unknown."""
+    by_feed = [symbol_sizes(untyped.graph, feed) for feed in feeds]
+    sizes: dict[Any, list[int]] = {symbol: [each[symbol] for each in by_feed] for symbol in by_feed[0]}
     for position, output in enumerate(outputs):
         values = [results[position] for results in stated or ()]
         if output.type.WhichOneof("value") not in (None, "tensor_type"):
@@ -141,14 +137,10 @@ def declare(
                 raise DefinitionError(f"shape inference cannot type {output.name}, so it needs a statement")
             tensor.elem_type = tensor.elem_type or element_type(values[0].dtype)
             _set_dims(output, [None] * values[0].ndim)
-        dims: list[Any] = [
-            dim.dim_value if dim.HasField("dim_value") else dim.dim_param if dim.dim_param in sizes else None
-            for dim in output.type.tensor_type.shape.dim
-        ]
+        dims: list[Any] = [dim if isinstance(dim, int) or dim in sizes else None for dim in dims_of(output.type) or ()]
         if values and len(dims) == values[0].ndim:
             actual = [[value.shape[axis] for value in values] for axis in range(len(dims))]
             dims = [d if sizes.get(d, [d] * len(a)) == a else None for d, a in zip(dims, actual, strict=True)]
         _set_dims(output, dims)
-    del untyped.graph.output[:]
-    untyped.graph.output.extend(outputs)
+    refill(untyped.graph.output, outputs)
     untyped.ir_version = lowest_ir_version(untyped)

@@ -1,4 +1,4 @@
-"""What an operator's definition is given, and what it returns."""
+"""An operator's definition is given a `Context`, and returns a `Call` of operands."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from conformance.authoring.draw import Draw
 from conformance.authoring.operators.schemas import Version
 from conformance.core.case import DefinitionError, Leeway, NotApplicable, Value
 from conformance.core.dtypes import DTYPES, as_dtype, element_type
+from conformance.core.graph.types import type_of
 
 Shape = str | Sequence[int]
 SIZES = {
@@ -24,7 +25,7 @@ SIZES = {
     "W": (8, 9),
     "V": (67, 35),
 }
-"""The letters of a shape, each with its size in the first and the second data set."""
+"""Each letter of a shape has one size in the first data set, and another in the second."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Operand:
     role: Literal["data", "parameter", "shape"]
     """Data is usually a run-time input, the others initializers. A shape can also be derived from Shape."""
     type: onnx.TypeProto | None = None
-    """Set for sequences, optionals and maps, which are never constants."""
+    """Only sequences, optionals and maps have a type here, and they are never constants."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,22 +68,21 @@ class Context:
 
     @property
     def version(self) -> int:
-        """The version of the operator's schema."""
+        """Returns the version of the operator's schema."""
         return self._version.number
 
     @property
     def opset(self) -> int:
-        """The model's opset in the operator's domain, for the nodes of a subgraph."""
+        """Returns the model's opset in the operator's domain, for the nodes of a subgraph."""
         return self._version.opset
 
     @property
     def dtype(self) -> np.dtype:
-        """The dtype of this case."""
         self.consulted.add("dtype")
         return self._dtype
 
     def type(self, variable: str, default: Any = None) -> np.dtype:
-        """The dtype of another type variable of the schema, such as "Tind". Each allowed one gets cases."""
+        """Returns the dtype of another type variable of the schema, such as "Tind". Each allowed one gets cases."""
         self.consulted.add(variable)
         self.require(variable in self._version.types)
         allowed = [DTYPES[short] for short in self._version.types[variable]]
@@ -94,22 +94,21 @@ class Context:
         return chosen
 
     def has(self, name: str) -> bool:
-        """Whether this version has an input or attribute of that name."""
+        """Says whether this version has an input or attribute of that name."""
         return name in self._version.attributes or name in self._version.input_names
 
     def require(self, condition: object) -> None:
-        """Make no case unless the condition holds. The engine then tries other versions and dtypes."""
+        """Makes no case unless the condition holds. The engine then tries other versions and dtypes."""
         if not condition:
             raise NotApplicable("required by the definition")
 
     def dim(self, name: str, first: int, second: int) -> int:
-        """A dim with its own sizes for the two data sets."""
+        """Returns the size of a dim that has its own sizes for the two data sets."""
         self.symbols[name] = (first, second)
         return (first, second)[self._index]
 
     def shape(self, shape: Shape) -> tuple[int, ...]:
-        """Sizes from a text such as "A 3 b". A capital varies, and a lower-case letter is a 1 that
-        broadcasts against that capital."""
+        """Returns the sizes in a text such as "A 3 b". Capitals vary, and "b" is a 1 that broadcasts against "B"."""
         return tuple(map(self._size, shape.split())) if isinstance(shape, str) else tuple(map(int, shape))
 
     def _size(self, token: str) -> int:
@@ -126,51 +125,49 @@ class Context:
     def tensor(
         self, shape: Shape, low: float | None = None, high: float | None = None, *, dtype: Any = None
     ) -> Operand:
-        """Random data."""
+        """Returns random data."""
         return Operand(self.draw.array(self.shape(shape), self._or_default(dtype), low, high), "data")
 
     def distinct(self, shape: Shape, *, dtype: Any = None) -> Operand:
-        """Random data without ties."""
+        """Returns random data without ties."""
         return Operand(self.draw.distinct(self.shape(shape), self._or_default(dtype)), "data")
 
     def among(self, values: Sequence[Any], shape: Shape, *, dtype: Any = None) -> Operand:
-        """Data made of the given values."""
+        """Returns data made of the given values."""
         return Operand(self.draw.among(values, self.shape(shape), self._or_default(dtype)), "data")
 
     def data(self, values: Any, *, dtype: Any = None) -> Operand:
-        """Exactly this data."""
+        """Returns exactly this data."""
         return Operand(np.array(values, dtype=self._or_default(dtype)), "data")
 
     def weight(
         self, shape: Shape, low: float | None = None, high: float | None = None, *, dtype: Any = None
     ) -> Operand:
-        """A random parameter."""
+        """Returns a random parameter."""
         return Operand(self.tensor(shape, low, high, dtype=dtype).value, "parameter")
 
     def parameter(self, values: Any, *, dtype: Any = None) -> Operand:
-        """Exactly this parameter."""
+        """Returns exactly this parameter."""
         return Operand(self.data(values, dtype=dtype).value, "parameter")
 
     def ints(self, values: Any, *, dtype: Any = "i64") -> Operand | None:
-        """A shape-like operand: sizes, axes, pads, a count. None stays None."""
+        """Returns a shape-like operand, such as sizes, axes, pads or a count. None stays None."""
         return None if values is None else Operand(np.array(values, dtype=as_dtype(dtype)), "shape")
 
     def sequence(self, items: Sequence[Operand], *, dtype: Any = None) -> Operand:
-        """A sequence. As an input, its elements are declared with their rank, if they share one."""
+        """Returns a sequence. As an input, its elements are declared with their rank, if they share one."""
         ranks = {len(item.shape) for item in items}
         element = element_type(items[0].value.dtype if items else self._or_default(dtype))
         inner = helper.make_tensor_type_proto(element, [None] * ranks.pop() if len(ranks) == 1 else None)
         return Operand([item.value for item in items], "data", helper.make_sequence_type_proto(inner))
 
     def optional(self, content: Operand, *, empty: bool = False) -> Operand:
-        """An optional input that holds `content`, or is empty and has its type."""
-        inner = content.type or helper.make_tensor_type_proto(
-            element_type(content.value.dtype), [None] * len(content.shape)
-        )
+        """Returns an optional input that holds `content`, or is empty and has its type."""
+        inner = content.type or type_of(content.value, sized=False)
         return Operand(None if empty else content.value, "data", helper.make_optional_type_proto(inner))
 
     def map(self, items: Mapping[Any, Any], *, keys: Any, dtype: Any = None) -> Operand:
-        """A map input from Python keys of the dtype `keys` to Python scalars."""
+        """Returns a map input from Python keys of the dtype `keys` to Python scalars."""
         inner = helper.make_tensor_type_proto(element_type(self._or_default(dtype)), [])
         return Operand(dict(items), "data", helper.make_map_type_proto(element_type(keys), inner))
 
@@ -181,7 +178,7 @@ class Context:
         leeway: Mapping[int, Leeway] | None = None,
         **named: Any,
     ) -> Call:
-        """The node. A positional None is an input named "".
+        """Returns the node. A positional None is an input named "".
 
         A named argument becomes an input or an attribute, whichever this version has. If it has neither, no
         case is made, and None leaves it out. `outputs` is their number, or says for each whether it has a name.

@@ -11,13 +11,7 @@ from onnx import AttributeProto, ValueInfoProto
 
 from conformance.authoring import registry
 from conformance.authoring.operators import plan
-from conformance.authoring.operators.assemble import (
-    SCAFFOLDING,
-    assemble,
-    declare,
-    declare_like,
-    inferred_outputs,
-)
+from conformance.authoring.operators.assemble import SCAFFOLDING, assemble, declare, declare_like, inferred_outputs
 from conformance.authoring.operators.context import SIZES, Call, Context, Operand
 from conformance.authoring.operators.layout import SHAPES, SOURCES, Layout, WrongVersion, lay_out
 from conformance.authoring.operators.plan import Row
@@ -49,6 +43,10 @@ class _Fault:
     spec: str
 
 
+def _argument(value: Any) -> Any:
+    return widened(value.value) if isinstance(value, Operand) else value
+
+
 class Operator(Family):
     def __init__(
         self,
@@ -73,7 +71,7 @@ class Operator(Family):
         self._settled: dict[frozenset[tuple[str, Any]], Row | None] = {}
 
     def invalid(self, label: str, rule: str, *, shown_by: ShownBy, spec: str = "") -> Callable[[Function], Function]:
-        """Add an invalid form from a function of a `Context` and `broken`, which gives the twin when False.
+        """Adds an invalid form from a function of a `Context` and `broken`, which gives the twin when False.
 
         `shown_by` is what reveals the fault. "node" is an attribute, a rank or a dtype. "shape" is a size, and
         "value" the content of a parameter: those two also get a case in which only the run can see it.
@@ -92,7 +90,7 @@ class Operator(Family):
 
     @cached_property
     def _versions(self) -> dict[int, Version]:
-        """In the order of preference: the usual one, the later ones, then the earlier ones."""
+        """Returns the versions in the order of preference: the usual one, the later ones, then the earlier ones."""
         versions = versions_of(self.name)
         usual = max((number for number in versions if number <= USUAL_OPSET), default=0)
         return {n: versions[n] for n in sorted(versions, key=lambda n: (n < usual, abs(n - usual)))}
@@ -102,7 +100,7 @@ class Operator(Family):
 
     @cached_property
     def _dtypes(self) -> list[str]:
-        """The default comes first, and a later version's additions last."""
+        """Returns the dtypes of all versions, with the default first and a later version's additions last."""
         return list(dict.fromkeys(d for v in self._versions.values() for d in v.dtypes(self._variable(v))))
 
     @cached_property
@@ -118,12 +116,7 @@ class Operator(Family):
         labels = sorted(row[name] for name in self._dimensions if name in row)
         labels += sorted(f"{name[5:]}_{row[name]}" for name in self._other_types if name in row)
         labels += [f"{'invalid' if row['broken'] else 'twin'}-{row['fault']}"] if "fault" in row else []
-        parts = [
-            row["dtype"],
-            row.get("shapes", "static"),
-            *([row["source"]] if "source" in row else []),
-            *labels,
-        ]
+        parts = filter(None, [row["dtype"], row.get("shapes", "static"), row.get("source"), *labels])
         return f"{self.name}/{row['version']}/{'-'.join(parts)}"
 
     def _call(self, row: Row, sizing: Mapping[str, int] | int) -> tuple[Call, Context]:
@@ -163,7 +156,7 @@ class Operator(Family):
         return layout
 
     def _settle(self, row: Row) -> Row | None:
-        """The row with the nearest version and dtype that make a case, if there are any."""
+        """Returns the row with the nearest version and dtype that make a case, or None if there are none."""
         key = frozenset(row.items())
         if key not in self._settled:
             self._settled[key] = self._search(row)
@@ -212,19 +205,15 @@ class Operator(Family):
 
     def _state(self, row: Row, call: Call, declared: Sequence[ValueInfoProto]) -> list[Any]:
         assert self._statement
-
-        def plain(value: Any) -> Any:
-            return widened(value.value) if isinstance(value, Operand) else value
-
         extras = {"version": row["version"], "dtype": DTYPES[row["dtype"]], "outputs": len(call.outputs)}
         extras["output_types"] = [as_dtype(dtype) if (dtype := port_of(o).dtype) else None for o in declared]
         asked = {} if isinstance(self._statement, np.ufunc) else inspect.signature(self._statement).parameters
         named = {
             name: value for name, value in extras.items() if name in asked and asked[name].kind.name == "KEYWORD_ONLY"
         }
-        named |= {name: plain(value) for name, value in call.named.items()}
+        named |= {name: _argument(value) for name, value in call.named.items()}
         with np.errstate(all="ignore"):
-            results = as_outputs(self._statement(*map(plain, call.positional), **named))
+            results = as_outputs(self._statement(*map(_argument, call.positional), **named))
         return [result for result, wanted in zip(results, call.outputs, strict=False) if wanted]
 
     def _build(self, row: Row) -> Case:
@@ -253,7 +242,7 @@ def operator(
     dtype_of: str | None = None,
     **dimensions: Mapping[str, Any],
 ) -> Callable[[Function], Operator]:
-    """Define an operator's cases from a function of a `Context` and one value per dimension.
+    """Defines an operator's cases from a function of a `Context` and one value per dimension.
 
     A dimension maps labels to values, and its first value is the default. `statement` is the spec in NumPy:
     it gets the arguments of `Context.call`, and also `version`, `dtype`, `outputs` and `output_types` if it has

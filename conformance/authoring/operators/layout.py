@@ -1,9 +1,9 @@
-"""From the calls of a definition to a layout: where each operand comes from, and what is known of its shape."""
+"""A layout says where each operand of a call comes from, and what is known of its shape."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from onnx.defs import OpSchema
@@ -17,7 +17,7 @@ SOURCES = ("usual", "inputs", "init", "firstinit", "constnode", "allconst", "fro
 SHAPES = ("static", "symbolic", "distinct", "one", "rankonly")
 _LARGEST_DONOR_DIM = 12
 
-Dims = tuple[int | str | None, ...]
+Origin = Literal["input", "initializer", "constant", "shape", "items"]
 
 
 class WrongVersion(NotApplicable):
@@ -26,18 +26,16 @@ class WrongVersion(NotApplicable):
 
 @dataclass(frozen=True)
 class Slot:
-    """One input of the node."""
+    """A slot is one input of the node, with its value in each data set."""
 
     name: str
     operand: Operand
     values: tuple[Value, ...]
-    """One per data set."""
-    origin: str = "input"
-    """One of input, initializer, constant, shape and items."""
-    dims: Dims = ()
-    """As declared: of the input, or of the donor whose shape it is."""
+    origin: Origin = "input"
+    dims: tuple[int | str | None, ...] = ()
+    """These are the declared dims of the input, or of the donor input whose shape gives the value."""
     items: tuple["Slot", ...] = ()
-    """Of a sequence that SequenceConstruct makes from inputs."""
+    """SequenceConstruct makes the value from these inputs."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ def _bind(version: Version, call: Call) -> tuple[list[Operand | None], dict[str,
 
 
 def donor_shapes(values: Sequence[np.ndarray]) -> list[tuple[int, ...]] | None:
-    """Per data set, a shape that gives the values after adding one constant, if there is a small one."""
+    """Returns a small shape per data set that gives the values after adding one constant, or None."""
     if values[0].ndim > 1 or not 0 < values[0].size <= 8 or len({value.shape for value in values}) > 1:
         return None
     columns = zip(*([int(n) for n in value.reshape(-1).tolist()] for value in values), strict=True)
@@ -83,10 +81,10 @@ def donor_shapes(values: Sequence[np.ndarray]) -> list[tuple[int, ...]] | None:
     return None if far or any(np.prod(shape, dtype=float) > 4096 for shape in shapes) else shapes
 
 
-def _origins(slots: Sequence[Slot], source: str, version: Version) -> list[str]:
-    def origin(position: int, slot: Slot) -> str:
+def _origins(slots: Sequence[Slot], source: str, version: Version) -> list[Origin]:
+    def origin(position: int, slot: Slot) -> Origin:
         steady = slot.operand.type is None and all(_same(slot.values[0], other) for other in slot.values[1:])
-        usual = "initializer" if steady and slot.operand.role != "data" else "input"
+        usual: Origin = "initializer" if steady and slot.operand.role != "data" else "input"
         if source != "inputs" and _items(slot, version):
             return "items"
         if slot.operand.type is not None or source == "usual":
@@ -113,7 +111,7 @@ def _allows(operator: str, dtype: np.dtype, beside: Version) -> bool:
 
 
 def _items(slot: Slot, version: Version) -> tuple[Slot, ...]:
-    """A sequence as one input per item, where that can be. Most bindings cannot take a sequence."""
+    """Returns one input per item of a sequence, where that is possible. Most bindings cannot take a sequence."""
     if slot.operand.type is None or not slot.operand.type.sequence_type.elem_type.HasField("tensor_type"):
         return ()
     ranks = {tuple(item.ndim for item in value) for value in slot.values}
@@ -182,7 +180,7 @@ def _slot_name(version: Version, position: int) -> str:
 def lay_out(
     version: Version, calls: Sequence[Call], source: str, shapes: str, symbols: Mapping[str, tuple[int, ...]]
 ) -> Layout:
-    """`calls` has one call per data set."""
+    """Returns the layout of a node, given its call for each data set."""
     bound = [_bind(version, call) for call in calls]
     (inputs, attributes), (last_inputs, last_attributes) = bound[0], bound[-1]
     if (

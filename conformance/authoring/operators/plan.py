@@ -1,4 +1,4 @@
-"""Which combinations of values become cases: every value, and every pair of values.
+"""The plan says which combinations of values become cases: every value, and every pair of values.
 
 Ids must outlive additions, so no row may depend on how many values a definition has:
 
@@ -17,26 +17,26 @@ from conformance.authoring.operators.layout import SHAPES, SOURCES
 PACKED_UP_TO = 28
 
 Row = dict[str, Any]
-"""A value per dimension. Those left out are at their default, or at the nearest value that makes a case."""
+"""A row has a value per dimension. One left out is at its default, or at the nearest value that makes a case."""
 Settle = Callable[[Row], Row | None]
 
 
 def _packed(anchor: Row, pools: Mapping[str, Sequence[Any]], settle: Settle) -> Iterator[Row]:
-    """Rows that pair the anchor with each value of each pool, as many at a time as make a case."""
+    """Yields rows that pair the anchor with each value of each pool, as many at a time as make a case."""
     waiting = {name: [v for v in values if settle({**anchor, name: v})] for name, values in pools.items()}
     while any(waiting.values()):
         row = dict(anchor)
         for name, values in waiting.items():
-            if fitting := next(([v] for v in values if settle({**row, name: v})), None):
-                row[name] = fitting[0]
-                values.remove(fitting[0])
+            if (fitting := next((v for v in values if settle({**row, name: v})), None)) is not None:
+                row[name] = fitting
+                values.remove(fitting)
         yield row
 
 
 def rows(
     versions: Sequence[int], dtypes: Sequence[str], own: Mapping[str, Sequence[str]], settle: Settle
 ) -> Iterator[Row]:
-    """`own` has the definition's dimensions without their defaults. Rows may repeat, or make no case."""
+    """Yields rows that may repeat, or make no case. `own` has the definition's dimensions without their defaults."""
     forms = {"source": SOURCES[1:], "shapes": SHAPES[1:]}
     closed = [version for version in versions if version <= PACKED_UP_TO]
     values = [{name: label} for name, labels in own.items() for label in labels]

@@ -1,4 +1,4 @@
-"""What `onnx.defs` says about an operator."""
+"""Reading what `onnx.defs` says about an operator."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ LAST_OPSET = {"": 29, ML: 5}
 
 @cache
 def in_force() -> dict[str, dict[int, OpSchema]]:
-    """Each operator's versions that a model at opset 7 or later can use, oldest first."""
+    """Returns each operator's versions that a model at opset 7 or later can use, oldest first."""
     history: dict[str, dict[int, OpSchema]] = {}
     for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda s: (s.name, s.since_version)):
         if schema.domain in LAST_OPSET:
@@ -30,12 +30,12 @@ def in_force() -> dict[str, dict[int, OpSchema]]:
 
 
 def attribute_kind(attribute: Any) -> Any:
-    """The `AttributeProto` type of a schema's attribute."""
+    """Returns the `AttributeProto` type of a schema's attribute."""
     return int(attribute.type)
 
 
 class Version:
-    """One schema, read once: the bindings convert its fields anew on every access."""
+    """Holds one schema, read once, since the bindings convert its fields anew on every access."""
 
     def __init__(self, schema: OpSchema) -> None:
         self.operator, self.domain, self.number = schema.name, schema.domain, schema.since_version
@@ -54,9 +54,8 @@ class Version:
                 if onnx.defs.get_schema(self.operator, opset).since_version == self.number
             )
 
-    def dtypes(self, variable: str | None) -> list[str]:
-        """The short names that a type variable allows. None is that of the first input."""
-        variable = variable or self.first_type
+    def dtypes(self, variable: str) -> list[str]:
+        """Returns the short names of the dtypes that a type variable, or a type such as "tensor(int64)", allows."""
         return self.types[variable] if variable in self.types else _dtypes([variable])
 
     def admits(self, inputs: int, outputs: int) -> bool:
@@ -68,7 +67,7 @@ class Version:
 
 
 def _dtypes(type_strings: Sequence[str]) -> list[str]:
-    """The element types in a list such as ["tensor(float)", "seq(tensor(int8))", "map(int64, double)"]."""
+    """Returns the element types in a list such as ["tensor(float)", "seq(tensor(int8))", "map(int64, double)"]."""
     innermost = (re.findall(r"\w+", text)[-1] for text in type_strings)
     found = {SCHEMA_NAMES[name] for name in innermost if name in SCHEMA_NAMES}
     return [short for short in DTYPES if short in found]

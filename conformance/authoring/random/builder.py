@@ -22,10 +22,10 @@ NUMBER = FLOAT + INTEGER
 ANY = (*NUMBER, "bool")
 
 CURVE_ERROR = 8.0
-"""In epsilons: importers approximate `exp`, `tanh` and `erf` with polynomials."""
+"""This error is in epsilons. Importers approximate `exp`, `tanh` and `erf` with polynomials."""
 _EPSILON = 2.0**-23
 _ERROR_LIMIT = 96
-"""In epsilons of a tensor's scale. The budget for two inexact operators is twice that."""
+"""This limit is in epsilons of a tensor's scale. The budget for two inexact operators is twice that."""
 _PEAKS = (1 / 32, 100)
 _MOST_ELEMENTS = 900
 _HIGHEST_RANK = 5
@@ -50,7 +50,7 @@ def broadcastable(first: Sequence[Dim], second: Sequence[Dim]) -> bool:
 
 @cache
 def _schema(operator: str, opset: int) -> tuple[list[str], list[set[str]], set[str]] | None:
-    """The names of the inputs, the dtypes of each, and the names of the attributes."""
+    """Returns the names of the inputs, the dtypes of each, and the names of the attributes."""
     if not onnx.defs.has(operator, opset):
         return None
     schema = onnx.defs.get_schema(operator, opset)
@@ -58,18 +58,15 @@ def _schema(operator: str, opset: int) -> tuple[list[str], list[set[str]], set[s
     return [each.name for each in schema.inputs], types, set(schema.attributes)
 
 
-def _apply(statement: Callable[..., Any], arguments: Sequence[Sequence[np.ndarray]]) -> list[list[np.ndarray]]:
-    """The outputs for each data set."""
+def _apply(statement: Callable[..., Any], operands: Sequence[Tensor]) -> list[list[np.ndarray]]:
+    """Returns the outputs for each data set."""
+    arguments = [[tensor.values[index] for tensor in operands] for index in range(2)]
     with np.errstate(all="ignore"):
         return [[np.asarray(each) for each in as_outputs(statement(*arrays))] for arrays in arguments]
 
 
-def _sets(operands: Sequence[Tensor]) -> list[list[np.ndarray]]:
-    return [[tensor.values[index] for tensor in operands] for index in range(2)]
-
-
-def _largest(statement: Callable[..., Any], arguments: Sequence[Sequence[np.ndarray]]) -> float:
-    return float(np.max([np.abs(outputs[0]).max() for outputs in _apply(statement, arguments)]))
+def _largest(statement: Callable[..., Any], operands: Sequence[Tensor]) -> float:
+    return float(np.max([np.abs(outputs[0]).max() for outputs in _apply(statement, operands)]))
 
 
 def _check_tame(tensor: Tensor, operands: Sequence[Tensor]) -> None:
@@ -89,7 +86,7 @@ class Builder:
         self.draw, self.opset, self.avoided = draw, opset, avoided
         self.nodes: list[Node] = []
         self.pool: list[Tensor] = []
-        """The data that later nodes may read."""
+        """Later nodes may read the tensors in the pool."""
         self._constant_nodes = self.chance(20) and "Constant" not in avoided
         self._count = 0
         self._symbols: set[Dim] = set()
@@ -98,11 +95,11 @@ class Builder:
         return self.draw.integer(0, 99) < percent
 
     def maybe(self, *options: Any) -> Any:
-        """One of the options, or None, which leaves an attribute out."""
+        """Returns one of the options, or None, which leaves an attribute out."""
         return self.draw.choice([None, *options])
 
     def spelled(self, axis: int, rank: int) -> int:
-        """The axis, counted from either end where the opset allows it."""
+        """Returns the axis, counted from either end where the opset allows it."""
         return axis - rank if self.opset >= 11 and self.chance(40) else axis
 
     def axis(self, x: Tensor, where: Callable[[Dim], bool] = lambda dim: True) -> int:
@@ -117,7 +114,7 @@ class Builder:
     def pick(
         self, dtypes: Sequence[str] = ANY, rank: int = 0, where: Callable[[Tensor], object] = lambda tensor: True
     ) -> Tensor:
-        """A tensor of at least this rank. Mostly it is one that nothing reads yet, so that graphs get deep."""
+        """Returns a tensor of at least this rank, mostly one that nothing reads yet, so that graphs get deep."""
         options = [t for t in self.pool if t.dtype in dtypes and t.rank >= rank and where(t)]
         require(options)
         read = {tensor for node in self.nodes for tensor in node.inputs}
@@ -127,7 +124,7 @@ class Builder:
         return self.draw.choice(options[-3:] if self.chance(50) else options)
 
     def exact(self, dtypes: Sequence[str] = NUMBER, rank: int = 0) -> Tensor:
-        """A tensor without rounding error, as a discontinuous operator needs."""
+        """Returns a tensor without rounding error, as a discontinuous operator needs."""
         return self.pick(dtypes, rank, lambda tensor: not tensor.error)
 
     def _name(self, prefix: str) -> str:
@@ -155,7 +152,7 @@ class Builder:
         return tensor
 
     def fresh(self, dims: Sequence[Dim], dtype: str, low: float = -2, high: float = 2) -> Tensor:
-        """New values: a constant where the dims allow it, or a run-time input."""
+        """Returns new values: a constant where the dims allow it, or a run-time input."""
         if any(map(varies, dims)) or self.chance(25):
             # A derived size needs a symbol of its own, which few importers can match with the size.
             require(all(dim in self._symbols for dim in dims if varies(dim)) or self.chance(10))
@@ -163,7 +160,7 @@ class Builder:
         return self.constant(self.draw.array([dim[0] for dim in dims], dtype, low, high), dtype)
 
     def narrower(self, dims: Sequence[Dim]) -> list[Dim]:
-        """Dims that broadcast to these: all, none, one channel, or a random part."""
+        """Returns dims that broadcast to these: all, none, one channel, or a random part."""
         style = self.draw.integer(0, 4)
         if style < 2 or not dims:
             return list(dims) if style else []
@@ -173,7 +170,7 @@ class Builder:
         return [dim if self.chance(50) else ONE for dim in dims[self.draw.integer(0, len(dims) - 1) :]]
 
     def partner(self, x: Tensor, dtype: str | None = None, exact: bool = False) -> Tensor:
-        """A tensor that broadcasts with `x`: an earlier one, or a new one."""
+        """Returns a tensor that broadcasts with `x`: an earlier one, or a new one."""
         dtype = dtype or x.dtype
 
         def fits(other: Tensor) -> bool:
@@ -184,7 +181,7 @@ class Builder:
         if self.chance(60) and any(map(fits, self.pool)):
             return self.pick(where=fits)
         dims = self.narrower(x.dims)
-        if self.chance(15):  # both sides broadcast
+        if self.chance(15):  # Both sides broadcast.
             dims = [*fixed(2), *((3, 3) if dim == ONE else ONE for dim in x.dims)][self.draw.integer(0, 1) :]
         return self.fresh(dims, dtype)
 
@@ -197,7 +194,7 @@ class Builder:
         auxiliary: bool = False,
         **named: Any,
     ) -> Tensor:
-        """Add a node and give its first output. Without an `error` it only moves or selects values.
+        """Adds a node and returns its first output. Without an `error` it only moves or selects values.
 
         A named argument becomes an attribute or a constant input, whichever the version has. None leaves it out.
         """
@@ -220,7 +217,7 @@ class Builder:
         if error is None:
             error = max(tensor.error for tensor in operands)
         outputs = []
-        for values in zip(*_apply(statement, _sets(operands)), strict=True):
+        for values in zip(*_apply(statement, operands), strict=True):
             require(values[0].ndim == values[1].ndim and (values[0].dtype.kind == "f" or not error))
             outputs.append(Tensor(self._name("t"), values, error, auxiliary=auxiliary))
             _check_tame(outputs[-1], operands)
@@ -233,7 +230,7 @@ class Builder:
     def smooth(
         self, operator: str, operands: Sequence[Tensor], statement: Callable[..., Any], own: float = 1, **named: Any
     ) -> Tensor:
-        """An elementwise node. Its slope passes the operands' errors on, and it adds its `own`."""
+        """Adds an elementwise node. Its slope passes the operands' errors on, and it adds its `own`."""
         if operands[0].dtype not in FLOAT:
             return self.node(operator, operands, statement, **named)
 
@@ -246,12 +243,12 @@ class Builder:
                     error = error + np.abs(statement(*moved) - result) / _EPSILON
             return error
 
-        return self.node(operator, operands, statement, _largest(bound, _sets(operands)), **named)
+        return self.node(operator, operands, statement, _largest(bound, operands), **named)
 
     def summing(
         self, operator: str, operands: Sequence[Tensor], statement: Callable[..., Any], own: float = 2, **named: Any
     ) -> Tensor:
-        """A node that adds up terms. Its error follows their magnitudes, however much they cancel."""
+        """Adds a node that sums terms. Its error follows their magnitudes, however much they cancel."""
         if operands[0].dtype not in FLOAT:
             return self.node(operator, operands, statement, **named)
 
@@ -261,4 +258,4 @@ class Builder:
             moved = statement(*(size + t.error * _EPSILON for size, t in zip(sizes, operands, strict=True)))
             return own * np.maximum(result, 1) + (moved - result) / _EPSILON
 
-        return self.node(operator, operands, statement, _largest(bound, _sets(operands)), **named)
+        return self.node(operator, operands, statement, _largest(bound, operands), **named)

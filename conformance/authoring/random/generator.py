@@ -1,9 +1,10 @@
-"""A random graph from a `Draw`.
+"""Generating a random graph from a `Draw`.
 
 The cases `models/random/*` come from here, so a change to the builder or a recipe changes their digests.
 """
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from conformance.authoring.draw import Draw
 from conformance.authoring.random.builder import Builder, Rejected, fixed, require
@@ -35,14 +36,12 @@ def _first_dims(b: Builder, symbolic: bool) -> list[Dim]:
 
 
 def generate(draw: Draw, symbolic: bool, avoided: Collection[str | Form] = (), opsets: Sequence[int] = OPSETS) -> Graph:
-    """`avoided` holds operators and forms of them. It is given up if it leaves nothing to build with."""
+    """Returns a graph without the `avoided` operators and forms, unless that leaves nothing to build with."""
     b = Builder(draw, draw.choice(opsets), avoided)
     size = draw.integer(FEWEST_NODES, draw.choice([10, 20, MOST_NODES]))
     while not b.pool:
-        try:
+        with suppress(Rejected):
             b.input(_first_dims(b, symbolic), "float32")
-        except Rejected:
-            continue
     rejections = 0
     while len(b.nodes) < size:
         nodes, pool = list(b.nodes), list(b.pool)

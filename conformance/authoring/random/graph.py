@@ -11,12 +11,13 @@ from onnx import helper
 
 from conformance.authoring.family import Example
 from conformance.authoring.models import model
-from conformance.authoring.statement import as_outputs, narrowed, widened
+from conformance.authoring.statement import as_outputs, stated_outputs
 from conformance.core.case import Case
+from conformance.core.dtypes import element_type
 from conformance.core.graph.tensors import tensor_of
 
 Dim = tuple[int, int]
-"""A size in each of the two data sets. It is symbolic if they differ."""
+"""A dim has a size in each of the two data sets. It is symbolic if they differ."""
 ONE: Dim = (1, 1)
 
 
@@ -28,12 +29,12 @@ def varies(dim: Dim) -> bool:
 class Tensor:
     name: str
     values: tuple[np.ndarray, ...]
-    """One per data set. A float32 tensor is held as float64."""
+    """There is one value per data set. A float32 tensor is held as float64."""
     error: float = 0
-    """A bound on the absolute error of a sound float32 implementation, in epsilons. 0 means exact."""
+    """This bounds the absolute error of a sound float32 implementation, in epsilons. 0 means exact."""
     constant: bool = False
     auxiliary: bool = False
-    """A constant or a piece of shape arithmetic, which serves one node and makes no output."""
+    """Constants and pieces of shape arithmetic are auxiliary: they serve one node and make no output."""
 
     @cached_property
     def dims(self) -> list[Dim]:
@@ -61,13 +62,13 @@ class Tensor:
 
 
 class Form(NamedTuple):
-    """The use of an operator that an importer may fail as a whole."""
+    """A form is a use of an operator that an importer may fail as a whole."""
 
     operator: str
     dtype: str
     symbolic: bool
     computed: bool = False
-    """Whether shape arithmetic feeds it."""
+    """Says whether shape arithmetic feeds the operator."""
 
     def __str__(self) -> str:
         return f"{self.operator}({self.dtype}{',symbolic' * self.symbolic}{',computed' * self.computed})"
@@ -80,7 +81,7 @@ class Node:
     outputs: Sequence[Tensor]
     attributes: Mapping[str, Any]
     operands: Sequence[Tensor]
-    """The inputs that `statement` takes."""
+    """The operands are those inputs that `statement` takes."""
     statement: Callable[..., Any]
 
     @property
@@ -92,9 +93,8 @@ class Node:
 
 
 def _declared(tensor: Tensor, symbols: dict[Dim, str]) -> onnx.ValueInfoProto:
-    element = helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype))
     dims = [symbols.get(dim) if varies(dim) else dim[0] for dim in tensor.dims]
-    return helper.make_tensor_value_info(tensor.name, element, dims)
+    return helper.make_tensor_value_info(tensor.name, element_type(tensor.dtype), dims)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +104,7 @@ class Graph:
     opset: int
     nodes: Sequence[Node]
     exposed: Sequence[Tensor] = ()
-    """Tensors that are outputs even though a node reads them."""
+    """These tensors are outputs even though a node reads them."""
     value_info: bool = False
 
     @cached_property
@@ -121,17 +121,17 @@ class Graph:
 
     @cached_property
     def outputs(self) -> list[Tensor]:
-        """A tensor of which only the shape is read is one too, or nothing would check its values."""
+        """Returns the exposed tensors and those whose values no node reads, which nothing else would check."""
         used = {tensor for node in self.nodes if node.operator != "Shape" for tensor in node.inputs}
         return [t for t in self._made if not t.auxiliary and (t not in used or t in self.exposed)]
 
     @property
     def steps(self) -> list[Node]:
-        """The nodes that are not auxiliary."""
+        """Returns the nodes that are not auxiliary."""
         return [node for node in self.nodes if not node.outputs[0].auxiliary]
 
     def part(self, steps: Iterable[Node]) -> "Graph":
-        """Some of the steps, with the auxiliary nodes that they need."""
+        """Returns the graph of some of the steps, with the auxiliary nodes that they need."""
         kept, needed = set(steps), set[Tensor | None]()
         for node in reversed(self.nodes):
             if node in kept or (node.outputs[0].auxiliary and node.outputs[0] in needed):
@@ -140,7 +140,7 @@ class Graph:
         return replace(self, nodes=[node for node in self.nodes if node in kept])
 
     def feeding(self, last: Node) -> "Graph":
-        """A node and all that it depends on."""
+        """Returns the graph of a node and all that it depends on."""
         needed, kept = set[Tensor | None](last.outputs), []
         for node in reversed(self.nodes):
             if not needed.isdisjoint(node.outputs):
@@ -182,6 +182,5 @@ class Graph:
 
     def case(self, case_id: str) -> Case:
         example = self.example()
-        results = [self._statement(*widened(list(feed.values()))) for feed in example.inputs]
-        stated = tuple(narrowed(result, example.model.graph.output) for result in results)
+        stated = stated_outputs(self._statement, example.inputs, example.model.graph)
         return Case(case_id, example.model, tuple(map(dict, example.inputs)), stated)

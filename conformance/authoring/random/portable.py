@@ -45,12 +45,12 @@ def tanh(x: np.ndarray) -> np.ndarray:
 
 
 def sin(x: np.ndarray) -> np.ndarray:
-    """For magnitudes up to 10."""
+    """Returns the sine, for magnitudes up to 10."""
     return x * _series(-x * x, _SIN)
 
 
 def atan(x: np.ndarray) -> np.ndarray:
-    for _ in range(2):  # each round halves the angle
+    for _ in range(2):  # Each round halves the angle.
         x = x / (1 + np.sqrt(1 + x * x))
     return 4 * x * _series(-x * x, _ODD)
 
@@ -61,7 +61,7 @@ def erf(x: np.ndarray) -> np.ndarray:
 
 
 def fold(operation: np.ufunc, x: np.ndarray, axes: Sequence[int], keep: bool = False) -> np.ndarray:
-    """A reduction from the first element to the last."""
+    """Reduces the axes in order, from the first element to the last."""
     axes = sorted(axis % x.ndim for axis in axes)
     moved = np.moveaxis(x, axes, range(len(axes)))
     result = np.asarray(operation.accumulate(moved.reshape(-1, *moved.shape[len(axes) :]), dtype=x.dtype)[-1])

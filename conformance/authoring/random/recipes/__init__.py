@@ -11,4 +11,4 @@ RECIPES: list[Callable[[Builder], object]] = [
     for recipe, weight in module.WEIGHTS.items()
     for _ in range(weight)
 ]
-"""Each appears as often as its weight says."""
+"""Each recipe appears as often as its weight says."""

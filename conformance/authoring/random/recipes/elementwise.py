@@ -63,7 +63,7 @@ def _swapped(b: Builder, x: Tensor, y: Tensor) -> list[Tensor]:
 
 
 def _positive(b: Builder, x: Tensor) -> Tensor:
-    """`x`, or something made from it, that stays clear of zero."""
+    """Returns `x`, or something made from it, that stays clear of zero."""
     if x.low < 0:
         x = b.node("Abs", [x], np.abs) if b.chance(50) else b.smooth("Mul", [x, x], np.multiply)
     return x if x.low >= _AWAY_FROM_ZERO else b.smooth("Add", [x, b.weight([], 0.5, 1.5)], np.add)

@@ -107,7 +107,7 @@ def matmul(b: Builder) -> None:
     style = b.draw.integer(0, 5)
     if style == 0:
         y = b.pick(FLOAT, 1, fits)
-    elif style == 1 and x.rank > 1:  # as in attention
+    elif style == 1 and x.rank > 1:  # Attention multiplies like this.
         perm = [*range(x.rank - 2), x.rank - 1, x.rank - 2]
         y = b.node("Transpose", [b.pick(FLOAT, where=lambda t: t.dims == x.dims)], lambda x: x.mT, perm=perm)
     elif style == 2 or varies(inner):
@@ -170,7 +170,7 @@ class _Window:
         }
 
     def patches(self, x: np.ndarray, fill: float = 0) -> np.ndarray:
-        """Batch, channel, the output's positions, then one axis for the elements of a window."""
+        """Returns the windows, with axes for batch, channel, the output's positions and a window's elements."""
         x = np.pad(x, [(0, 0), (0, 0), *self.widths], constant_values=fill)
         views = sliding_window_view(x, tuple(self.spans), tuple(range(2, x.ndim)))
         views = along(views, range(2, views.ndim), [slice(None, None, step) for step in self.strides + self.dilations])

@@ -14,7 +14,7 @@ END = 2**63 - 1
 
 
 def keeps_symbols(x: Tensor, y: Tensor, start: int = 0) -> None:
-    """A symbolic size that happens to come out the same in both data sets must not pass for a fixed one."""
+    """Rejects a symbolic size that comes out the same in both data sets, since it would pass for a fixed one."""
     require([varies(dim) for dim in x.dims[start:]] == [varies(dim) for dim in y.dims[start:]])
 
 

@@ -23,7 +23,7 @@ def _scalar(b: Builder, x: Tensor, axis: int) -> Tensor:
 
 
 def _size(b: Builder, x: Tensor, axis: int) -> Tensor:
-    """One dim, as a vector of one element."""
+    """Returns the size of one dim, as a vector of one element."""
     axis, style = axis % x.rank, b.draw.integer(0, 3)
     if style == 0:
         return b.node("Unsqueeze", [_scalar(b, x, axis)], lambda size: size[None], 0, True, axes=[0])
@@ -40,7 +40,7 @@ def _vector(b: Builder, parts: Sequence[Tensor | int]) -> Tensor:
 
 
 def _sizes(b: Builder, x: Tensor) -> list[int]:
-    """The axes whose sizes are to be computed: the symbolic ones, and one more."""
+    """Returns the axes whose sizes are to be computed: the symbolic ones, and one more."""
     extra = b.draw.integer(0, x.rank - 1)
     return [axis for axis, dim in enumerate(x.dims) if varies(dim) or axis == extra]
 

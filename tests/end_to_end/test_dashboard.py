@@ -120,6 +120,8 @@ def test_search_and_filters_stay_in_the_url(page):
 
 def test_a_filter_that_this_report_lacks_matches_nothing(page, site):
     page.goto((site / "pages/findings.html").as_uri() + "?importer=gone")
+    expect(page.get_by_role("status")).to_contain_text("0 of 5 match")
+    expect(page.locator(".filtered > li")).to_have_count(5)
     expect(page.locator(".filtered > li:visible")).to_have_count(0)
 
 

@@ -106,8 +106,7 @@ def test_a_real_optimizer_bug_is_found_and_cured(clinic):
     one = np.float32(1)
     proto = small("c = Cast<to=1>(x) \n r = Div(one, two) \n y = Mul(c, r)", 17, {"one": one, "two": one})
     found = clinic(buried(proto), "onnxruntime")
-    if found.result.verdict == "pass":
-        pytest.skip("this onnxruntime has the fix")
+    assert found.result.verdict != "pass", "if the pinned onnxruntime has mended this fusion, use another of its bugs"
     assert (found.fault.node.name, [cure.name for cure in found.cures]) == ("own2", ["fold constants"])
 
 

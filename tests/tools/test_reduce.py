@@ -207,8 +207,7 @@ def test_a_failure_that_needs_a_name_is_not_written(reduce):
 def test_a_buried_bug_of_onnxruntime_gives_a_working_reproducer(reduce):
     graph = "g (float[2,3] x) => (float[2,3] y) { mid = Cast <to = 1> (x)  r = Div(one, den)  y = Mul(mid, r) }"
     done = reduce(bury(case_of(graph, 17, dict.fromkeys(["one", "den"], np.float32(1)), x=ramp(2, 3))), "onnxruntime")
-    if "no failure to reduce" in done.err:
-        pytest.skip("this onnxruntime has mended the fusion of Cast, Div and Mul")
+    assert done.status == 0, f"if the pinned onnxruntime has mended this fusion, use another of its bugs: {done.err}"
     assert operators(reduce.result()) == ["Cast", "Div", "Mul"]
     assert "float32[] {1.0}" in done.out
     assert subprocess.run([sys.executable, reduce.out / "reproduce.py"], capture_output=True).returncode == 1

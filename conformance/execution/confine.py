@@ -14,7 +14,7 @@ if sys.platform == "win32":
     _jobs: dict[int, ctypes.c_void_p] = {}
 
     def _job() -> ctypes.c_void_p:
-        """A job object that kills its processes when its last handle, the driver's, closes."""
+        """Returns a job object that kills its processes when its last handle, the driver's, closes."""
         _kernel.CreateJobObjectW.restype = ctypes.c_void_p
         job = ctypes.c_void_p(_kernel.CreateJobObjectW(None, None))
         limits = (ctypes.c_uint32 * 36)()  # JOBOBJECT_EXTENDED_LIMIT_INFORMATION
@@ -67,7 +67,7 @@ else:
 
 
 def end_with_parent() -> None:
-    """For a local xdist process: it ends at once with the controller, and silently on Ctrl-C."""
+    """Makes a local xdist process end at once with the controller, and silently on Ctrl-C."""
     with suppress(ValueError):  # not in the main thread
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     if sys.platform == "linux":

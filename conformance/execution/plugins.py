@@ -20,7 +20,7 @@ _FORMS = (
 
 
 def _words(text: str) -> list[str]:
-    """Split at spaces outside quotes. A backslash is an ordinary character, as in Windows paths."""
+    """Splits at spaces outside quotes. A backslash is an ordinary character, as in Windows paths."""
     lexer = shlex.shlex(text, posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
     return list(lexer)
@@ -49,7 +49,7 @@ def is_command(adapter: str) -> bool:
 
 
 def _resolved(form: str) -> tuple[str, str]:
-    """Raises ValueError."""
+    """Returns the default name and the form with an absolute path, or raises ValueError for a malformed one."""
     kind, words = _parts(form)
     if kind == "command":
         if not any("{model}" in word for word in words[1:]):
@@ -69,7 +69,7 @@ def _resolved(form: str) -> tuple[str, str]:
 
 
 def resolve(text: str) -> tuple[str, str]:
-    """The importer's name and its adapter. Whether an entry point exists shows only in the environment."""
+    """Returns the importer's name and its adapter. Whether an entry point exists shows only in the environment."""
     if text in BUILT_IN:
         return text, text
     named = re.fullmatch(f"({_NAME})=(.*)", text, re.DOTALL)
@@ -86,7 +86,7 @@ def resolve(text: str) -> tuple[str, str]:
 
 
 def _lent(location: str) -> Path | None:
-    """The file of the location's top-level package in the driver's environment. Nothing is imported."""
+    """Returns the file of the location's top-level package in the driver's environment. Nothing is imported."""
     with suppress(ImportError, ValueError):
         spec = importlib.util.find_spec(re.split(r"[.:]", location)[0])
         return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
@@ -94,7 +94,7 @@ def _lent(location: str) -> Path | None:
 
 
 def request(adapter: str, spell: Callable[[Path], str]) -> Any:
-    """The adapter as a worker is told it. `spell` gives a path as the target writes it."""
+    """Returns the adapter as a worker is told it. `spell` gives a path as the target writes it."""
     if adapter in BUILT_IN or re.fullmatch(r"\.\w+:\w+", adapter):
         return adapter
     kind, words = _parts(adapter)

@@ -39,18 +39,16 @@ _VARIABLES = {
 _STDERR_KEPT = 1 << 16
 _BACKTRACE_LINE = re.compile(r"^ +(\d+: +0x|at /).*\n", re.MULTILINE)  # Rust's, which would push out the cause
 _POLL_SECONDS = 0.05
-_KILLED = (1, 15) if sys.platform == "win32" else (-9, -15)
-"""The exit statuses of a process that another one has ended."""
+_STATUSES_OF_A_KILL = (1, 15) if sys.platform == "win32" else (-9, -15)
 
 
 class WorkerLost(Exception):
-    """The worker died, or was ended for passing a limit."""
+    """The worker died, or was ended for passing a limit. `killed` means that it seems to be ended from outside."""
 
     def __init__(self, message: str, *, timed_out: bool = False, killed: bool = False) -> None:
         super().__init__(message)
         self.timed_out = timed_out
         self.killed = killed
-        """Whether something outside the suite seems to have ended it."""
 
 
 class WorkerProcess:
@@ -120,7 +118,7 @@ class WorkerProcess:
         return 0
 
     def receive(self, deadline: float, cpu: float = math.inf) -> Any:
-        """The next message, if it comes before `deadline` on the monotonic clock, and within `cpu` seconds of work."""
+        """Returns the next message, which must come before the monotonic `deadline` and within `cpu` seconds."""
         start = None
         while True:
             try:
@@ -142,7 +140,7 @@ class WorkerProcess:
             self.send(self._stderr_tail())
 
     def _family(self) -> list[psutil.Process]:
-        """The worker and its children: a venv's python.exe only launches the real interpreter."""
+        """Returns the worker and its children: a venv's python.exe only launches the real interpreter."""
         try:
             return [self._process, *(self._process.children(True) if self._spawns else [])]
         except psutil.Error:
@@ -173,7 +171,7 @@ class WorkerProcess:
         return f"the worker exited with status {status if status < 256 else hex(status)}"
 
     def _lost(self, cause: str, *, timed_out: bool = False) -> WorkerLost:
-        killed = self._popen.returncode in _KILLED
+        killed = self._popen.returncode in _STATUSES_OF_A_KILL
         self.kill()
         self._drainer.join(1)
         tail = self._stderr_tail()

@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import time
+from contextlib import suppress
 
 
 def main(folder: str) -> None:
@@ -14,11 +15,9 @@ def main(folder: str) -> None:
     for number in map(int, sys.stdin):
         groups = groups | {number} if number > 0 else groups - {-number}
     for group in groups:
-        try:
+        with suppress(OSError):
             if sys.platform != "win32":
                 os.killpg(group, 9)
-        except OSError:
-            pass
     for _ in range(20):  # a dying worker may still write, or on Windows hold a file open
         shutil.rmtree(folder, ignore_errors=True)
         if not os.path.exists(folder):

@@ -21,7 +21,7 @@ _LOCK, _MARK = "scratch.lock", "scratch.locked"
 
 
 def _sweep(parent: Path) -> None:
-    """Only folders that we marked, and whose process no longer holds their lock."""
+    """Removes the folders that we marked, and whose process no longer holds their lock."""
     for found in parent.glob(f"{_PREFIX}*"):
         with suppress(OSError):  # also the lock's Timeout
             if (found / _MARK).exists():

@@ -35,12 +35,12 @@ class Outcome:
     stage: str
     message: str = ""
     outputs: tuple[list[Value], ...] = ()
-    """One list per data set."""
+    """There is one list for each data set."""
     seconds: float = 0
     fresh: bool = True
-    """Whether the worker had run nothing but the trivial model before."""
+    """This is true if the worker had run nothing but the trivial model before."""
     import_only: bool = False
-    """Whether the model was imported by something that runs nothing. The outputs then match any values."""
+    """This is true if the model was imported by something that runs nothing. The outputs then match any values."""
 
 
 def _greet(
@@ -62,7 +62,7 @@ def _greet(
 
 
 def describe(target: Target) -> dict[str, Any]:
-    """The OS, CPU, Python, packages and installed importers, as read in the target's interpreter."""
+    """Returns the OS, CPU, Python, packages and installed importers, as read in the target's interpreter."""
     start = partial(WorkerProcess, target, Limits().memory)
     process, about = _greet(start, {"adapter": None}, f"the interpreter of '{target.name}'")
     process.kill()
@@ -91,7 +91,7 @@ class Supervisor:
 
     @property
     def about(self) -> dict[str, Any]:
-        """The adapter's `settings`, the limits of its `onnx` package if it uses one, `import_only` and `spare`."""
+        """Returns the adapter's `settings`, the limits of its `onnx` package if any, `import_only` and `spare`."""
         if not self._about:
             self._start()
         return self._about
@@ -132,11 +132,11 @@ class Supervisor:
         return self.execute(case, seconds, until) if outcome.status == "crash" and not outcome.fresh else outcome
 
     def execute_in_fork(self, case: Case, after: Case, seconds: float) -> Outcome:
-        """In a fork of the unused worker, which may first have run `after`. Not every importer survives one."""
+        """Runs the case in a fork of the unused worker, which may first run `after`. Some importers cannot fork."""
         return self._ask(case, self.request(case) | {"after": self.request(after)}, seconds)[0]
 
     def _ask(self, case: Case, request: dict[str, Any], seconds: float) -> tuple[Outcome, bool]:
-        """The outcome, and whether the worker was killed from outside."""
+        """Returns the outcome, and whether the worker was killed from outside."""
         process = self._start()
         import_only = self._about["import_only"]  # then each case has a process of its own
         fresh, self.used = import_only or not self.used, True
@@ -166,7 +166,7 @@ class Supervisor:
         return Outcome(reply["status"], stage, _tidy(message), outputs, spent, fresh, import_only), killed
 
     def stop(self) -> None:
-        """End the worker. The next case starts another."""
+        """Ends the worker. The next case starts another."""
         if self._process is not None:
             self._process.kill()
             self._process = None

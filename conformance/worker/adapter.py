@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 import shutil
+from pathlib import Path
 from typing import Any, NamedTuple
 
-# How importers say that they do not implement something. Python's "unsupported operand" is a plain bug.
+# Importers say in these ways that they do not implement something. Python's "unsupported operand" is a plain bug.
 _PLAIN_REFUSAL = re.compile(
     r"\bunsupported\b(?! operand)|\bun-?implemented|\bno support for"
     r"|\bnot[ _](yet |currently |been )?(registered or )?(supported|implemented)"
@@ -34,58 +35,53 @@ class Died(Exception):
 
 
 class Port(NamedTuple):
-    """A graph input or output. `kind` is "tensor", "sequence", "map", "optional tensor" and so on."""
+    """An input or output as the graph declares it. `kind` is "tensor", "sequence", "optional tensor" and so on."""
 
     name: str
     kind: str
     dtype: str
     rank: int | None = None
-    """As the graph declares it."""
 
 
 class Model:
     def __init__(self, request: dict[str, Any], scratch: str) -> None:
         self.data: bytes = request["model"]
-        self._files: dict[str, bytes] = request["external"]
-        self._folder: str | None = request.get("folder")
-        self.external = bool(self._files or self._folder)
-        """Whether the model has external data, so that it must be read from `path()`."""
+        shared = request.get("folder")  # it holds large external data for all workers, so each needs its own file name
+        self._path = Path(shared, f"{Path(scratch).name}.onnx") if shared else Path(scratch, "model.onnx")
+        self._unwritten: dict[str, bytes] = {self._path.name: self.data, **request["external"]}
+        self.external = bool(request["external"] or shared)
+        """A model with external data must be read from `path()`."""
         self.until: str = request.get("until", "run")
         self.inputs = [Port(*port) for port in request["inputs"]]
         self.outputs = [Port(*port) for port in request["outputs"]]
-        self._scratch = scratch
-        self._written: list[str] = []
 
     def path(self) -> str:
-        """The model as a file, with its external data beside it."""
-        if not self._written:
-            own = f"{os.path.basename(self._scratch)}.onnx" if self._folder else "model.onnx"  # workers share `_folder`
-            for name, content in [(own, self.data), *self._files.items()]:
-                path = os.path.join(self._folder or self._scratch, *name.split("/"))
-                os.makedirs(os.path.dirname(path), exist_ok=True)
-                with open(path, "wb") as file:
-                    file.write(content)
-                self._written.append(path)
-        return self._written[0]
+        """Returns the model's file, which has its external data beside it."""
+        for name, content in self._unwritten.items():
+            path = self._path.parent / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        self._unwritten = {}
+        return str(self._path)
 
     def proto(self) -> Any:
-        """The model as the environment's onnx package reads it."""
+        """Returns the model as the environment's onnx package reads it."""
         import onnx
 
         return onnx.load(self.path()) if self.external else onnx.load_from_string(self.data)
 
 
 class Adapter:
-    """One method per stage. An exception is a refusal. The constructor imports the importer."""
+    """An adapter has one method per stage, in which an exception is a refusal. Creating it imports the importer."""
 
     settings: dict[str, Any] = {}  # noqa: RUF012
-    """Options that differ from the importer's defaults. A run records them."""
+    """A run records these options, which differ from the importer's defaults."""
     uses_onnx = False
-    """Whether the environment's onnx package limits what the importer can read."""
+    """This is true if the environment's onnx package limits what the importer can read."""
     import_only = False
-    """Whether `load` is all that the importer does."""
+    """This is true if `load` is all that the importer does."""
     refusals = r"(?!)"
-    """The importer's own ways to say "not implemented", beyond the usual ones."""
+    """This pattern matches the importer's own ways to say "not implemented", beyond the usual ones."""
 
     def load(self, model: Model) -> Any:
         raise NotImplementedError
@@ -94,7 +90,7 @@ class Adapter:
         return loaded
 
     def run(self, compiled: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
-        """The outputs in the graph's order. `inputs` is in the graph's order too."""
+        """Returns the outputs in the graph's order. `inputs` is in the graph's order too."""
         raise NotImplementedError
 
     def describe(self, error: BaseException) -> str:

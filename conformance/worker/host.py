@@ -7,6 +7,7 @@ import importlib.util
 import platform
 import re
 import sys
+from contextlib import suppress
 from typing import Any
 
 from .adapters import BUILT_IN
@@ -19,12 +20,10 @@ def _cpu() -> str:
         key = r"HARDWARE\DESCRIPTION\System\CentralProcessor\0"
         with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, key) as processor:
             return str(winreg.QueryValueEx(processor, "ProcessorNameString")[0]).strip()
-    try:
-        with open("/proc/cpuinfo") as file:
-            name = re.search(r"model name\s*: (.*)", file.read())
-    except OSError:
-        name = None
-    return name.group(1) if name else platform.processor() or platform.machine()
+    with suppress(OSError), open("/proc/cpuinfo") as file:
+        if name := re.search(r"model name\s*: (.*)", file.read()):
+            return name[1]
+    return platform.processor() or platform.machine()
 
 
 def _installed(module: str) -> bool:
@@ -35,7 +34,7 @@ def _installed(module: str) -> bool:
 
 
 def entry_points() -> dict[str, str]:
-    """The importers that installed packages offer: the place of each adapter, by its name."""
+    """Returns the location of each adapter that an installed package offers, by the importer's name."""
     found = [entry for package in importlib.metadata.distributions() for entry in package.entry_points]
     return {e.name: re.sub(r"\s|\[.*", "", e.value) for e in reversed(found) if e.group == "onnx_conformance.importers"}
 
@@ -50,6 +49,6 @@ def describe() -> dict[str, Any]:
         "cpu": _cpu(),
         "python": platform.python_version(),
         "packages": dict(sorted(packages.items())),
-        "importers": [name for name, known in BUILT_IN.items() if _installed(known.needs)]
+        "importers": [name for name, known in BUILT_IN.items() if _installed(known.importer_module)]
         + sorted(entry_points().keys() - BUILT_IN.keys()),
     }

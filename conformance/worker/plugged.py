@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from functools import reduce
+from pathlib import Path
 from typing import Any
 from unittest import SkipTest
 
@@ -30,7 +31,7 @@ def _load_file(name: str, path: str) -> Any:
 
 
 def _find(location: str, lent: str | None) -> Any:
-    """The object at `module`, `module:attribute` or `file.py:attribute`.
+    """Returns the object at `module`, `module:attribute` or `file.py:attribute`.
 
     `lent` is the file of the top-level package in the driver's environment, for a target that lacks it. Nothing
     else of that environment becomes visible.
@@ -60,8 +61,8 @@ def _listed(outputs: Any) -> list[Any]:
     return list(outputs)
 
 
-class Users(Adapter):
-    """The stable interface: `load(path)`, optionally `compile(loaded)`, and `run(compiled, inputs)`."""
+class UserAdapter(Adapter):
+    """Wraps the public interface: `load(path)`, optionally `compile(loaded)`, and `run(compiled, inputs)`."""
 
     def __init__(self, own: Any, location: str) -> None:
         _require(own, location, "load", "run")
@@ -102,7 +103,7 @@ class Backend(Adapter):
 
 
 class Command(Adapter):
-    """A program that is given the model's path, and whose exit status says whether it imported it."""
+    """Gives a program the model's path, and reads from its exit status whether it imported the model."""
 
     import_only = True
 
@@ -115,15 +116,14 @@ class Command(Adapter):
         self._words, self._scratch = [program, *words[1:]], scratch
         self.settings = {"judged": "import only", "command": words}
         junk = os.path.join(scratch, "model.onnx")
-        with open(junk, "wb") as file:
-            file.write(b"This is no ONNX model.\n")
+        Path(junk).write_bytes(b"This is no ONNX model.\n")
         if self._call(junk)[0] == 0:
             raise RuntimeError("it exits with status 0 for a file that is no model, so its status says nothing")
 
     def _call(self, path: str) -> tuple[int, str]:
         folder = emptied(self._scratch)
         words = [word.replace("{model}", path).replace("{scratch}", folder) for word in self._words]
-        # A file, because a pipe stays open for as long as any process that the program left behind.
+        # The output goes to a file, because a pipe stays open as long as any process that the program left behind.
         with tempfile.TemporaryFile(dir=self._scratch) as output:
             status = subprocess.call(words, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT)
             output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_KEPT, 0))
@@ -155,4 +155,4 @@ def create(kind: str, words: list[str], lent: str | None, scratch: str) -> Adapt
     if kind == "backend":
         return Backend(found, location)
     own = found() if isinstance(found, type) else found
-    return own if isinstance(own, Adapter) else Users(own, location)
+    return own if isinstance(own, Adapter) else UserAdapter(own, location)

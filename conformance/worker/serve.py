@@ -20,7 +20,7 @@ _DISK_FULL = re.compile(r"No space left on device|not enough space on the disk|D
 
 
 def _is_ours(error: BaseException) -> bool:
-    """Whether an exception is a slip in the worker's or a built-in adapter's own code."""
+    """Says whether an exception is a slip in the worker's or a built-in adapter's own code."""
     innermost = traceback.extract_tb(error.__traceback__)[-1].filename
     slips = (NameError, AttributeError, ImportError, OSError)
     return isinstance(error, slips) and innermost.startswith(os.path.dirname(__file__))
@@ -50,7 +50,7 @@ def _execute(
         send({"stage": "compile"})
         compiled = adapter.compile(loaded, model)
         send({"stage": "run"})
-        # Copied at once: an importer may reuse an output's buffer for the next data set.
+        # Outputs are copied at once, since an importer may reuse their buffers for the next data set.
         outputs = [copy.deepcopy(list(adapter.run(compiled, inputs, model))) for inputs in feeds]
     except ExplainedOnStderr as error:
         return _refusal(adapter, RuntimeError(f"{error}: {printed()}").with_traceback(error.__traceback__))
@@ -82,7 +82,7 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
         replies.flush()
 
     def printed() -> str:
-        """Only the driver has it: on Windows a library's own C runtime cannot be redirected from here."""
+        """Asks the driver for this case's stderr: on Windows a library's C runtime cannot be redirected from here."""
         os.write(2, wire.CAUGHT_UP)
         send({"asks": "stderr"})
         return wire.read(requests)

@@ -10,7 +10,7 @@ from . import wire
 
 
 def _forked(work: Callable[[], object]) -> int:
-    """Do the work in a fork, whose exit status is 0 if it ends well."""
+    """Does the work in a fork and returns its process id. The fork's exit status is 0 if the work ends well."""
     pid = os.fork()
     if pid == 0:
         status = 1
@@ -22,12 +22,8 @@ def _forked(work: Callable[[], object]) -> int:
     return pid
 
 
-def _threads() -> int:
-    return len(os.listdir("/proc/self/task"))
-
-
 class Spare:
-    """It forks once more for each request, so that it stays unused."""
+    """The spare worker forks once more for each request, so that it stays unused."""
 
     def __init__(self, answer: Callable[[Any], None], rehearse: Callable[[Any], object]) -> None:
         """`answer` replies to the driver, on the worker's own pipes. `rehearse` runs a request silently."""
@@ -49,7 +45,7 @@ class Spare:
 
         def probe() -> None:
             self._rehearse(request)
-            os._exit(_threads() > 1)
+            os._exit(len(os.listdir("/proc/self/task")) > 1)
 
         if os.waitpid(_forked(probe), 0)[1] == 0:
             self._rehearse(request)

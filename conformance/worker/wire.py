@@ -27,7 +27,7 @@ NARROW_BITS = {
     "uint2": 2,
 }
 CASE_STARTS, CAUGHT_UP = b"\x1e", b"\x1f"
-"""Marks on stderr, by which the driver knows what belongs to the current case."""
+"""By these marks on stderr the driver knows what belongs to the current case."""
 _MAGIC = b"OCW1"
 _PREFIX = struct.Struct("<4sQQ")
 _MAX_BYTES = 1 << 34
@@ -44,7 +44,7 @@ class Bits(NamedTuple):
     patterns: np.ndarray
 
     def packed(self) -> bytes:
-        """The elements as ONNX stores them: without gaps, the first in the lowest bits."""
+        """Returns the elements as ONNX stores them: without gaps, the first in the lowest bits."""
         width = NARROW_BITS[self.dtype]
         if width >= 8:
             return self.patterns.tobytes()
@@ -60,7 +60,7 @@ class Bits(NamedTuple):
         return cls(dtype, np.packbits(bits.reshape(size, width), axis=1, bitorder="little").reshape(shape))
 
     def array(self) -> np.ndarray:
-        """The tensor with its real dtype. This needs ml_dtypes."""
+        """Returns the tensor with its real dtype. This needs ml_dtypes."""
         import ml_dtypes
 
         return self.patterns.view(getattr(ml_dtypes, self.dtype))
@@ -153,7 +153,7 @@ def encode(message: Any) -> bytes:
 
 
 def read(stream: IO[bytes], narrow: Callable[[Bits], Any] = Bits.array) -> Any:
-    """The next message of a buffered stream. Raises EOFError where it ends, also within a message."""
+    """Returns the next message of a buffered stream. Raises EOFError where it ends, also within a message."""
 
     def exactly(size: int) -> bytes:
         data = stream.read(size)

@@ -1,5 +1,7 @@
 """Turns `--env` and `--python` into an interpreter that workers can be started in."""
 
+import sys
+
 from conformance.core.errors import SuiteError
 from conformance.execution.environments import build, definition, local
 from conformance.execution.environments.definition import names
@@ -10,9 +12,9 @@ __all__ = ["Target", "names", "resolve", "wake"]
 
 
 def resolve(env: str | None, python: str | None) -> Target:
-    """A pinned environment (built on first use), a user's interpreter, or else the current one."""
+    """Returns a pinned environment (built on first use), a user's interpreter, or else the current one."""
     if env is not None and python is not None:
         raise SuiteError("--env and --python each choose the interpreter: give only one of them")
     if env is not None:
         return build.ensure(definition.load(env))
-    return local.current() if python is None else local.find(python)
+    return Target("local", (sys.executable,)) if python is None else local.find(python)

@@ -12,11 +12,11 @@ from conformance.execution.environments.definition import Definition, package
 from conformance.execution.environments.target import Target
 
 _NEVER_IMPORTED = r"\W(tests?|sympy)[\\/]"
-"""Thousands of files that no worker loads. Older releases of onnxruntime bring sympy for their tools."""
+"""No worker loads these thousands of files. Older releases of onnxruntime bring sympy for their tools."""
 
 
 def ensure(definition: Definition) -> Target:
-    """The target for a definition, built first if the cache lacks it."""
+    """Returns the target for a definition, and builds it first if the cache lacks it."""
     kind = host.kind(definition)
     if not definition.pins:
         definition = resolver.of_the_day(definition)
@@ -41,7 +41,7 @@ def _fill(definition: Definition, folder: Path, target: Target) -> None:
     started = time.monotonic()
     steps.say(f"{definition.name}: building in {folder}")
     if definition.system == "windows":
-        # No venv: its python.exe is a launcher, which would stand between the driver and the worker.
+        # There is no venv, since its python.exe is a launcher that would stand between driver and worker.
         home = _fetch_python(definition, folder)
         if target.emulated:
             # WMI is off under Wine. Each query by `platform` would take 2 s to find that out.
@@ -87,7 +87,7 @@ def _install(definition: Definition, folder: Path, place: list[str]) -> None:
 
 
 def _check_closure(definition: Definition, site: Path) -> None:
-    """Refuse pins that leave a dependency free: the same file would give other versions tomorrow."""
+    """Refuses pins that leave a dependency free: the same file would give other versions tomorrow."""
     pinned = {package(pin) for pin in definition.pins}
     installed = (
         f"{package(found.name)}=={found.version}"

@@ -26,9 +26,9 @@ class Definition:
     pins: tuple[str, ...]
     importers: tuple[str, ...] | None = None
     unavailable: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """By kind of host, `native` or `wine`: the importers that cannot run there, with the reason."""
+    """For each kind of host, `native` or `wine`, this has the importers that cannot run there, with the reason."""
     wants: tuple[str, ...] = ()
-    """The requirements that the pins were chosen from. With no pins, the environment follows their releases."""
+    """The pins were chosen from these requirements. With no pins, the environment follows their releases."""
 
     @property
     def system(self) -> str:
@@ -42,12 +42,12 @@ class Definition:
 
 
 def names() -> list[str]:
-    """The environments that come with the suite."""
+    """Returns the environments that come with the suite."""
     return sorted(path.stem for path in PINS.glob("*.txt"))
 
 
 def load(env: str) -> Definition:
-    """The definition behind a bundled name, the name of its tox env, or the path of a pins file."""
+    """Returns the definition behind a bundled name, the name of its tox env, or the path of a pins file."""
     if (name := env.removeprefix("py-")) in names():
         return read(PINS / f"{name}.txt")
     if env.endswith(".txt") or os.path.dirname(env) or os.path.isfile(env):
@@ -56,7 +56,7 @@ def load(env: str) -> Definition:
 
 
 def package(pin: str) -> str:
-    """The normalised name of the package in a pin."""
+    """Returns the normalised name of the package in a pin."""
     return re.sub(r"[-_.]+", "-", pin.partition("==")[0].strip()).lower()
 
 

@@ -14,7 +14,7 @@ def system() -> str:
 
 
 def kind(definition: Definition) -> str:
-    """How the environment runs here: `native` or `wine`."""
+    """Returns how the environment runs here: `native` or `wine`."""
     cpus: tuple[str, ...]
     here, cpu = system(), platform.machine()
     if definition.system == here:

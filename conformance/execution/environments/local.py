@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from pathlib import Path
 
 from conformance.core.errors import SuiteError
@@ -11,12 +10,8 @@ from conformance.execution.environments.target import Target
 _INSIDE_FOLDER = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 
 
-def current() -> Target:
-    return Target("local", (sys.executable,))
-
-
 def find(python: str) -> Target:
-    """The target for a path, a name on PATH or a venv folder."""
+    """Returns the target for a path, a name on PATH or a venv folder."""
     # Symlinks stay: a venv's interpreter links to one that lacks the venv's packages.
     path = Path(os.path.abspath(_locate(os.path.expanduser(python))))
     home = path.parent.parent if path.parent.name in ("bin", "Scripts") else path.parent

@@ -18,7 +18,7 @@ _OLDEST_MACOS = "14.0"
 
 
 def solve(name: str, wanted: Sequence[str], held: Sequence[str], options: Sequence[str]) -> tuple[str, ...]:
-    """The newest closure of `wanted`. A package that `held` names keeps to that version."""
+    """Returns the newest closure of `wanted`. A package that `held` names keeps to that version."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for file, lines in (("wanted.txt", wanted), ("held.txt", held)):
@@ -34,13 +34,13 @@ def solve(name: str, wanted: Sequence[str], held: Sequence[str], options: Sequen
 
 
 def newest(definition: Definition, held: Sequence[str] = (), options: Sequence[str] = ()) -> tuple[str, ...]:
-    """Pins that have wheels for the definition's OS and Python. Any host can choose them."""
+    """Returns pins that have wheels for the definition's OS and Python. Any host can choose them."""
     platform = ["--python-version", definition.python, "--python-platform", PLATFORMS[definition.system]]
     return solve(definition.name, definition.wants, held, ["--only-binary", ":all:", *platform, *options])
 
 
 def of_the_day(definition: Definition) -> Definition:
-    """An unpinned definition, with the pins that its first use of the day chose. Pre-releases count."""
+    """Returns an unpinned definition with the pins that its first use of the day chose. Pre-releases count."""
     # Child processes inherit the day, so that a run which passes midnight keeps its versions.
     day = os.environ.setdefault("_ONNX_CONFORMANCE_DAY", datetime.now(UTC).date().isoformat())
     key = hashlib.sha256(" ".join([definition.system, definition.python, *definition.wants]).encode()).hexdigest()

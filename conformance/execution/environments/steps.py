@@ -24,7 +24,7 @@ def say(message: str) -> None:
 
 
 def build_once(folder: Path, fill: Callable[[], None], needs: Path) -> None:
-    """Call `fill` on an empty folder, unless an earlier call ended well and its file `needs` is still there.
+    """Calls `fill` on an empty folder, unless an earlier call ended well and its file `needs` is still there.
 
     The folder is filled in place, since interpreters and Wine record their own paths.
     """
@@ -65,7 +65,7 @@ def uv(*arguments: str | Path) -> list[str | Path]:
 def attempt(
     command: Sequence[str | Path], folder: Path, variables: Mapping[str, str] | None = None
 ) -> subprocess.CompletedProcess[str]:
-    """Run a tool in `folder`, out of reach of the settings of whichever project the user is in."""
+    """Runs a tool in `folder`, out of reach of the settings of whichever project the user is in."""
     return subprocess.run(
         command,
         cwd=folder,
@@ -78,7 +78,7 @@ def attempt(
 
 
 def failure(goal: str, result: subprocess.CompletedProcess[str]) -> SuiteError:
-    """One line with the cause of a tool's failure."""
+    """Returns an error of one line with the cause of a tool's failure."""
     said = " ".join(result.stderr.split()) or f"exit status {result.returncode}"
     if _FULL_DISK.search(said):
         return SuiteError(f"cannot {goal}: the disk is full. Free space, {_ELSEWHERE}.")

@@ -13,19 +13,19 @@ from conformance.core.storage import cache_dir
 from conformance.execution.environments import steps, wine_package
 from conformance.execution.environments.target import Target
 
-# No offers to download Mono and Gecko, no crash dialog, and no entries in the user's desktop menu.
+# Wine must not offer to download Mono and Gecko, show a crash dialog, or add to the user's desktop menu.
 _UNATTENDED = "mscoree=d;mshtml=d;winedbg.exe=d;winemenubuilder.exe=d"
 # Python's `platform` module and numpy call functions that Wine's WMI and C runtime lack.
 _FOR_PYTHON = "wbemprox=d;ucrtbase=n;msvcp140=n;vcruntime140=n;vcruntime140_1=n"
 
 
 def prepare() -> tuple[str, dict[str, str]]:
-    """Wine's loader and the variables that Python needs under it. Creates the prefix on first use."""
+    """Returns Wine's loader and the variables that Python needs under it. Creates the prefix on first use."""
     loader, server = _programs()
     answer = steps.attempt([loader, "--version"], Path("/"), {"WINEDEBUG": "-all"})
     if not (version := re.search(r"wine-[\w.-]+", answer.stdout)):
         raise SuiteError(f"{steps.failure('start Wine', answer)}. {wine_package.advice()}")
-    # One prefix per version: Wine could not upgrade a prefix with Python's overrides in force.
+    # Each version has its own prefix: Wine could not upgrade a prefix with Python's overrides in force.
     prefix = cache_dir() / version[0]
     variables = {
         "WINEPREFIX": str(prefix),
@@ -59,7 +59,7 @@ def prepare() -> tuple[str, dict[str, str]]:
 
 
 def wake(target: Target) -> None:
-    """Under Wine, start its server and services, which would otherwise hold the next process's pipes open."""
+    """Under Wine, starts its server and services, which would otherwise hold the next process's pipes open."""
     if not target.emulated:
         return
     loader, server = _programs()
@@ -77,7 +77,7 @@ def _programs() -> tuple[str, str]:
 
 
 def _detached(command: Sequence[str], variables: Mapping[str, str]) -> int:
-    """Run a command whose children outlive it, and so must share none of our streams or signals."""
+    """Runs a command whose children outlive it, and so must share none of our streams or signals."""
     null = subprocess.DEVNULL
     environment = {**os.environ, **variables}
     return subprocess.call(

@@ -16,7 +16,7 @@ _STEPS = {
 
 
 def programs() -> tuple[str, str] | None:
-    """The paths of Wine's loader and its server."""
+    """Returns the paths of Wine's loader and its server."""
     loader, server = shutil.which("wine") or shutil.which("wine64"), shutil.which("wineserver")
     return (loader, server) if loader and server else None
 
@@ -26,7 +26,7 @@ def is_root() -> bool:
 
 
 def install_line() -> str | None:
-    """The shell line that installs Wine on this distribution, where we know it."""
+    """Returns the shell line that installs Wine on this distribution, where we know it."""
     try:
         release = platform.freedesktop_os_release()
     except OSError:

@@ -11,7 +11,7 @@ from conformance.worker import adapters
 _SCRIPT = "conformance.report.findings.script"
 _IN_SCRIPT = ("Adapter", "Model")
 """The script defines small classes of these names itself."""
-_ONLY_FOR_VERDICTS = re.compile(r"^    (refusals|uses_onnx) = .*\n|\n    def is_unsupported\(.*\n(        .*\n)+", re.M)
+_ONLY_FOR_VERDICTS = re.compile(r"(?m)^    (refusals|uses_onnx) \+?= .*\n|\n    def is_unsupported\(.*\n( {8}.*\n)+")
 
 
 @cache

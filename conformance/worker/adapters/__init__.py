@@ -10,8 +10,7 @@ from ..adapter import Adapter
 
 class BuiltIn(NamedTuple):
     adapter: str
-    needs: str
-    """The module whose presence means that the importer is installed."""
+    importer_module: str
 
 
 BUILT_IN = {
@@ -27,6 +26,6 @@ UNOPTIMIZED_ONNXRUNTIME = ".onnxruntime:Unoptimized"
 
 
 def create(name: str) -> Adapter:
-    """The adapter for a built-in name, or for `.module:Class` in this folder."""
+    """Returns the adapter for a built-in name, or for `.module:Class` in this folder."""
     where, _, attribute = (BUILT_IN[name].adapter if name in BUILT_IN else name).rpartition(":")
     return getattr(importlib.import_module(where, __name__), attribute)()

@@ -22,7 +22,7 @@ def _inferred(type_proto: Any) -> Inferred:
 
 
 class Checker(Adapter):
-    """Its outputs are the types that it infers once the declared output shapes are taken away."""
+    """The checker's outputs are the types that it infers once the declared output shapes are taken away."""
 
     uses_onnx = True
 

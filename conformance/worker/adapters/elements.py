@@ -15,7 +15,7 @@ ELEMENT_NAMES = {code: name for name, code in ELEMENT_TYPES.items()}
 
 
 def with_ml_dtypes(value: Any) -> Any:
-    """The value with every `Bits` in it as an ml_dtypes array."""
+    """Returns the value with every `Bits` in it as an ml_dtypes array."""
     if isinstance(value, list):
         return [with_ml_dtypes(item) for item in value]
     if not isinstance(value, Bits):

@@ -12,8 +12,8 @@ from ..wire import NARROW_BITS, Bits
 from .elements import ELEMENT_TYPES
 
 
-def _size(value: Any, dtype: str) -> int:
-    """In bytes. The releases that cannot tell pack every dtype that they have without gaps."""
+def _size_in_bytes(value: Any, dtype: str) -> int:
+    """The releases that cannot tell the size pack every dtype that they have without gaps."""
     if hasattr(value, "tensor_size_in_bytes"):
         return value.tensor_size_in_bytes()
     return (math.prod(value.shape()) * NARROW_BITS[dtype] + 7) // 8
@@ -25,7 +25,7 @@ def _ort_value(value: Any) -> Any:
             raise BindingLimit("take a dtype that NumPy lacks")
         made = ort.OrtValue.ortvalue_from_shape_and_type(value.patterns.shape, ELEMENT_TYPES[value.dtype])
         packed = value.packed()
-        if _size(made, value.dtype) != len(packed):
+        if _size_in_bytes(made, value.dtype) != len(packed):
             raise BindingLimit(f"take packed {value.dtype} tensors")
         if packed:
             ctypes.memmove(made.data_ptr(), packed, len(packed))
@@ -41,13 +41,14 @@ def _result(value: Any) -> Any:
     dtype = next((name for name, code in ELEMENT_TYPES.items() if code == value.element_type()), "")
     if dtype not in NARROW_BITS:
         return value.numpy()
-    size = _size(value, dtype)
+    size = _size_in_bytes(value, dtype)
     return Bits.unpack(dtype, value.shape(), ctypes.string_at(value.data_ptr(), size) if size else b"")
 
 
 class OnnxRuntime(Adapter):
     settings = {"intra_op_num_threads": 1}  # noqa: RUF012
     refusals = r"NOT_IMPLEMENTED|is not a registered function/op|official support for domain|No Op registered"
+    refusals += r"|Unknown model file format version|Failed to construct locale"  # older releases say these
     optimization = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
 
     def load(self, model: Model) -> Any:
@@ -57,11 +58,6 @@ class OnnxRuntime(Adapter):
         options.log_severity_level = 4
         source = model.path() if model.external else model.data
         return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
-
-    def is_unsupported(self, error: BaseException, message: str) -> bool:
-        # Older releases: a newer IR version, and StringNormalizer on a host without the locale en_US.UTF-8.
-        older = "Unknown model file format version" in message or "Failed to construct locale" in message
-        return older or super().is_unsupported(error, message)
 
     def run(self, session: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
         if any(port.dtype in NARROW_BITS for port in model.outputs):
@@ -82,6 +78,6 @@ class OnnxRuntime(Adapter):
 
 
 class Unoptimized(OnnxRuntime):
-    """The oracle."""
+    """This is onnxruntime as an oracle runs it."""
 
     optimization = ort.GraphOptimizationLevel.ORT_DISABLE_ALL

@@ -4,7 +4,7 @@ import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -56,18 +56,15 @@ class _Check:
 
     def environment(self, target: Target, asked: Mapping[str, str], model: Path, folder: Path) -> None:
         subject, about = self._subject, describe_run(target, dict(asked), self._subject.limits)
-        importers, writer = (
-            about.adapters,
-            RunWriter(folder, replace(about, selection=Selection(cases=str(model.resolve()))), resume=False),
-        )
+        importers = about.adapters
+        writer = RunWriter(folder, replace(about, selection=Selection(cases=str(model.resolve()))), resume=False)
         run = writer.run
         try:
             if not subject.problem:
                 _say([f"\n{run.about.label}: {about.os}, Python {about.python}"])
             for name, adapter in importers.items():
-                judge = self._stack.enter_context(
-                    closing(ModelJudge(target, name, adapter, subject.inspector, subject.limits))
-                )
+                judge = ModelJudge(target, name, adapter, subject.inspector, subject.limits)
+                self._stack.callback(judge.close)
                 diagnosis = self._diagnose(judge, max(map(len, importers)))
                 if not subject.problem:
                     writer.amend(settings={**run.about.settings, name: judge.worker.about["settings"]})

@@ -26,7 +26,7 @@ from conformance.tools.fuzz.saved import SavedFailures
 from conformance.tools.fuzz.search import Search
 
 _GRACE_SECONDS = 60
-"""How long past the end the last failure may be shrunk."""
+"""The last failure may be shrunk for this long past the end."""
 _FAULTS_LISTED = 5
 
 

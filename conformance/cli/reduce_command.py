@@ -76,11 +76,8 @@ def _clock(session: Session, start: float, end: float) -> Callable[[], bool]:
 def _reduce(
     options: Namespace, subject: Subject, predicate: FailurePredicate, case: Case, observer: Observer, start: float
 ) -> None:
-    session, seconds, folder = (
-        Session(predicate, observer, case, subject.invented),
-        options.minutes * 60,
-        Path(options.out),
-    )
+    session = Session(predicate, observer, case, subject.invented)
+    seconds, folder = options.minutes * 60, Path(options.out)
     title = f"Reducing {count(len(all_nodes(case.model)), 'node')}. Ctrl-C keeps the best result so far."
     if reason := session.shrink(_clock(session, start, start + seconds * _SHRINKING_SHARE), title):
         print(f"{reason} at {count(session.nodes, 'node')}. Replacing the values; Ctrl-C gives up.", flush=True)

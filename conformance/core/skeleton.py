@@ -20,12 +20,12 @@ from conformance.core.graph.types import Types, type_of
 from conformance.core.graph.walk import runtime_inputs
 
 SMALL = 4096
-"""The most elements of an initializer whose values a skeleton has."""
+"""A skeleton has the values of initializers of up to this many elements."""
 _SKELETONS: WeakKeyDictionary[Case, onnx.ModelProto] = WeakKeyDictionary()
 
 
 def inlined(case: Case, tensor: onnx.TensorProto) -> onnx.TensorProto:
-    """A tensor of the case with its data inside, wherever that was stored."""
+    """Returns a tensor of the case with its data inside, wherever that was stored."""
     if not is_external(tensor):
         return tensor
     entries = {entry.key: entry.value for entry in tensor.external_data}
@@ -50,7 +50,7 @@ def _without(message: Any, *left_out: str) -> Any:
 
 
 def skeleton(case: Case) -> onnx.ModelProto:
-    """A copy of the model in which large initializers have no data, and small tensors all have theirs."""
+    """Returns a copy of the model in which large initializers have no data, and small tensors all have theirs."""
     if case not in _SKELETONS:
         model = _without(case.model, "graph")
         model.graph.CopyFrom(_without(case.model.graph, "initializer"))
@@ -68,7 +68,7 @@ def skeleton(case: Case) -> onnx.ModelProto:
 
 
 def rebuilt(case: Case, model: onnx.ModelProto, inputs: Sequence[Mapping[str, Value]] | None = None) -> Case:
-    """A case from a changed skeleton of `case`, which it takes over. It states no outputs."""
+    """Returns a case from a changed skeleton of `case`, which it takes over. It states no outputs."""
     weights = {tensor.name: tensor for tensor in case.model.graph.initializer}
     for tensor in model.graph.initializer:
         if is_external(tensor) and not tensor.external_data:
@@ -84,7 +84,7 @@ def rebuilt(case: Case, model: onnx.ModelProto, inputs: Sequence[Mapping[str, Va
 def extract(
     case: Case, outputs: Sequence[str], types: Types, cuts: Sequence[Mapping[str, Value]] | None = None
 ) -> Case:
-    """The part of the case that computes `outputs`. One with no entry in `types` is left untyped.
+    """Returns the part of the case that computes `outputs`. One with no entry in `types` is left untyped.
 
     `cuts` has values by name for each data set. They become inputs, and the nodes that made them go.
     """
@@ -105,6 +105,6 @@ def extract(
 
 
 def size_of(case: Case) -> int:
-    """Of the model with its external data, in bytes."""
+    """Returns the size of the model with its external data, in bytes."""
     external = case.on_disk or case.external
     return len(case.data) + sum(bytes_of(t) for t in (tensors_of(case.model) if external else ()) if is_external(t))

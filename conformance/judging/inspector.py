@@ -36,7 +36,7 @@ class Inspector:
         """onnx.reference has passed its deadline on a model of this many nodes."""
 
     def ask(self, case: Case, name: str) -> Outcome:
-        """What "checker", "onnxruntime" with its optimizer off, or "reference" makes of the case."""
+        """Returns what "checker", "onnxruntime" with its optimizer off, or "reference" makes of the case."""
         known, nodes = self._known.setdefault(case, {}), len(case.model.graph.node)
         if name == "reference" and name not in known and nodes > self._too_slow / 2:
             return Outcome("timeout", "run", "too slow for a model of this size")
@@ -48,24 +48,20 @@ class Inspector:
             first = known.get("onnxruntime") if name == "reference" else None
             seconds = Limits.seconds + _SLOWER * first.seconds if first and first.status == "ran" else self._seconds
             asked = case if same else replace(given, inputs=inputs)
-            known[name] = self.oracles.execute(
-                "onnx tools" if name == "checker" else name, asked, min(math.ceil(seconds), self._seconds)
-            )
+            worker = "onnx tools" if name == "checker" else name
+            known[name] = self.oracles.execute(worker, asked, min(math.ceil(seconds), self._seconds))
             if name == "reference" and known[name].status == "timeout":
                 self._too_slow = nodes
         return known[name]
 
     def run(self, case: Case) -> Outcome:
-        """The outcome of onnxruntime, or that of onnx.reference if it alone runs the case."""
+        """Returns the outcome of onnxruntime, or that of onnx.reference if it alone runs the case."""
         first = self.ask(case, "onnxruntime")
-        return (
-            first
-            if first.status == "ran" or self.ask(case, "reference").status != "ran"
-            else self.ask(case, "reference")
-        )
+        second = first if first.status == "ran" else self.ask(case, "reference")
+        return second if second.status == "ran" else first
 
     def accepts(self, case: Case) -> bool:
-        """Whether the case is valid, and a runtime runs it."""
+        """Says whether the case is valid, and a runtime runs it."""
         return self.ask(case, "checker").status == "ran" and self.run(case).status == "ran"
 
     def expect(self, case: Case, runtimes: tuple[str, ...] = RUNTIMES) -> Evidence:
@@ -97,12 +93,12 @@ class Inspector:
         return first
 
     def transformed(self, model: onnx.ModelProto, task: str, **arguments: int) -> onnx.ModelProto | None:
-        """A skeleton after "infer", "inline", or "convert" to an `opset`. None if onnx fails at that."""
+        """Returns a skeleton after "infer", "inline", or "convert" to an `opset`, or None if onnx fails at that."""
         outcome = self.oracles.execute("onnx tools", Case(task, model, ({"task": task, **arguments},)))
         return onnx.ModelProto.FromString(outcome.outputs[0][0]) if outcome.status == "ran" else None
 
     def converted(self, model: onnx.ModelProto, opset: int) -> onnx.ModelProto | None:
-        """A skeleton at another opset. None for a model with functions, which the converter drops."""
+        """Returns a skeleton at another opset, or None for a model with functions, which the converter drops."""
         converted = None if model.functions else self.transformed(model, "convert", opset=opset)
         if converted is not None:  # it also forgets which initializers are stand-ins
             weights = {tensor.name: tensor for tensor in model.graph.initializer if is_external(tensor)}
@@ -111,7 +107,7 @@ class Inspector:
         return converted
 
     def inferred(self, model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
-        """What shape inference knows of a skeleton's values, those of subgraphs included."""
+        """Returns what shape inference knows of a skeleton's values, those of subgraphs included."""
         own = {d.dim_param for v in [*model.graph.input, *model.graph.output] for d in v.type.tensor_type.shape.dim}
         types: dict[str, onnx.TypeProto] = {}
         for graph in reversed(graphs_of(self.transformed(model, "infer") or copy_of(model))):
@@ -123,7 +119,7 @@ class Inspector:
         return {name: declared for name, declared in types.items() if declared.WhichOneof("value")}
 
     def values(self, case: Case, names: Sequence[str]) -> list[dict[str, Value]] | None:
-        """Values of the main graph by name, for each data set. None if no runtime computes them."""
+        """Returns values of the main graph by name for each data set, or None if no runtime computes them."""
         names = list(dict.fromkeys(names))
         outcome = self.run(extract(case, names, {})) if names else Outcome("ran", "", "", ([],) * len(case.inputs))
         return [dict(zip(names, each, strict=True)) for each in outcome.outputs] if outcome.status == "ran" else None
@@ -155,9 +151,9 @@ class Inspector:
         return types, shapes
 
     def types(self, case: Case) -> Types:
-        """A type for each value that is good enough for a graph output: inferred, and completed by a run."""
+        """Returns a type for each value that will do for a graph output: inferred, and completed by a run."""
         return self._survey(case)[0]
 
     def shapes(self, case: Case) -> dict[str, tuple[int, ...]]:
-        """The shape that each tensor of the main graph has in the first data set."""
+        """Returns the shape that each tensor of the main graph has in the first data set."""
         return self._survey(case)[1]

@@ -37,7 +37,7 @@ def limits_for(case: Case) -> Limits:
 
 
 def _jittered(case: Case) -> Case:
-    """The case with its float32 inputs and small weights a few last bits off. Round numbers stay."""
+    """Returns the case with its float32 inputs and small weights a few last bits off. Round numbers stay."""
     draw, model = Draw("jitter"), skeleton(case)
 
     def moved(value: Value) -> Value:
@@ -82,15 +82,13 @@ class ModelJudge(ImporterSession):
         evidence = self.inspector.expect(case, runtimes)
         # A dispute is about values. It does not excuse an importer that gives none.
         if evidence.problem and (outcome.status == "ran" or not self.inspector.accepts(case)):
-            unscored = replace(
-                verdict.judge(case, evidence, self.importer, outcome, until="import"), verdict="unscored"
-            )
+            imported = verdict.judge(case, evidence, self.importer, outcome, until="import")
             if outcome.status != "ran":
-                return replace(unscored, stage="import", message=evidence.problem)
+                return replace(imported, verdict="unscored", stage="import", message=evidence.problem)
             answers = {name: self.inspector.ask(case, name).outputs for name in runtimes if evidence.budgets}
             sides = [n for n, each in answers.items() if each and not compare(each, outcome.outputs, evidence.budgets)]
             agreement = "".join(f"; it agrees with {name}" for name in sides)
-            return replace(unscored, stage="compare", message=evidence.problem + agreement)
+            return replace(imported, verdict="unscored", stage="compare", message=evidence.problem + agreement)
         result = verdict.judge(case, evidence, self.importer, outcome)
         if result.verdict == "wrong-value" and self._is_noise(case, evidence, outcome):
             why = "the model is ill-conditioned on these inputs: their last bits move its outputs as far"
@@ -98,7 +96,7 @@ class ModelJudge(ImporterSession):
         return result
 
     def _is_noise(self, case: Case, evidence: Evidence, outcome: Outcome) -> bool:
-        """Whether rounding alone explains a difference. A lone operator has no rounding before it."""
+        """Says whether rounding alone explains a difference. A lone operator has no rounding before it."""
         if all(isinstance(budget, Budget) and budget.steps == 1 for budget in evidence.budgets):
             return False
         plain, shaken = self.inspector.run(case), self.inspector.run(_jittered(case))

@@ -20,7 +20,7 @@ from conformance.core.skeleton import skeleton
 from conformance.judging.budget import Budget, budgets_of
 
 Outputs = Sequence[list[Value]]
-"""One list per data set."""
+"""There is one list per data set."""
 _DEEP = 32
 _NOISE_MARGIN = 8
 _SINGLE = 2.0**-23
@@ -47,7 +47,7 @@ def _peak(arrays: Sequence[np.ndarray]) -> float:
 
 
 def distance(a: Value, b: Value) -> float:
-    """The largest finite difference of two values. Infinite if their shapes differ."""
+    """Returns the largest finite difference of two values, or infinity if their shapes differ."""
     left, right = list(arrays_in(a)), list(arrays_in(b))
     if [(x.shape, x.dtype.kind == "O") for x in left] != [(y.shape, y.dtype.kind == "O") for y in right]:
         return math.inf
@@ -74,7 +74,7 @@ def _measured(budget: Budget, quantized: bool, answers: list[list[Value]]) -> Bu
 
 
 def tolerances(case: Case, answers: Sequence[Outputs]) -> list[Budget | Leeway]:
-    """One per output. `answers` are those of the oracles that ran, the leading one first."""
+    """Returns a budget per output. `answers` are those of the oracles that ran, the leading one first."""
     light = skeleton(case)
     graph, found = light.graph, []
     halves = {t.name: _HALVES[t.data_type] for t in graph.initializer if is_external(t) and t.data_type in _HALVES}

@@ -12,7 +12,15 @@ from conformance.core.case import Case, Unspecified
 from conformance.core.graph.edit import copy_of, prune, refill
 from conformance.core.graph.tensors import is_external, tensor_of, tensors_of
 from conformance.core.graph.types import Types, dims_of
-from conformance.core.graph.walk import attributes_of, is_standard, opset_of, reads, runtime_inputs, subgraphs_of
+from conformance.core.graph.walk import (
+    attributes_of,
+    is_standard,
+    made_by,
+    opset_of,
+    reads,
+    runtime_inputs,
+    subgraphs_of,
+)
 from conformance.core.skeleton import SMALL, rebuilt, skeleton
 from conformance.judging.budget import Budget
 from conformance.judging.compare import compare
@@ -20,7 +28,7 @@ from conformance.tools.model.draws import RANDOM, with_fixed_draws
 from conformance.tools.model.subject import Subject
 
 INLINING = "move small tensors out of external data"
-"""Shape inference cannot read them there. Every other cure does this too."""
+"""Shape inference cannot read tensors in external data. Every other cure moves them too."""
 _OPSETS = (13, 17, 21)
 _ROUNDS = 200
 _NOT_FOLDED = (*RANDOM, "Constant", "Dropout", "DequantizeLinear")
@@ -31,7 +39,7 @@ _FOLDED_ELEMENTS = 1 << 20
 class Cure:
     name: str
     model: onnx.ModelProto
-    """A skeleton of the user's model, with its random operators."""
+    """This is a changed skeleton of the user's model, which still has its random operators."""
     pinned: bool = False
 
 
@@ -48,7 +56,7 @@ def _pinned(model: onnx.ModelProto, feed: dict[str, np.ndarray]) -> onnx.ModelPr
 
 
 def _measured(node: onnx.NodeProto, types: Types) -> np.ndarray | None:
-    """The result of a Shape or Size whose operand has a static shape."""
+    """Returns the result of a Shape or Size whose operand has a static shape."""
     dims = dims_of(types[node.input[0]]) if node.input[0] in types else None
     if dims is None:
         return None
@@ -65,18 +73,18 @@ class Cures:
         self._harmless: dict[Cure, bool] = {}
 
     def cases(self, cure: Cure) -> tuple[Case, Case]:
-        """The cured model, and the same with fixed draws. Pinned shapes are those of the first data set."""
+        """Returns the cured model, and the same with fixed draws. Pinned shapes are those of the first data set."""
         inputs = self._subject.case.inputs[: 1 if cure.pinned else None]
         cured = rebuilt(self._subject.original, copy_of(cure.model), inputs)
         return cured, with_fixed_draws(cured, self._subject.draw_types)
 
     def pinning(self, cure: Cure) -> Cure:
-        """The cure, and pinned shapes on top."""
+        """Returns the cure with pinned shapes on top."""
         name = ", ".join(filter(None, [cure.name, "pin the shapes"]))
         return Cure(name, _pinned(cure.model, self._subject.case.inputs[0]), pinned=True)
 
     def is_harmless(self, cure: Cure) -> bool:
-        """Whether the cured model is valid, and onnxruntime gives the original's outputs for it."""
+        """Says whether the cured model is valid, and onnxruntime gives the original's outputs for it."""
         if cure not in self._harmless:
             (cured, fixed), case = self.cases(cure), self._subject.case
             before, after = self._inspector.ask(case, "onnxruntime"), self._inspector.ask(fixed, "onnxruntime")
@@ -86,7 +94,7 @@ class Cures:
         return self._harmless[cure]
 
     def _constants(self, model: onnx.ModelProto) -> dict[str, np.ndarray]:
-        """The values that can be folded now. Large weights stay as they are."""
+        """Returns the values that can be folded now. Large weights stay as they are."""
         graph, types = model.graph, self._inspector.inferred(model)
         outputs = {value.name for value in graph.output}
         defaults = {value.name for value in graph.input} if model.ir_version > 3 else set()
@@ -109,10 +117,10 @@ class Cures:
         model = copy_of(model)
         for _ in range(_ROUNDS):
             values, graph = self._constants(model), model.graph
-            gone = [node for node in graph.node if all(name in values for name in node.output if name)]
+            gone = [node for node in graph.node if values.keys() >= set(made_by(node))]
             if not gone:
                 break
-            graph.initializer.extend(tensor_of(values[name], name) for node in gone for name in node.output if name)
+            graph.initializer.extend(tensor_of(values[name], name) for node in gone for name in made_by(node))
             refill(graph.node, (n for n in graph.node if not all(name in values for name in n.output if name)))
             if model.ir_version < 4:  # until then, each initializer had to be an input too
                 refill(graph.input, runtime_inputs(graph))
@@ -134,7 +142,7 @@ class Cures:
 
     @cached_property
     def all(self) -> list[Cure]:
-        """Those that change the model, the mildest first."""
+        """Returns the cures that change the model, the mildest first."""
         original = self._subject.original
         seen = [skeleton(original)]
         outside = filter(is_external, tensors_of(original.model))

@@ -22,7 +22,7 @@ class Diagnosis:
     missing: Sequence[Missing] = ()
     tried: Sequence[Cure] = ()
     cures: Sequence[Cure] = ()
-    """Those with which the importer passes."""
+    """The importer passes with each of these."""
     notes: Sequence[str] = ()
 
 
@@ -72,18 +72,15 @@ class Diagnoser:
         return Diagnosis(replace(own, digest=result.digest), fault, missing, notes=[note])
 
     def _treat(self, judge: ModelJudge, result: Result) -> tuple[list[Cure], list[str]]:
-        """The cures that work, or else a note on what the strongest one runs into."""
+        """Returns the cures that work, or else a note on what the strongest one runs into."""
         working, last = list[Cure](), None
         for cure in self.cures.all:
             if any(each.name == INLINING or (cure.pinned and each.pinned) for each in working):
                 continue  # it only adds to one that is enough
             case = self.cures.cases(cure)[1]
             last = cure, case, (outcome := judge.execute(case))
-            if (
-                outcome.status == "ran"
-                and judge.weigh(case, outcome).verdict == "pass"
-                and self.cures.is_harmless(cure)
-            ):
+            passes = outcome.status == "ran" and judge.weigh(case, outcome).verdict == "pass"
+            if passes and self.cures.is_harmless(cure):
                 working.append(cure)
         if working or not last or not last[0].pinned:
             return working, []

@@ -26,20 +26,20 @@ def refuse_to_overwrite(path: Path, sources: Sequence[Path]) -> None:
 
 
 def best(cures: Sequence[Cure], diagnoses: Sequence[Diagnosis]) -> Cure | None:
-    """The mildest of those that help the most importers."""
+    """Returns the mildest of the cures that help the most importers."""
     helped = {cure: sum(cure in diagnosis.cures for diagnosis in diagnoses) for cure in cures}
     return max((cure for cure in cures if helped[cure]), key=helped.__getitem__, default=None)
 
 
 def for_profile(starts: Sequence[Cure], profile: profiles.Profile) -> tuple[Cure | None, profiles.Fixed]:
-    """The profile's rewrites on top of the first start that leaves the fewest refusals. None if nothing changes."""
+    """Applies the profile's rewrites to the start that leaves the fewest refusals. The cure is None for no change."""
     start, fixed = min(((s, profiles.fix(s.model, profile)) for s in starts), key=lambda pair: len(pair[1].left))
     name = ", ".join(filter(None, [start.name, "rewrite for the profile" if fixed.changes else ""]))
     return Cure(name, fixed.model, start.pinned) if name else None, fixed
 
 
 def write(case: Case, path: Path, sources: Sequence[Path]) -> None:
-    """External data goes beside the model, under the model's name."""
+    """Writes the model. Its external data goes beside it, under the model's name."""
     model, files = copy_of(case.model) if case.on_disk else case.model, dict[str, Path]()
     for tensor in filter(is_external, tensors_of(model)):
         for entry in (entry for entry in tensor.external_data if entry.key == "location"):

@@ -36,15 +36,15 @@ _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorPro
 class Fault:
     node: onnx.NodeProto
     whole: Case
-    """The case in whose main graph the node stands."""
+    """The node stands in the main graph of this case."""
     case: Case
-    """The smallest part that was seen to fail."""
+    """This is the smallest part that was seen to fail."""
     alone: bool
-    """Whether the node fails with no other before it, given its operands' values."""
+    """The node fails with no other before it, given its operands' values."""
     rounding: bool = False
-    """Whether it is a step function that is right for operands which differ only by rounding."""
+    """The node is a step function, and is right for operands that differ only by rounding."""
     inside: Sequence[onnx.NodeProto] = ()
-    """The If nodes and function calls around it, from the outermost."""
+    """These If nodes and function calls enclose the node, the outermost first."""
 
 
 def _members(nodes: int) -> list[int]:
@@ -79,7 +79,7 @@ class _Search:
         return all(each.tensor_type.elem_type in _FLOATS for each in types)
 
     def fails(self, part: Case) -> bool | None:
-        """None if the part shows neither the failure nor its absence."""
+        """Says whether the part fails as the model does. Returns None if it shows neither that nor its absence."""
         found = self._judge(part, self._until)
         if Signature.of(found) == Signature.of(self._result):
             return True
@@ -88,7 +88,7 @@ class _Search:
         return False if found.verdict == "pass" or other else None
 
     def _diverging(self) -> Iterator[int]:
-        """With every value exposed, which can switch fusions off."""
+        """Yields the nodes whose values are off when every value is exposed, which can switch fusions off."""
         shapes, everything = self._judge.inspector.shapes(self._case), _members(self._suspects)
         for exposed in (everything, [position for position in everything if self._is_float(position)]):
             owners = {name: position for position in exposed for name in self._outputs(position) if name in shapes}
@@ -141,13 +141,13 @@ class _Search:
 
 
 def _operands(part: Case, node: onnx.NodeProto) -> list[str]:
-    """Those that other nodes compute."""
+    """Returns the node's operands that other nodes compute."""
     computed = {name for each in part.model.graph.node if each.op_type != "Constant" for name in each.output}
     return [name for name in reads(node) if name in computed]
 
 
 def _lone(judge: ModelJudge, part: Case, operands: list[str], types: Types) -> Iterator[Case]:
-    """The part's last node with its operands as inputs: of static shapes, then of those that were inferred."""
+    """Yields the part's last node with its operands as inputs: of static shapes, then of the inferred ones."""
     if not operands or not (cuts := judge.inspector.values(part, operands)):
         return
     yield (lone := extract(part, [value.name for value in part.model.graph.output], types, cuts))
@@ -172,7 +172,7 @@ def _is_rounding(judge: ModelJudge, part: Case, node: onnx.NodeProto, types: Typ
 
 
 def _opened(judge: ModelJudge, part: Case, node: onnx.NodeProto) -> Iterator[Case]:
-    """The part with the body of its last node, a function call or an If, in that node's place."""
+    """Yields the part with the body of its last node, a function call or an If, in that node's place."""
     if function_key(node) in functions_of(part.model):
         if model := judge.inspector.transformed(skeleton(part), "inline"):
             yield rebuilt(part, model)
@@ -191,7 +191,7 @@ def _opened(judge: ModelJudge, part: Case, node: onnx.NodeProto) -> Iterator[Cas
 
 
 def locate(judge: ModelJudge, case: Case, result: Result) -> Fault | None:
-    """None if no one node shows the failure, or if each run would cost a whole deadline."""
+    """Returns None if no one node shows the failure, or if each run would cost a whole deadline."""
     if result.verdict == "timeout" or case.invalid:
         return None
     search = _Search(judge, case, result)

@@ -57,7 +57,7 @@ def heading(subject: Subject) -> Iterator[str]:
 
 
 def _values(fault: Fault, inspector: Inspector) -> dict[str, list[str]]:
-    """Each operand and result with the shape that it had, and with what the model says of it where that is less."""
+    """Describes each operand and result by the shape that it had, and by the inferred one where that says less."""
     types, shapes = inspector.types(fault.whole), inspector.shapes(fault.whole)
 
     def described(name: str) -> str:
@@ -110,7 +110,5 @@ def block(diagnosis: Diagnosis, inspector: Inspector, width: int) -> Iterator[st
     if result.verdict == "pass":
         yield f"{line}  ({one_line(result.message)})" if result.message else line
     else:
-        yield line
-        yield from (
-            f"      {text}" for text in [one_line(result.message, 600), *_details(diagnosis, inspector)] if text
-        )
+        details = [one_line(result.message, 600), *_details(diagnosis, inspector)]
+        yield from [line, *(f"      {text}" for text in details if text)]

@@ -24,12 +24,12 @@ from conformance.tools.model.subject import Subject
 @dataclass(frozen=True)
 class Missing:
     nodes: list[onnx.NodeProto]
-    """All of one operator."""
+    """These nodes all have the same operator."""
     message: str
 
 
 class Probes:
-    """One lone node for each form in which the model uses an operator, as it would be with pinned shapes."""
+    """A probe is a lone node for one form in which the model uses an operator, as it would be with pinned shapes."""
 
     def __init__(self, subject: Subject) -> None:
         self._subject, self._inspector = subject, subject.inspector
@@ -50,7 +50,7 @@ class Probes:
         return node.domain, node.op_type, *modes, *kinds
 
     def _type(self, name: str) -> onnx.TypeProto:
-        """Where inference found nothing, a guess. It can serve to show that a whole operator is missing."""
+        """Returns a value's type with fixed sizes. Even a guess can show that a whole operator is missing."""
         declared = copy_of(self._types.get(name) or helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None))
         if declared.HasField("tensor_type"):
             dims = self._shapes.get(name, dims_of(declared))
@@ -100,7 +100,7 @@ class Probes:
                 yield Missing(nodes, outcome.message)
 
     def missing(self, judge: ModelJudge, until: str) -> list[Missing]:
-        """In the order of their first use."""
+        """Returns the operators that the importer lacks, in the order of their first use."""
         found: dict[tuple[str, str], Missing] = {}
         for each in self._refusals(judge, until):
             key = each.nodes[0].domain, each.nodes[0].op_type

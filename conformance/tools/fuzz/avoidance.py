@@ -22,7 +22,7 @@ class Avoidance:
 
     @property
     def operators(self) -> list[str]:
-        """Those that never passed, and that fail in a plain form too."""
+        """Returns the operators that never passed, and that fail in a plain form too."""
         counts = Counter(form.operator for form in self._failed.elements())
         plain = {form.operator for form in self._failed if not (form.symbolic or form.computed)}
         never = plain - {form.operator for form in self._passed}
@@ -30,13 +30,13 @@ class Avoidance:
 
     @property
     def forms(self) -> list[Form]:
-        """Those of other operators that fail more than a third of the time."""
+        """Returns the forms of other operators that fail more than a third of the time."""
         whole = self.operators
         often = [form for form, n in self._failed.items() if n >= _FAILURES_OF_A_FORM and 2 * n > self._passed[form]]
         return sorted(form for form in often if form.operator not in whole)
 
     def avoided(self, number: int) -> set[str | Form]:
-        """What the graph of this number does without. A form that had bad luck gets another try now and then."""
+        """Returns what the graph of this number does without. An unlucky form gets another try now and then."""
         forms = self.forms
         doubtful = [form for form in forms if self._failed[form] < 2 * (_FAILURES_OF_A_FORM + self._passed[form])]
         if doubtful and number % _RETRY_EVERY == 0:

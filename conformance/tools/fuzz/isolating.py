@@ -11,7 +11,7 @@ from conformance.authoring.random.graph import Graph
 
 
 def isolate(graph: Graph, fails: Callable[[Graph], bool]) -> Graph:
-    """A small part that still fails. Its last step is the first at which the failure shows."""
+    """Returns a small part that still fails. Its last step is the first at which the failure shows."""
     steps = graph.steps
     passing, failing = 0, len(steps)
     while failing - passing > 1:

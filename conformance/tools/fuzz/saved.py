@@ -31,7 +31,7 @@ def signature_of(result: Result, smallest: Graph) -> Signature:
 
 
 class SavedFailures:
-    """The failures in a folder: those of earlier searches, and those that this one adds."""
+    """This holds the failures in a folder: those of earlier searches, and those that this one adds."""
 
     def __init__(self, folder: Path) -> None:
         if folder.exists() and not folder.is_dir():

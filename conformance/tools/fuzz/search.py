@@ -28,11 +28,11 @@ from conformance.tools.reduce.predicate import Observer
 from conformance.tools.reduce.reduction import OutOfTime, Reduction
 
 _MOST_TRIES, _MOST_SECONDS = 40, 5
-"""For reducing one new failure, so that a slow importer's time still goes to new graphs."""
+"""These limit the reduction of one new failure, so that a slow importer's time still goes to new graphs."""
 
 
 def _symptom(result: Result) -> Signature:
-    """A part of a graph must show this. A wrong shape often turns into wrong values further on, so they are one."""
+    """Returns what a part must show. A wrong shape often turns into wrong values further on, so they are one."""
     return Signature.of(replace(result, verdict="wrong-value") if result.verdict in WRONG_ANSWERS else result)
 
 
@@ -41,14 +41,14 @@ class Search:
         self._observer = Observer(oracles)
         self._session, self._oracles, self._saved, self._seed = session, oracles, saved, seed
         self._culprits: dict[Signature, set[Form]] = {}
-        """By symptom, the forms that refusals were traced to."""
+        """This maps each symptom to the forms that its refusals were traced to."""
         self.avoidance = Avoidance()
         self.verdicts: Counter[str] = Counter()
         self.failures: set[Signature] = set()
         self.faults: list[str] = []
-        """What went wrong in the suite itself."""
+        """These messages say what went wrong in the suite itself."""
         self.unconfirmed = 0
-        """Failures that the oracles or a fresh worker did not bear out."""
+        """The oracles or a fresh worker did not bear out this many failures."""
         self.opsets: Sequence[int] = OPSETS
         self.symbolic = True
 
@@ -69,7 +69,7 @@ class Search:
         self.symbolic = self._takes(self.opsets[0], True)
 
     def step(self, deadline: float) -> Signature | None:
-        """Try the next graph, and give the failure if one was saved. Shrinking is abandoned at the deadline."""
+        """Tries the next graph, and returns the failure if one was saved. Shrinking is abandoned at the deadline."""
         number = self.verdicts.total()
         name = f"fuzz/seed{self._seed}-graph{number}"
         graph = generate(Draw(name), self.symbolic and number % 3 != 0, self.avoidance.avoided(number), self.opsets)
@@ -138,7 +138,7 @@ class Search:
         return reduction.best
 
     def _save(self, signature: Signature, graph: Graph, name: str) -> bool:
-        """Save a failure if an oracle backs the statement, and if a fresh worker fails in the same way."""
+        """Saves a failure if an oracle backs the statement, and if a fresh worker fails in the same way."""
         isolated = graph.case(name)
         known = self._evidence(isolated)
         if known.fault:

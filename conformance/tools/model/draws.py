@@ -34,7 +34,7 @@ def _drawn_shape(dims: list[int | str | None] | None) -> list[int]:
 
 
 def _stand_in(node: onnx.NodeProto, types: Types, opset: int) -> list[onnx.NodeProto]:
-    """Nodes that give the random node's output. They keep its symbolic dims."""
+    """Returns nodes that give the random node's output, and keep its symbolic dims."""
     if opset < 9 or any(attribute.ref_attr_name for attribute in node.attribute):
         return [node]
     given, output, nodes = attributes_of(node), node.output[0], list[onnx.NodeProto]()
@@ -52,10 +52,8 @@ def _stand_in(node: onnx.NodeProto, types: Types, opset: int) -> list[onnx.NodeP
         return name if source.tensor_type.elem_type == TensorProto.FLOAT else add("Cast", name, to=TensorProto.FLOAT)
 
     dims = list(given["shape"]) if "shape" in given else dims_of(source)
-    shape, code = (
-        _drawn_shape(dims),
-        given.get("dtype", source.tensor_type.elem_type if node.input else TensorProto.FLOAT),
-    )
+    shape = _drawn_shape(dims)
+    code = given.get("dtype", source.tensor_type.elem_type if node.input else TensorProto.FLOAT)
     if node.op_type == "Multinomial":  # the largest of the logits plus Gumbel noise is a sample
         noise = generator.gumbel(size=(given.get("sample_size", 1), shape[-1] if shape else 1))
         logits = add("Reshape", as_float(node.input[0]), constant([0, 1, -1], TensorProto.INT64))
@@ -73,9 +71,8 @@ def _stand_in(node: onnx.NodeProto, types: Types, opset: int) -> list[onnx.NodeP
         else:
             last = constant(values, code or TensorProto.FLOAT)
             if shape != dims:
-                last = add(
-                    "Expand", last, add("Shape", node.input[0]) if node.input else constant(dims, TensorProto.INT64)
-                )
+                target = add("Shape", node.input[0]) if node.input else constant(dims, TensorProto.INT64)
+                last = add("Expand", last, target)
         if not code:
             add("CastLike", last, node.input[0])
         elif node.op_type == "Bernoulli":

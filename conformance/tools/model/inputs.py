@@ -24,7 +24,7 @@ from conformance.tools.model.overrides import Overrides
 from conformance.worker.adapters.elements import ELEMENT_NAMES
 
 INPUT_ELEMENTS = 1 << 28
-"""The most that are invented for one data set."""
+"""At most this many elements are invented for one data set."""
 _GUESSED_ELEMENTS = 1 << 24
 _KEEPING = ("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile", "Slice")
 _KEEPING += ("Split", "Gather", "GatherElements", "GatherND", "Compress", "Pad")  # type: ignore[assignment]
@@ -34,12 +34,11 @@ _LENGTH = re.compile(r"(?<![a-z])(seq)?len(s|gths?)?(?![a-z])")
 @dataclass(frozen=True)
 class _Attempt:
     first: int
-    """The size of the batch dim."""
     start: int
     step: int
     """The other symbols count up from `start`."""
     plain: bool = False
-    """Positive floats, and integers 0 and 1, in case the wider ranges were the trouble."""
+    """Floats are positive and integers 0 or 1, in case the wider ranges were the trouble."""
 
 
 _ATTEMPTS = (
@@ -51,7 +50,7 @@ _ATTEMPTS = (
 
 
 class _Uses:
-    """How the graph uses its inputs."""
+    """This finds out how a graph uses its inputs."""
 
     def __init__(self, graph: onnx.GraphProto, types: Types) -> None:
         self._types, self._readers = types, defaultdict(list)
@@ -60,7 +59,7 @@ class _Uses:
                 self._readers[name].append((node, position))
 
     def of(self, name: str, through: tuple[str, ...] = _KEEPING) -> Iterator[tuple[onnx.NodeProto, int]]:
-        """The nodes that read the values, with the operand's position, also after they were only moved."""
+        """Yields each node that reads the value, with the operand's position, also after it was only moved."""
         pending, seen = [name], {name}
         while pending:
             for node, position in self._readers[pending.pop()]:
@@ -74,7 +73,7 @@ class _Uses:
         return dims_of(self._types.get(name, onnx.TypeProto())) or []
 
     def demanded(self, name: str, rank: int) -> Iterator[tuple[int, int | str | None]]:
-        """Axes whose size a weight dictates."""
+        """Yields each axis whose size a weight dictates, with that size."""
         for node, position in self.of(name, ("Cast", "Identity", "Relu", "Add", "Sub", "Mul", "Div")):
             weight = self.dims(node.input[1]) if position == 0 and len(node.input) > 1 else []
             given = attributes_of(node) if weight else {}
@@ -87,7 +86,7 @@ class _Uses:
 
 
 def _sizes(graph: onnx.GraphProto, uses: _Uses, given: Overrides, attempt: _Attempt) -> dict[object, int]:
-    """By symbol, or for a dim without one by input and axis."""
+    """Returns the sizes by symbol, or for a dim without one by input and axis."""
     sizes: dict[object, int] = dict(given.sizes.items())
     inputs = {value.name: dims_of(value.type) or [] for value in runtime_inputs(graph)}
     for name, dims in inputs.items():
@@ -136,11 +135,10 @@ class _Inventor:
         return dim if isinstance(dim, int) else self._sizes.get(dim)
 
     def _longest(self, name: str) -> int:
-        """The size of the axis that a length most likely measures."""
+        """Returns the size of the axis that a length most likely measures."""
         stem = _LENGTH.sub("", name.lower()).strip("_")
-        others = sorted(
-            (n for n in self.shapes if len(self.shapes[n]) > 1), key=lambda n: not n.lower().startswith(stem)
-        )
+        others = [other for other, shape in self.shapes.items() if len(shape) > 1]
+        others.sort(key=lambda other: not other.lower().startswith(stem))
         if not others:
             return 3
         shape, dims = self.shapes[others[0]], self._uses.dims(others[0])
@@ -203,15 +201,13 @@ class _Inventor:
 
 
 def attempts(graph: onnx.GraphProto, types: Types, given: Overrides) -> Iterator[Mapping[str, Value]]:
-    """Different data sets, the most telling one first."""
+    """Yields different data sets, the most telling one first."""
     uses, tried = _Uses(graph, types), list[object]()
     for attempt in _ATTEMPTS:
         inventor = _Inventor(graph, uses, given, attempt)
         open_shapes = {name: shape for name, shape in inventor.shapes.items() if name not in given.values}
         elements, key = sum(map(math.prod, open_shapes.values())), (open_shapes, attempt.plain and bool(open_shapes))
-        if not tried and (
-            elements > INPUT_ELEMENTS or any(n > INPUT_ELEMENTS for s in open_shapes.values() for n in s)
-        ):
+        if not tried and max([elements, *(n for shape in open_shapes.values() for n in shape)]) > INPUT_ELEMENTS:
             name = max(open_shapes, key=lambda name: math.prod(open_shapes[name]))
             limit = f"the limit of {INPUT_ELEMENTS:,} elements ({in_units(4 * INPUT_ELEMENTS)} as float32)"
             raise SuiteError(f"the input {name!r} of shape {list(open_shapes[name])} takes the inputs past {limit}")

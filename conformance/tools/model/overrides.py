@@ -21,7 +21,7 @@ from conformance.corpus.limits import FILE_BYTES, screen
 @dataclass(frozen=True)
 class Overrides:
     sizes: Mapping[str, int] = field(default_factory=dict)
-    """By symbol. It includes those that the shapes and values imply."""
+    """This maps symbols to sizes, and includes those that the shapes and values imply."""
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     values: Mapping[str, Value] = field(default_factory=dict)
     files: Sequence[Path] = ()
@@ -54,9 +54,8 @@ def _read(path: Path, declared: onnx.ValueInfoProto) -> Value:
             cast = value.astype(wanted)
             if np.array_equal(*((np.isfinite(cast), np.isfinite(value)) if is_float(wanted) else (cast, value))):
                 return cast
-    raise SuiteError(
-        f"{path} holds {name_of(value.dtype)} values that do not fit {declared.name}, which is {port.dtype}"
-    )
+    held = name_of(value.dtype)
+    raise SuiteError(f"{path} holds {held} values that do not fit {declared.name}, which is {port.dtype}")
 
 
 def overrides_of(options: Namespace, graph: onnx.GraphProto) -> Overrides:

@@ -27,20 +27,20 @@ from conformance.tools.model.overrides import Overrides, overrides_of
 @dataclass(frozen=True)
 class Subject:
     case: Case
-    """What is judged: the model with its inputs, and with fixed draws for its random operators."""
+    """This is what is judged: the model with its inputs, and with fixed draws for its random operators."""
     original: Case
-    """The same with the random operators. It is `case` itself if there are none."""
+    """This is the same with the random operators, and `case` itself if there are none."""
     inspector: Inspector
     limits: Limits
-    """For importers: the user's, or else scaled to the model."""
+    """The importers get these limits: the user's, or else ones scaled to the model."""
     sources: Sequence[Path]
-    """The user's files, which must never be written."""
+    """These are the user's files, which must never be written."""
     problem: str = ""
-    """Why no importer can be judged: the model is invalid, or no oracle runs it. One line."""
+    """This line says why no importer can be judged: the model is invalid, or no oracle runs it."""
     invented: Sequence[str] = ()
-    """The inputs whose values are ours."""
+    """The values of these inputs are ours."""
     draw_types: Types = field(default_factory=dict)
-    """Give these to `with_fixed_draws` for the same draws in a changed model."""
+    """With these types, `with_fixed_draws` makes the same draws in a changed model."""
 
 
 def _flat(message: str) -> str:
@@ -48,7 +48,7 @@ def _flat(message: str) -> str:
 
 
 def _invalidity(model: onnx.ModelProto, message: str) -> str:
-    """The checker's first complaint. It names a node by its name only, which many do not have."""
+    """Returns the checker's first complaint. That gives a node by its name only, which many do not have."""
     first = re.sub(r"^\w+Error: (\[\w+\] Inference error\(s\): )?", "", message)
     first = _flat(re.split(r"\n(?=\(op_type:)", first)[0])
     if match := re.search(r"node name: #(\d+)#|[Nn]ame: #(\d+)#", first):
@@ -60,7 +60,7 @@ def _invalidity(model: onnx.ModelProto, message: str) -> str:
 
 
 def invalidity(case: Case, inspector: Inspector) -> str:
-    """The node and the rule, if onnx's full check refuses the model."""
+    """Returns the node and the rule, if onnx's full check refuses the model."""
     outcome = inspector.ask(case, "checker")
     if outcome.status == "ran":
         return ""
@@ -84,8 +84,12 @@ def _is_telling(case: Case, outcome: Outcome) -> bool:
     return any(array.size for array in arrays_in(outcome.outputs)) and not has_nan(outcome.outputs)
 
 
+def _rejects_inputs(outcome: Outcome) -> bool:
+    return outcome.stage == "run" and outcome.status == "refused"
+
+
 def _with_inputs(case: Case, inspector: Inspector, types: Types, given: Overrides) -> tuple[Case, str]:
-    """The case with the first invented data set that an oracle accepts, or else with the reason."""
+    """Returns the case with the first invented data set that an oracle accepts, or else with the reason."""
     runtime, fallback, rejected = RUNTIMES[0], None, list[tuple[Case, Outcome]]()
     for feed in inputs.attempts(case.model.graph, types, given):
         tried = replace(case, inputs=(dict(feed),), stated=None)
@@ -93,11 +97,7 @@ def _with_inputs(case: Case, inspector: Inspector, types: Types, given: Override
             return tried, ""
         outcome = inspector.ask(tried, runtime)
         # NumPy lets much through, so onnx.reference decides only where onnxruntime cannot.
-        if (
-            runtime == RUNTIMES[0]
-            and outcome.status != "ran"
-            and (outcome.stage != "run" or outcome.status != "refused")
-        ):
+        if runtime == RUNTIMES[0] and outcome.status != "ran" and not _rejects_inputs(outcome):
             runtime = RUNTIMES[1]
             outcome = inspector.ask(tried, runtime)
         if outcome.status == "ran" and _is_telling(tried, outcome):
@@ -106,18 +106,15 @@ def _with_inputs(case: Case, inspector: Inspector, types: Types, given: Override
             fallback = fallback or tried
         else:
             rejected.append((tried, outcome))
-            if outcome.stage != "run" or outcome.status != "refused":
+            if not _rejects_inputs(outcome):
                 break
     if fallback:
         return fallback, ""
     tried, outcome = rejected[0]
-    if outcome.stage != "run" or outcome.status != "refused" or len(given.values) == len(tried.inputs[0]):
+    if not _rejects_inputs(outcome) or len(given.values) == len(tried.inputs[0]):
         return tried, ""  # the inputs are not in doubt, so the evidence says what is
-    advice = "Give --shape, --dim or --input"
-    return (
-        tried,
-        f"the oracles reject the invented inputs, so no importer is judged. {advice}. {_flat(outcome.message)}",
-    )
+    why = "the oracles reject the invented inputs, so no importer is judged. Give --shape, --dim or --input"
+    return tried, f"{why}. {_flat(outcome.message)}"
 
 
 def subject_of(case: Case, given: Overrides, inspector: Inspector, limits: Limits, sources: list[Path]) -> Subject:

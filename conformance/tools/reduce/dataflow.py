@@ -8,7 +8,7 @@ from conformance.core.graph.walk import Body, is_standard, key_of, made_by, runt
 
 
 def downstream(graph: Body, sources: Collection[str]) -> set[str]:
-    """The sources, and all that their values flow into. Taking a shape ends the flow."""
+    """Returns the sources, and all that their values flow into. Taking a shape ends the flow."""
     reached = set(sources)
     for node in graph.node:
         opaque = subgraphs_of(node) or not is_standard(node)  # it may hold values of its own
@@ -19,6 +19,6 @@ def downstream(graph: Body, sources: Collection[str]) -> set[str]:
 
 
 def data_nodes(graph: onnx.GraphProto) -> list[str]:
-    """The nodes that work on the inputs' values, and not only on constants and shapes."""
+    """Returns the nodes that work on the inputs' values, and not only on constants and shapes."""
     reached = downstream(graph, {value.name for value in runtime_inputs(graph)})
     return [key_of(node) for node in graph.node if key_of(node) in reached]

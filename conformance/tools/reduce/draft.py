@@ -26,7 +26,7 @@ from conformance.core.graph.walk import (
 from conformance.core.skeleton import array_of
 
 Rewrite = Callable[[str, np.ndarray], np.ndarray]
-"""From a name and its value to the new value. Giving the same array back leaves it alone."""
+"""A rewrite maps a name and its value to the new value. Returning the same array leaves the value alone."""
 
 
 def _rewritten(name: str, value: Value, rewrite: Rewrite) -> Value:
@@ -62,7 +62,7 @@ class Draft:
         return f"{prefix}{next(self._numbers)}"
 
     def add_input(self, values: Sequence[np.ndarray], dims: Sequence[int | str | None], name: str = "") -> str:
-        """With one value per data set."""
+        """Adds a graph input with one value per data set, and returns its name."""
         name = name or self.fresh("x")
         self.graph.input.append(helper.make_tensor_value_info(name, element_type(values[0].dtype), dims))
         for feed, value in zip(self.feeds, values, strict=True):
@@ -73,7 +73,7 @@ class Draft:
         return add_initializer(self.model, value, name or self.fresh("c"))
 
     def splice(self, replacements: Mapping[str, Sequence[onnx.NodeProto]]) -> None:
-        """Put other nodes, or none, in the place of nodes of the main graph."""
+        """Puts other nodes, or none, in the place of nodes of the main graph."""
         for position, node in reversed(list(enumerate(self.graph.node))):
             if (others := replacements.get(key_of(node))) is not None:
                 del self.graph.node[position]
@@ -81,13 +81,13 @@ class Draft:
                     self.graph.node.insert(position, other)
 
     def set_outputs(self, names: Sequence[str]) -> None:
-        """Those that are new get their types once the case has been run."""
+        """Sets the graph's outputs. New ones get their types once the case has been run."""
         known = {value.name: value for value in self.base.model.graph.output}
         del self.graph.output[:]
         self.graph.output.extend(known.get(name, onnx.ValueInfoProto(name=name)) for name in dict.fromkeys(names))
 
     def store(self, tensor: TensorProto, value: np.ndarray, internal: bool = False) -> None:
-        """Replace a tensor's content, and keep the way in which it is stored. External data gets a file of its own."""
+        """Replaces a tensor's content, and keeps the way in which it is stored. External data gets its own file."""
         made, external = tensor_of(value, tensor.name), is_external(tensor)
         if external and not internal and not self.base.on_disk:
             location = f"{self.fresh('c')}.bin"
@@ -99,7 +99,7 @@ class Draft:
         tensor.CopyFrom(made)
 
     def rewrite(self, rewrite: Rewrite, only: Collection[str] | None = None) -> None:
-        """Of stored tensors and of inputs."""
+        """Rewrites the stored tensors and the inputs."""
         for name, tensor in list(named_tensors(self.model)):
             if (only is None or name in only) and (new := rewrite(name, old := array_of(self.base, tensor))) is not old:
                 self.store(tensor, new)
@@ -107,7 +107,7 @@ class Draft:
             feed.update({n: _rewritten(n, value, rewrite) for n, value in feed.items() if only is None or n in only})
 
     def pruned(self, spare_unused_inputs: bool = True) -> Case:
-        """Without what no output needs. An input that was never read may be the very cause, so it stays."""
+        """Returns the case without what no output needs. An input that was never read may be the cause, so it stays."""
         graph = self.base.model.graph
         read = {name for node in graph.node for name in reads(node)}
         prune(self.graph, [v for v in runtime_inputs(graph) if spare_unused_inputs and v.name not in read], deep=True)

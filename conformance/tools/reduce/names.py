@@ -21,7 +21,7 @@ Scope = dict[str, str]
 _PUBLIC_DOMAINS = {"ai.onnx", "com.microsoft", *(schema.domain for schema in onnx.defs.get_all_schemas())}
 _DATA = ("raw_data", "float_data", "int32_data", "int64_data", "uint64_data", "double_data", "string_data")
 _PLAIN = ("type", "f", "i", "s", "floats", "ints", "strings")
-"""The values are not names. `values.py` replaces them."""
+"""These fields hold values and no names, so `values.py` replaces them."""
 
 
 def _fields(message: Any, *names: str) -> dict[str, Any]:
@@ -37,14 +37,14 @@ class _Renaming:
         self._called = called(case.model)
         self.external: dict[str, bytes] = {}
         self.origins: Scope = {}
-        """What each value was called before."""
+        """This maps each value's new name to its old one."""
 
     def _next(self, prefix: str) -> str:
         self._counts[prefix] += 1
         return f"{prefix}{self._counts[prefix] - 1}"
 
     def _word(self, prefix: str, old: object) -> str:
-        """The same for the same, anywhere in the model."""
+        """Returns a new word for an old one, which is the same anywhere in the model."""
         if old and (prefix, old) not in self._words:
             self._words[prefix, old] = self._next(prefix)
         return self._words.get((prefix, old), "")
@@ -185,7 +185,7 @@ def _is_defined(node: onnx.NodeProto, attribute: str) -> bool:
 
 
 def anonymous(case: Case, own_files: bool = True) -> tuple[Case, Scope]:
-    """The case with a name of ours for everything, and the old name of each value. No two values share a name.
+    """Returns the case with a name of ours for everything, and each value's old name. No two values share a name.
 
     Without `own_files`, external data stays where it is, and so does its file's name.
     """

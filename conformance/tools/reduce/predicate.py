@@ -14,7 +14,7 @@ _NO_SUCH_DTYPE = re.compile("numpy", re.IGNORECASE)
 
 
 class Observer:
-    """Runs every candidate first, on a short leash: a careless edit can make a loop endless."""
+    """The observer runs every candidate first, with a short deadline: a careless edit can make a loop endless."""
 
     def __init__(self, oracles: Oracles) -> None:
         self._oracles, self._seconds, self._strict = oracles, float(_LEAST_SECONDS), True
@@ -44,21 +44,19 @@ def _is_same(before: Result, now: Result) -> bool:
 
 
 class FailurePredicate:
-    """One importer in one or more environments, each of which must go on doing what it does with the first case."""
+    """A case fails if the importer does with it, in each environment, what it does with the first case."""
 
     def __init__(self, judges: Sequence[ModelJudge], case: Case) -> None:
         self.inspector = judges[0].inspector
         self.runtimes: tuple[str, ...] = RUNTIMES
         found = sorted(((judge(case), judge) for judge in judges), key=lambda pair: pair[0].verdict not in FAILURES)
         self.results, self.judges = [result for result, _ in found], [judge for _, judge in found]
-        """A failing one comes first."""
+        """An environment in which the importer fails comes first."""
         self.tries = 0
         if self.results[0].verdict in WRONG_ANSWERS:
             # A runtime that the stored outputs have shown wrong would dispute every smaller model.
             sources = self.results[0].evidence.split("+")
-            outvoted = [
-                name for name in RUNTIMES if name not in sources and self.inspector.ask(case, name).status == "ran"
-            ]
+            outvoted = [n for n in RUNTIMES if n not in sources and self.inspector.ask(case, n).status == "ran"]
             self.runtimes = tuple(name for name in RUNTIMES if name not in outvoted)
 
     def _result(self, judge: ModelJudge, case: Case, until: str = "run", thorough: bool = False) -> Result:
@@ -76,14 +74,14 @@ class FailurePredicate:
         return True
 
     def adopt(self, case: Case) -> bool:
-        """Go on from a renamed case, if its verdicts are the same. Its messages quote the new names."""
+        """Goes on from a renamed case, if its verdicts are the same. Its messages quote the new names."""
         results = [self._result(judge, case) for judge in self.judges]
         if same := all(map(_has_same_verdict, self.results, results)):
             self.results = results
         return same
 
     def confirm(self, case: Case) -> bool:
-        """Judge with every oracle, in workers that have seen nothing else."""
+        """Judges the case with every oracle, in workers that have seen nothing else."""
         self.stop()
         results = [self._result(judge, case, thorough=True) for judge in self.judges]
         if same := all(map(_is_same, self.results, results)):

@@ -28,7 +28,7 @@ class NotShareable(Exception):
 def _renamed(
     predicate: FailurePredicate, case: Case, names: Collection[str], own_files: bool
 ) -> tuple[Case, set[str]] | None:
-    """The case under our names, and what became of `names`, unless the failure is gone."""
+    """Returns the case under our names, and what became of `names`, unless the failure is gone."""
     renamed, origins = anonymous(case, own_files)
     return (renamed, {new for new, old in origins.items() if old in names}) if predicate.adopt(renamed) else None
 
@@ -52,7 +52,7 @@ class Session:
         return len(all_nodes(self._reduction.best.model))
 
     def shrink(self, over: Callable[[], bool], title: str) -> str:
-        """Gives the reason if it stopped early. `title` is printed once Ctrl-C can be taken."""
+        """Shrinks the case, and returns the reason if it stopped early. `title` is printed once Ctrl-C is taken."""
         self._reduction.over = over
         try:
             print(title, flush=True)
@@ -68,7 +68,7 @@ class Session:
         return ""
 
     def finish(self, deadline: float) -> Scrubbed:
-        """The best case with our values, confirmed. That cannot be skipped, so it may take longer than `deadline`."""
+        """Returns the best case with our values, confirmed. That cannot be skipped, so it may pass `deadline`."""
         now, reduction = time.monotonic(), self._reduction
         hurry, end = max(deadline, now + _HURRIED_SECONDS), max(deadline, now + _FINISHING_SECONDS)
         if (last := _renamed(self._predicate, reduction.best, reduction.private, True)) is None:

@@ -15,20 +15,20 @@ from conformance.core.graph.walk import made_by, runtime_inputs
 
 Feed = dict[str, Value]
 Run = Callable[[Case], Sequence[list[Value]] | None]
-"""An oracle's outputs per data set, or None if it does not run the case."""
+"""A run returns an oracle's outputs per data set, or None if the oracle does not run the case."""
 Places = list[tuple[str, int]]
 UNNAMED = "?"
 _LONGEST_VECTOR = 16
 
 
 def is_vector(value: Value) -> bool:
-    """Whether it could be a shape, a size, or a list of axes or pads."""
+    """Says whether the value could be a shape, a size, or a list of axes or pads."""
     is_integers = isinstance(value, np.ndarray) and value.dtype.kind == "i"
     return is_integers and value.ndim <= 1 and value.size <= _LONGEST_VECTOR
 
 
 def symbols_of(case: Case) -> dict[str, Places]:
-    """Where each symbol stands in the inputs. Dims without a name count as one symbol if they have one size."""
+    """Returns where each symbol stands in the inputs. Dims without a name and of one size count as one symbol."""
     found: dict[str, Places] = {}
     for value in runtime_inputs(case.model.graph):
         shape = getattr(case.inputs[0][value.name], "shape", ())
@@ -50,7 +50,7 @@ def _grown(feed: Feed, places: Places, size: int) -> Feed:
 
 
 def free_sizes(case: Case, run: Run) -> dict[str, tuple[int, int]]:
-    """Two more sizes for each symbol that can change on its own. The others are bound to their size."""
+    """Returns two more sizes for each symbol that can change on its own. The others are bound to their size."""
     feed = case.inputs[0]
     places = {symbol: where for symbol, where in symbols_of(case).items() if size_at(feed, where)}
 
@@ -75,7 +75,7 @@ def _copy(case: Case) -> Case:
 
 
 def declared(case: Case, run: Run) -> Case | None:
-    """The case, if it runs. Its outputs that promise no size get the dtype and rank that they turn out to have."""
+    """Returns the case if it runs. Outputs that promise no size get the dtype and rank that they turn out to have."""
     case = _copy(case)
     outputs = case.model.graph.output
     for value in outputs:
@@ -90,7 +90,7 @@ def declared(case: Case, run: Run) -> Case | None:
 
 
 def _observe(case: Case, run: Run, feeds: Sequence[Feed], whole: list[str], shapes: list[str]) -> list[Feed]:
-    """Per data set, the values of `whole`, and the shapes of `shapes` as "<name>.shape"."""
+    """Returns, per data set, the values of `whole`, and the shapes of `shapes` as "<name>.shape"."""
     case = _copy(replace(case, inputs=tuple(feeds)))
     graph, names = case.model.graph, [*whole, *(f"{name}.shape" for name in shapes)]
     graph.node.extend(helper.make_node("Shape", [name], [f"{name}.shape"]) for name in shapes)
@@ -102,12 +102,12 @@ def _observe(case: Case, run: Run, feeds: Sequence[Feed], whole: list[str], shap
 
 @dataclass(frozen=True)
 class SizeSeries:
-    """How an integer goes over the runs."""
+    """A series holds the values that one size takes over several runs."""
 
     given: tuple[int, ...]
-    """In each data set."""
+    """The size has these values in the data sets."""
     probed: tuple[tuple[int, int], ...]
-    """For each free symbol, at its two other sizes."""
+    """The size has these values when each free symbol takes its two other sizes."""
 
     @property
     def fixed(self) -> bool:
@@ -115,7 +115,7 @@ class SizeSeries:
 
 
 class Trace:
-    """Of the main graph. It is empty if no oracle shows the values."""
+    """A trace holds the values of the main graph. It is empty if no oracle shows them."""
 
     def __init__(self, case: Case, run: Run, free: Mapping[str, tuple[int, int]]) -> None:
         self._case, self.places = case, symbols_of(case)
@@ -141,32 +141,28 @@ class Trace:
         return [SizeSeries(c[:first], tuple(zip(c[first::2], c[first + 1 :: 2], strict=True))) for c in columns]
 
     def shape(self, name: str) -> list[SizeSeries] | None:
-        return (
-            self._all_series([value.shape for value in self.values[name]], f"{name}.shape")
-            if name in self.values
-            else None
-        )
+        values = self.values.get(name)
+        return self._all_series([value.shape for value in values], f"{name}.shape") if values else None
 
     def content(self, name: str) -> list[SizeSeries] | None:
-        """Of a vector."""
+        """Returns a series for each item of a vector."""
         if name not in self.values or not is_vector(self.values[name][0]):
             return None
         return self._all_series([value.ravel().tolist() for value in self.values[name]], name)
 
     @cached_property
     def symbols(self) -> dict[SizeSeries, str]:
-        """Those whose size was seen to vary."""
+        """Returns the symbols whose size was seen to vary, by their series."""
         shapes = {symbol: (self.shape(where[0][0]), where[0][1]) for symbol, where in self.places.items()}
         return {shape[axis]: symbol for symbol, (shape, axis) in shapes.items() if shape and not shape[axis].fixed}
 
     @cached_property
     def inferred(self) -> dict[tuple[str, int], str]:
-        """By value and axis, the symbols that only shape inference can follow, since their size cannot change."""
+        """Returns, by value and axis, the symbols that only shape inference can follow, as their size is bound."""
         bound = self.places.keys() - self.symbols.values()
         if not bound:
             return {}
         graph = onnx.shape_inference.infer_shapes(self._case.model).graph
-        dims = {
-            (v.name, axis): dim for v in [*graph.value_info, *graph.output] for axis, dim in enumerate(dim_protos(v))
-        }
+        values = [*graph.value_info, *graph.output]
+        dims = {(value.name, axis): dim for value in values for axis, dim in enumerate(dim_protos(value))}
         return {place: dim.dim_param for place, dim in dims.items() if dim.dim_param in bound}

@@ -23,7 +23,7 @@ from conformance.tools.reduce.draft import Draft, Rewrite
 from conformance.tools.reduce.reduction import OutOfTime, Reduction
 
 Values = dict[str, list[np.ndarray]]
-"""By name. An input has one per data set, or per item of a sequence."""
+"""Each name has a list, since an input has a value per data set, or per item of a sequence."""
 
 _MOST_INTEGERS, _MOST_FLOATS, _MOST_INPUT_INTEGERS = 16, 4, 8
 _FEWEST_STYLES, _PLAIN_STYLES, _STYLES = 2, 4, 16
@@ -42,7 +42,7 @@ _GEOMETRY = re.compile(r"axes|pads|strides|dilations|perm|split|starts|ends|outp
 
 @cache
 def _spec_words() -> frozenset[bytes]:
-    """Among them are the choices of every string attribute, such as SAME_UPPER."""
+    """Returns words of the spec, among them the choices of every string attribute, such as SAME_UPPER."""
     texts = []
     for schema in onnx.defs.get_all_schemas_with_history():
         strings = [a for a in schema.attributes.values() if attribute_kind(a) in _STRINGS]
@@ -52,7 +52,7 @@ def _spec_words() -> frozenset[bytes]:
 
 
 def _is_structure(node: onnx.NodeProto, attribute: AttributeProto) -> bool:
-    """Whether the attribute says how an operator works, as `axis` does, and holds nothing that was learnt."""
+    """Says whether the attribute tells how an operator works, as `axis` does, and holds nothing that was learnt."""
     if node.op_type == "Constant" or re.match("default_|cats_|keys_|values_|pool_|replaced_", attribute.name):
         return False
     if attribute.type == AttributeProto.STRING or attribute.name in ("activations", "nodes_modes"):
@@ -63,7 +63,7 @@ def _is_structure(node: onnx.NodeProto, attribute: AttributeProto) -> bool:
 
 
 def _visit(draft: Draft, rewrite: Rewrite, only: Collection[str] | None = None) -> None:
-    """Every value that is not structure."""
+    """Rewrites every value that is not structure."""
     draft.rewrite(rewrite, only)
     for name, node, attribute in named_attributes(draft.model):
         if attribute.type not in _FIELDS or _is_structure(node, attribute) or (only is not None and name not in only):
@@ -97,7 +97,7 @@ def _is_small(value: np.ndarray) -> bool:
 
 
 def private_names(case: Case, invented: Collection[str]) -> set[str]:
-    """All but small constants, the inputs that we invented, and inputs that look like a list of sizes."""
+    """Returns all names but those of small constants, invented inputs, and inputs that look like a list of sizes."""
     large = {name for name, tensor in named_tensors(case.model) if math.prod(tensor.dims) > _MOST_INTEGERS}
     names = {name for name, _ in named_tensors(case.model)} | {name for name, _, _ in named_attributes(case.model)}
     private = large | {n for n, values in values_of(case, names - large).items() if not all(map(_is_small, values))}
@@ -164,7 +164,7 @@ def _content(values: Sequence[np.ndarray]) -> bytes:
 
 
 def _with_our_subscripts(case: Case) -> tuple[Case, set[str]]:
-    """An Einsum's letters could spell a word. Gives the names of the equations too."""
+    """Replaces each Einsum's letters, which could spell a word. Returns the names of the equations too."""
     draft = Draft(case)
     equations = {name: each for name, node, each in named_attributes(draft.model) if node.op_type == "Einsum"}
     for attribute in equations.values():
@@ -190,9 +190,9 @@ def _without_idle_attributes(case: Case, holds: Callable[[Case], bool]) -> Case:
 class Scrubbed:
     case: Case
     constants: Values
-    """The small constants that are as they were."""
+    """These small constants are as they were."""
     private: Values
-    """The weights and input values without which the failure goes away. They are still in the case."""
+    """Without these weights and input values the failure goes away, so they are still in the case."""
 
 
 class _Scrubbing:
@@ -212,7 +212,7 @@ class _Scrubbing:
         return draft.case()
 
     def replace(self, groups: Sequence[list[str]], styles: Callable[[], int]) -> None:
-        """All the groups at once, or failing that each half. `styles` says how hard to try for a single one."""
+        """Replaces all the groups at once, or failing that each half. `styles` says how hard to try for one."""
         tried = set()
         for style in range(styles() if len(groups) == 1 else _FEWEST_STYLES) if groups else ():
             if self._over():
@@ -228,7 +228,7 @@ class _Scrubbing:
 
 
 def _tiers(values: Values, private: Collection[str], sizes: Collection[int]) -> Iterator[list[list[str]]]:
-    """Private values, other constants, and plain ones: sizes, and numbers too round to have been learnt.
+    """Yields the private values, other constants, and plain ones: sizes, and numbers too round to be learnt.
 
     Equal values make one group, since keeping one of them would tell the others.
     """
@@ -248,7 +248,7 @@ def _tiers(values: Values, private: Collection[str], sizes: Collection[int]) -> 
 
 
 def scrub(reduction: Reduction, over: Callable[[], bool], hurry: Callable[[], bool]) -> Scrubbed:
-    """Replace each value unless the failure needs it. Raises OutOfTime once `over`.
+    """Replaces each value unless the failure needs it. Raises OutOfTime once `over`.
 
     Once in a `hurry`, plain constants are left as they are.
     """

@@ -22,7 +22,7 @@ _OURS = ("model.onnx", "case.json", "report.md", "reproduce.py", "test_data_set_
 
 
 def replaced_files(folder: Path, sources: Sequence[Path]) -> list[Path]:
-    """What an earlier reduction left in the folder. Nothing else may be in the way."""
+    """Returns what an earlier reduction left in the folder. Nothing else may be in the way."""
     if folder.exists() and not folder.is_dir():
         raise SuiteError(f"--out {folder} is a file, not a folder")
     found, earlier = [path for pattern in _OURS for path in folder.glob(pattern)], False
@@ -48,7 +48,7 @@ def _about(judge: ModelJudge, limits: Limits) -> RunDescription:
 
 
 def _place(importer: str, about: RunDescription) -> str:
-    """Not the environment's name, which can be that of a folder of the user's."""
+    """Describes the system and versions. An environment's name is left out, as it can be a folder of the user's."""
     version, onnx = about.version_of(importer), about.packages.get("onnx")
     versions = [f"{importer} {version}"] * bool(version) + [f"onnx {onnx}"] * bool(onnx)
     return f"on {about.system} with {', '.join([*versions, 'Python ' + about.python])}"
@@ -58,9 +58,7 @@ def write(folder: Path, scrubbed: Scrubbed, predicate: FailurePredicate, limits:
     case, judge, result = scrubbed.case, predicate.judges[0], predicate.results[0]
     abouts = [_about(each, limits) for each in predicate.judges]
     places = [_place(judge.importer, about) for about in abouts]
-    others = [f"the verdict is {other.state} {place}" for other, place in zip(predicate.results, places, strict=True)][
-        1:
-    ]
+    verdicts = [f"the verdict is {each.state} {place}" for each, place in zip(predicate.results, places, strict=True)]
     report = write_reproducer(
         folder,
         case,
@@ -68,14 +66,12 @@ def write(folder: Path, scrubbed: Scrubbed, predicate: FailurePredicate, limits:
         result,
         abouts[0],
         actual=judge.execute(case).outputs if result.verdict in WRONG_ANSWERS else (),
-        condition=f"{places[0]}, while {' and '.join(others)}" if others else "",
+        condition=f"{places[0]}, while {' and '.join(verdicts[1:])}" if verdicts[1:] else "",
     )
     parts = ["## What is left of the original", "The model was reduced from a larger one, and its names are new."]
     if scrubbed.private:
-        parts += [
-            "**The failure needs values of the original, and these hold them:**",
-            block(outlined(scrubbed.private)),
-        ]
+        warning = "**The failure needs values of the original, and these hold them:**"
+        parts += [warning, block(outlined(scrubbed.private))]
     if scrubbed.constants:
         parts += ["These small constants were kept:", block("\n".join(listed(scrubbed.constants)))]
     parts += [f"All {'other ' if scrubbed.private or scrubbed.constants else ''}values are invented."]

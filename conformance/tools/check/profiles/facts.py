@@ -10,7 +10,7 @@ from conformance.tools.check.profiles.static_view import Shape, StaticView, oper
 
 
 def _wide(shape: Shape) -> list[int]:
-    """The axes, counted from the end, that are known to be longer than 1."""
+    """Returns the axes, counted from the end, that are known to be longer than 1."""
     return [axis - len(shape) for axis, dim in enumerate(shape) if isinstance(dim, int) and dim > 1]
 
 
@@ -38,7 +38,7 @@ class Facts:
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     def _given(self, name: str, position: int) -> Any:
-        """What is an attribute in old opsets and an input in new ones."""
+        """Returns a setting that is an attribute in old opsets and an input in new ones."""
         value = self._graph.value(self._input(position))
         return value.tolist() if value is not None and value.size else self._attribute(name)
 
@@ -49,7 +49,7 @@ class Facts:
 
     @property
     def rank(self) -> int | None:
-        """Of the variable input that is furthest from 4-D."""
+        """Returns the rank of the variable input that is furthest from 4-D."""
         return max(map(len, self._shapes), key=lambda rank: abs(rank - 4), default=None)
 
     @property
@@ -58,7 +58,7 @@ class Facts:
 
     @property
     def outermost_dim_above_1(self) -> int | None:
-        """Counted from the end: -1 for a flat input."""
+        """Returns that axis counted from the end, which is -1 for a flat input."""
         return min((axis for shape in self._shapes for axis in _wide(shape)), default=None)
 
     @property
@@ -88,7 +88,7 @@ class Facts:
 
     @property
     def operands(self) -> str | None:
-        """Of a binary operator: "equal", "per-channel" for such a constant or a scalar one, or the two shapes."""
+        """Returns "equal" for equal shapes, "per-channel" for such a constant or a scalar, or else the two shapes."""
         a, b = (self._graph.shape(name) for name in self._node.input)
         if a is None or b is None:
             return None
@@ -137,7 +137,7 @@ class Facts:
 
     @property
     def stride(self) -> int | list[int]:
-        """One number where all directions have the same."""
+        """Returns one number where all directions have the same stride."""
         strides = self._attribute("strides") or [1]
         return strides[0] if len(set(strides)) == 1 else strides
 
@@ -158,13 +158,13 @@ class Facts:
 
     @property
     def step(self) -> int | None:
-        """Of a Slice: one that is not 1, if there is one."""
+        """Returns a step of a Slice that is not 1, if there is one."""
         steps = self._given("steps", 4) if self._input(4) else [1]
         return None if steps is None else next((step for step in steps if step != 1), 1)
 
     @property
     def scales(self) -> list[float] | None:
-        """Of a Resize or Upsample."""
+        """Returns the factor by which a Resize or Upsample scales each axis."""
         before, after = self._first, self._graph.shape(self._node.output[0])
         if before is None or after is None or len(before) != len(after):
             return None
@@ -174,7 +174,7 @@ class Facts:
 
     @property
     def scaling(self) -> str | None:
-        """The words "power of 2" where one such factor enlarges height and width alone."""
+        """Returns "power of 2" where one such factor enlarges height and width alone."""
         if not (scales := self.scales):
             return None
         even = set(scales[:-2]) <= {1} and len(set(scales[-2:])) == 1

@@ -17,16 +17,16 @@ from conformance.tools.check.profiles.targets import constant_target, shape_valu
 
 _Nodes = list[onnx.NodeProto]
 _Origin = tuple[str, str]
-"""A rewrite, and the first output of the node that it was applied to."""
+"""This pairs a rewrite with the first output of the node that it was applied to."""
 
 
 @dataclass(frozen=True)
 class Fixed:
     model: onnx.ModelProto
     changes: list[str]
-    """Empty if the model is unchanged."""
+    """The list is empty if the model is unchanged."""
     left: list[Flag]
-    """What could not be cured."""
+    """These flags could not be cured."""
 
 
 class _Editor:
@@ -36,7 +36,7 @@ class _Editor:
         self.model: onnx.ModelProto = copy_of(model)
         self.done: Counter[str] = Counter()
         self.added: dict[str, _Origin] = {}
-        """By the name of each new node."""
+        """This maps the name of each new node to the rewrite that made it."""
         self._profile, self._barred, self._origin = profile, barred, ("", "")
         self._graph = StaticView(self.model)
         self._sizes: dict[str, np.ndarray] = {}
@@ -72,7 +72,7 @@ class _Editor:
         return [helper.make_node("Reshape", [node.input[0], constant], node.output, node.name)]
 
     def add_negated(self, node: onnx.NodeProto) -> _Nodes | None:
-        """a - b is a + -1 * b, to the bit."""
+        """Rewrites a - b as a + -1 * b, which is the same to the bit."""
         (a, b), (output,) = node.input, node.output
         dtype, shape = self._graph.dtype(b), self._graph.shape(b)
         if dtype is None or dtype.kind != "f":
@@ -116,7 +116,7 @@ class _Editor:
         return {node.output[0] for node, rule, _ in breaches(self._graph, self._profile) if rule.fix == fix}
 
     def apply(self, fix: str, rewrite: Callable[[onnx.NodeProto], _Nodes | None]) -> bool:
-        """Rewrite each node that breaks a rule with this fix. Before opset 7, broadcasting was another thing."""
+        """Rewrites each node that breaks a rule with this fix. Before opset 7, broadcasting was another thing."""
         wanting, before = self._wanting(fix), self.done[fix]
         if not wanting or self._graph.opset < 7:
             return False
@@ -146,7 +146,7 @@ _CHANGES = {
 
 
 def fix(model: onnx.ModelProto, profile: Profile) -> Fixed:
-    """A rewrite that would add a node that the profile refuses is not made."""
+    """Applies the profile's rewrites, except those that would add a node that it refuses."""
     barred: set[_Origin] = set()
     while True:
         editor = _Editor(model, profile, barred)

@@ -14,10 +14,10 @@ from conformance.tools.check.profiles.static_view import StaticView, label, oper
 
 _DATA = Path(__file__).with_name("data")
 UNLISTED = "unlisted"
-"""The rule that an operator breaks by not being in the profile."""
+"""An operator breaks this rule by not being in the profile."""
 
 Test = Sequence[Any] | Mapping[str, Any]
-"""The values that a fact may have, or a table of `min`, `max`, `above` and `not`."""
+"""A test lists the values that a fact may have, or is a table of `min`, `max`, `above` and `not`."""
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Rule:
     cure: str
     source: str
     need: Mapping[str, Test] = field(default_factory=dict)
-    """By fact. Without any, the operator is refused outright."""
+    """Each fact must pass its test. A rule without any refuses the operator outright."""
     when: Mapping[str, Test] = field(default_factory=dict)
     fix: str = ""
-    """The rewrite that cures it."""
+    """This names the rewrite that cures a breach."""
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,14 @@ class Profile:
     title: str
     operators: frozenset[str]
     fused: Sequence[Sequence[str]]
-    """Chains of operators that become one layer, so that no rule applies to their nodes."""
+    """Each of these chains of operators becomes one layer, so that no rule applies to its nodes."""
     rules: Sequence[Rule]
 
 
 @dataclass(frozen=True)
 class Flag:
     node: str
-    """Its name, or else that of its first output."""
+    """This is the node's name, or else that of its first output."""
     op_type: str
     rule: str
     why: str
@@ -69,16 +69,9 @@ def load(name: str) -> Profile:
         raise unknown("profile", name, names())
     data = _read(name)
     tables = [*data["rule"], *(table for other in data.get("include", ()) for table in _read(other)["rule"])]
-    tables.append(
-        {
-            "name": UNLISTED,
-            "ops": (),
-            "why": "the operator is not among the supported ones",
-            "cure": "express it with supported operators, or leave it to the CPU",
-            "source": "table",
-        }
-    )
     rules = [Rule(**table | {"source": data["sources"][table["source"]]}) for table in tables]
+    advice = "express it with supported operators, or leave it to the CPU"
+    rules.append(Rule(UNLISTED, (), "the operator is not among the supported ones", advice, data["sources"]["table"]))
     return Profile(name, data["title"], frozenset(data["operators"].split()), data["fused"], rules)
 
 
@@ -93,7 +86,7 @@ def _holds(value: Any, test: Test) -> bool:
 
 
 def _breach(rule: Rule, facts: Facts) -> str | None:
-    """Why the node breaks the rule, if it does."""
+    """Returns why the node breaks the rule, if it does."""
     if not all(facts[fact] is not None and _holds(facts[fact], test) for fact, test in rule.when.items()):
         return None
     failed = [fact for fact, test in rule.need.items() if facts[fact] is not None and not _holds(facts[fact], test)]
@@ -102,7 +95,7 @@ def _breach(rule: Rule, facts: Facts) -> str | None:
 
 
 def _chain(node: onnx.NodeProto, operators: Sequence[str], graph: StaticView) -> list[str]:
-    """The first outputs of the nodes on the paths from this one that have these operators in turn."""
+    """Returns the first outputs of the nodes on the paths from this one that have these operators in turn."""
     if operator(node) != operators[0]:
         return []
     if len(operators) == 1:
@@ -125,7 +118,7 @@ def breaches(graph: StaticView, profile: Profile) -> Iterator[tuple[onnx.NodePro
 
 
 def flags(model: onnx.ModelProto, profile: Profile) -> list[Flag]:
-    """In the graph's order. Subgraphs and functions are not entered: their node is refused as a whole."""
+    """Returns the flags in the graph's order. A node with a subgraph or a function is refused as a whole."""
     return [
         Flag(label(node), operator(node), rule.name, why, rule.cure, rule.source)
         for node, rule, why in breaches(StaticView(model), profile)

@@ -2,20 +2,18 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from math import prod
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from conformance.core.graph.edit import copy_of
 from conformance.core.graph.tensors import is_external
 from conformance.core.graph.types import dims_of
 from conformance.core.graph.walk import is_standard, key_of, opset_of
 
 Shape = list[int | str]
 """A dim is a size or a symbol. A dim without a name gets a symbol of its own."""
-_SMALL = 1024
-"""Shape inference gets the values of tensors up to this many elements."""
 
 
 def label(node: onnx.NodeProto) -> str:
@@ -27,7 +25,7 @@ def operator(node: onnx.NodeProto) -> str:
 
 
 def _tensor(node: onnx.NodeProto) -> onnx.TensorProto | None:
-    """Of a Constant."""
+    """Returns the value of a Constant node."""
     value = helper.get_attribute_value(node.attribute[0])
     dtype = {"value_int": np.int64, "value_float": np.float32}.get(node.attribute[0].name.removesuffix("s"))
     if dtype:
@@ -36,21 +34,10 @@ def _tensor(node: onnx.NodeProto) -> onnx.TensorProto | None:
 
 
 def inferred(model: onnx.ModelProto) -> onnx.GraphProto:
-    """The graph with inferred types. Its weights become inputs, so that the model's size does not matter."""
-    graph = model.graph
-    light = onnx.GraphProto(node=graph.node, input=graph.input, output=graph.output, value_info=graph.value_info)
-    inputs = {value.name for value in graph.input}
-    for tensor in graph.initializer:
-        if prod(tensor.dims) <= _SMALL and not is_external(tensor):
-            light.initializer.append(tensor)
-        elif tensor.name not in inputs:
-            light.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
-    frame = onnx.ModelProto(
-        graph=light, ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions
-    )
+    """Returns the main graph with inferred types, or as it is if inference fails."""
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
-        return onnx.shape_inference.infer_shapes(frame, data_prop=True).graph
-    return light
+        return onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+    return copy_of(model.graph)
 
 
 def _tensor_types(graph: onnx.GraphProto) -> dict[str, onnx.TypeProto]:
@@ -69,7 +56,7 @@ class StaticView:
             for name in node.input:
                 self.consumers[name].append(node)
         self.declared = _tensor_types(graph).keys()
-        """The values whose shapes the model itself carries."""
+        """The model itself carries the shapes of these values."""
         self._types = _tensor_types(inferred(model))
 
     def shape(self, name: str) -> Shape | None:
@@ -85,6 +72,6 @@ class StaticView:
         return helper.tensor_dtype_to_np_dtype(code) if code else None
 
     def value(self, name: str) -> np.ndarray | None:
-        """Of a constant, unless it lies in an external file."""
+        """Returns a constant's value, unless it lies in an external file."""
         tensor = self.constants.get(name)
         return None if tensor is None or is_external(tensor) else numpy_helper.to_array(tensor)

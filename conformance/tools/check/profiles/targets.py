@@ -14,7 +14,7 @@ _ARITHMETIC = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.
 
 
 def _computed(node: onnx.NodeProto, graph: StaticView, known: dict[str, np.ndarray]) -> Any:
-    """Values are scalars and vectors of sizes and symbols. Raises KeyError where an input is not known."""
+    """Returns a node's scalar or vector of sizes and symbols. Raises KeyError where an input is not known."""
     name, attributes = operator(node), attributes_of(node)
     if name == "Shape":
         shape = graph.shape(node.input[0])
@@ -40,7 +40,7 @@ def _computed(node: onnx.NodeProto, graph: StaticView, known: dict[str, np.ndarr
 
 
 def shape_values(graph: StaticView) -> dict[str, np.ndarray]:
-    """The small integer tensors that follow from constants and shapes alone."""
+    """Returns the small integer tensors that follow from constants and shapes alone."""
     known = {}
     for name, tensor in graph.constants.items():
         small = len(tensor.dims) <= 1 and sum(tensor.dims) <= _LONGEST

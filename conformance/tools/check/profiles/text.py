@@ -12,7 +12,7 @@ def _refused(flags: Sequence[Flag]) -> str:
 
 
 def _listed(flags: Sequence[Flag]) -> list[str]:
-    """Rule by rule, with each source once at the end."""
+    """Lists the flags rule by rule, with each source once at the end."""
     sources = list(dict.fromkeys(flag.source for flag in flags))
     lines = []
     for rule in dict.fromkeys(flag.rule for flag in flags):

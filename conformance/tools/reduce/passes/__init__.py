@@ -24,7 +24,7 @@ _SMALL_ENOUGH = 12
 
 
 def _settle(reduction: Reduction) -> None:
-    """Until every pass has had its turn on the best case."""
+    """Runs the passes until each has had its turn on the best case."""
     done = dict.fromkeys(_PASSES)
     while waiting := [each for each in _PASSES if done[each] is not reduction.best]:
         for each in waiting:

@@ -15,7 +15,7 @@ from conformance.tools.reduce.reduction import Reduction
 
 
 def _carried(node: onnx.NodeProto) -> tuple[int, int, int]:
-    """How many values go round, and the position of the first among the inputs and among the body's results."""
+    """Returns how many values go round, and the first one's position among the inputs and the body's results."""
     if node.op_type == "Loop":
         return len(node.input) - 2, 2, 1
     scanned = next((a.i for a in node.attribute if a.name == "num_scan_inputs"), len(node.input))
@@ -23,7 +23,7 @@ def _carried(node: onnx.NodeProto) -> tuple[int, int, int]:
 
 
 def _first_turn(draft: Draft, node: onnx.NodeProto, body: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """Nodes that give the body's inputs their first values, and then the body's own."""
+    """Returns nodes that give the body's inputs their first values, and then the body's own."""
     names, (count, start, _) = [value.name for value in body.input], _carried(node)
     for name, value in zip(names[:start], [np.array(0, np.int64), np.array(True)], strict=False):
         draft.add_constant(value, name)
@@ -50,7 +50,7 @@ def _hoisted(reduction: Reduction, key: str) -> Iterator[Case]:
 
 
 def hoist(reduction: Reduction) -> None:
-    """Put a branch, or one turn of a loop, in the place of its node."""
+    """Puts a branch, or one turn of a loop, in the place of its node."""
     for key in [key_of(node) for node in reduction.best.model.graph.node if subgraphs_of(node)]:
         reduction.first(_hoisted(reduction, key))
 

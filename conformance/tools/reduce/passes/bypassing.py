@@ -13,7 +13,7 @@ from conformance.tools.reduce.reduction import Reduction
 
 
 def _bypassed(reduction: Reduction, sources: Mapping[str, str]) -> Case | None:
-    """The case in which each source is read instead of its value."""
+    """Returns the case in which each source is read instead of its value."""
     made = {name for node in all_nodes(reduction.best.model) for name in node.output}
     final = {name: source for name, source in sources.items() if name in made}
     if not final:
@@ -46,7 +46,7 @@ def _return_instead(body: Body, position: int, source: str, local: Mapping[str, 
 
 
 def _twins(reduction: Reduction) -> tuple[dict[str, str], dict[str, str]]:
-    """For each value that has them: an operand that looks like it, and the first value that does.
+    """Maps values to an operand that looks like them, and to the first value that does.
 
     Data looks alike in dtype and shape, and a shape computation in content too.
     """

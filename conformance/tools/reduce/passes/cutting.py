@@ -10,7 +10,7 @@ from conformance.tools.reduce.reduction import Reduction
 
 
 def _prefix(reduction: Reduction, base: Case, kept: Sequence[str]) -> Case:
-    """The given nodes with all that they need. Whatever they leave unread is an output."""
+    """Returns the given nodes with all that they need. Whatever they leave unread is an output."""
     draft, keys = reduction.draft(base), set(kept)
     nodes = [node for node in draft.graph.node if key_of(node) in keys]
     read = {name for node in nodes if node.op_type not in ("Shape", "Size") for name in reads(node)}
@@ -20,7 +20,7 @@ def _prefix(reduction: Reduction, base: Case, kept: Sequence[str]) -> Case:
 
 
 def keep_a_prefix(reduction: Reduction) -> None:
-    """Bisect to the first node at which the failure shows.
+    """Bisects to the first node at which the failure shows.
 
     Shape computations come second, since some importers cannot return a shape, which would hide the failure.
     """
@@ -51,7 +51,7 @@ def drop_outputs(reduction: Reduction) -> None:
 
 
 def keep_the_end(reduction: Reduction) -> None:
-    """Try the last 1, 2, 4, ... nodes alone. These models are small, and so cheap to judge."""
+    """Tries the last 1, 2, 4, ... nodes alone. These models are small, and so cheap to judge."""
     graph = reduction.best.model.graph
     keys, data = [key_of(node) for node in graph.node], data_nodes(graph)
     outputs = {key_of(node) for node in graph.node if set(node.output) & set(results_of(graph))}
@@ -63,7 +63,7 @@ def keep_the_end(reduction: Reduction) -> None:
 
 
 def cut_each(reduction: Reduction) -> None:
-    """From the end, where a cut takes the most with it."""
+    """Tries a cut at each node, starting from the end, where a cut takes the most with it."""
     for key in reversed([key_of(node) for node in reduction.best.model.graph.node if node.op_type != "Constant"]):
         if any(key in node.output for node in reduction.best.model.graph.node):
             reduction.first(StandIns(reduction).without({key}, formulas) for formulas in (False, True))

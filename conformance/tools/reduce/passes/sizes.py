@@ -20,7 +20,7 @@ _AXES = ("axis", "axes", "perm")
 
 
 def _roles(model: onnx.ModelProto) -> dict[str, str]:
-    """What the operators' schemas call each value that is read, such as "pads"."""
+    """Returns what the operators' schemas call each value that is read, such as "pads"."""
     roles: dict[str, str] = {}
     shapes = {node.output[0] for node in all_nodes(model) if node.op_type == "Shape"}
     for node in all_nodes(model):
@@ -31,7 +31,7 @@ def _roles(model: onnx.ModelProto) -> dict[str, str]:
 
 
 def _operands(draft: Draft) -> dict[str, tuple[int, ...]]:
-    """The shapes of the constants and inputs."""
+    """Returns the shapes of the constants and inputs."""
     shapes = {name: tuple(tensor.dims) for name, tensor in named_tensors(draft.model) if "." not in name}
     for name, value in (pair for feed in reversed(draft.feeds) for pair in feed.items()):
         if isinstance(item := value[0] if isinstance(value, list) and value else value, np.ndarray):
@@ -83,7 +83,7 @@ def _at_most(most: int) -> Callable[[int], int]:
 
 
 def _sizes_in(draft: Draft) -> list[int]:
-    """Largest first, with those that only a shape operand names."""
+    """Returns the sizes above 2, largest first, with those that only a shape operand names."""
     shapes = _operands(draft)
     sizes = {size for shape in shapes.values() for size in shape}
 
@@ -96,7 +96,7 @@ def _sizes_in(draft: Draft) -> list[int]:
 
 
 def shrink_sizes(reduction: Reduction) -> None:
-    """Down to 2, because a size of 1 broadcasts, which is another thing to test."""
+    """Shrinks sizes down to 2, because a size of 1 broadcasts, which is another thing to test."""
 
     def attempt(sizes: Sequence[Callable[[int], int]], names: Collection[str] = ()) -> bool:
         chosen, ways = names or _operands(reduction.draft()), ("cut",) if names else ("mapped", "left", "cut")
@@ -122,7 +122,7 @@ def _without(items: Sequence[int], position: int, paired: bool = False) -> list[
 
 
 def _flattened(reduction: Reduction, axis: int, rank: int, renumber: bool) -> Case:
-    """Without this axis in all that has at least this rank."""
+    """Returns the case without this axis in every value that has at least this rank."""
     draft, roles = reduction.draft(), _roles(reduction.best.model)
     shapes = {}
 

@@ -19,7 +19,7 @@ _LARGEST_CARRIER = 1 << 20
 
 
 class _Term(NamedTuple):
-    """`square * s * s + linear * s + constant`, for the symbol s."""
+    """A term is `square * s * s + linear * s + constant`, for the symbol s."""
 
     symbol: SizeSeries | None
     square: int
@@ -57,7 +57,7 @@ class StandIns:
         return _Term(symbols[0], *map(int, factors)) if fits else None
 
     def _formula(self, all_series: Sequence[SizeSeries] | None) -> list[onnx.NodeProto]:
-        """Nodes that compute a vector from the shape of a new input, if each item is a polynomial in one symbol."""
+        """Returns nodes that compute a vector from a new input's shape, if each item is a polynomial in a symbol."""
         terms = [term for series in all_series or () if (term := self._term(series))]
         if not all_series or len(terms) < len(all_series):
             return []
@@ -89,7 +89,7 @@ class StandIns:
         return nodes
 
     def _computed(self, name: str, is_data: bool) -> list[onnx.NodeProto]:
-        """Nodes that keep how a vector's items, or a tensor's dims, follow from the symbols."""
+        """Returns nodes that keep how a vector's items, or a tensor's dims, follow from the symbols."""
         value, shape = self._trace.values[name][0], self._trace.shape(name) or []
         if not is_data and name not in self._private and value.dtype == np.int64:
             nodes = self._formula(self._trace.content(name))
@@ -123,7 +123,7 @@ class StandIns:
         return []
 
     def without(self, keys: Collection[str], formulas: bool = False) -> Case | None:
-        """The case without these nodes. One whose value was not seen, such as a sequence, stays."""
+        """Returns the case without these nodes. One whose value was not seen, such as a sequence, stays."""
         graph, replacements = self._draft.graph, {}
         nodes = [node for node in graph.node if key_of(node) in keys]
         gone = [node for node in nodes if all(self._trace.shape(name) is not None for name in made_by(node))]

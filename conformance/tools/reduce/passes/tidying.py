@@ -81,7 +81,7 @@ def move_data_inside(reduction: Reduction) -> None:
 
 
 def _with_less(reduction: Reduction, key: str) -> Iterator[Case]:
-    """Without one attribute, one input or the last output of a node."""
+    """Yields the case without one attribute, one input or the last output of a node."""
     for node in (node for node in all_nodes(reduction.best.model) if key_of(node) == key and not subgraphs_of(node)):
         parts = [("input", position) for position in reversed(range(len(node.input))) if len(node.input) > 1]
         parts += [("attribute", position) for position in range(len(node.attribute)) if node.op_type != "Constant"]

@@ -1,4 +1,4 @@
-"""`coverage`: which operators and versions have cases, and how good their evidence is."""
+"""`coverage` shows which operators and versions have cases, and how good their evidence is."""
 
 import textwrap
 from argparse import Namespace
@@ -21,12 +21,12 @@ from conformance.running.batch import prepare_all
 _LISTED = 30
 
 
-def _names(title: str, names: Sequence[str]) -> None:
+def _print_names(title: str, names: Sequence[str]) -> None:
     if names:
         print(textwrap.fill(f"{title}: {', '.join(names)}", 110, initial_indent="  ", subsequent_indent="    "))
 
 
-def _domain(found: Coverage, domain: str) -> None:
+def _print_domain(found: Coverage, domain: str) -> None:
     schemas = {name: v for name, v in in_force().items() if any(s.domain == domain for s in v.values())}
     live = [name for name in schemas if is_live(name)]
     versions = [(name, number) for name in live for number in schemas[name]]
@@ -42,20 +42,17 @@ def _domain(found: Coverage, domain: str) -> None:
     }
     for title, (have, want) in rows.items():
         print(f"  {len(set(want) & have):4} of {len(want):3}  {title}")
-    _names(
-        "No scored valid case",
-        [name for name in schemas if name not in covered and name not in dict(found.unscored.keys())],
-    )
+    attempted = covered | {name for name, _ in found.unscored}
+    _print_names("No scored valid case", [name for name in schemas if name not in attempted])
     for name, number in versions + retired:
         if (name, number) not in found.valid and (name in covered or (name, number) in found.unscored):
             newer = number > LAST_OPSET[domain]
             reason = found.unscored[name, number] or ("newer than the definitions" if newer else "no case")
             print(f"  Missing {name}-{number}: {one_line(reason, 140)}")
-    _names("No dynamic-shape case", [name for name in live if name in covered - found.dynamic])
-    _names("No invalid case", [name for name in live if name in covered - found.invalid])
-    _names(
-        "Attributes never set", [f"{name}.{a}" for name in sorted(covered) for a in found.attributes_never_set(name)]
-    )
+    _print_names("No dynamic-shape case", [name for name in live if name in covered - found.dynamic])
+    _print_names("No invalid case", [name for name in live if name in covered - found.invalid])
+    never_set = [f"{name}.{attribute}" for name in sorted(covered) for attribute in found.attributes_never_set(name)]
+    _print_names("Attributes never set", never_set)
 
 
 def main(options: Namespace) -> int:
@@ -69,8 +66,8 @@ def main(options: Namespace) -> int:
     valid = sum(number for kind, number in found.cases.items() if kind.startswith("valid"))
     for kind, number in sorted(found.cases.items(), key=lambda item: (not item[0].startswith("valid"), -item[1])):
         print(f"  {number:7,}  {kind}" + (f" ({number / valid:.1%})" if kind.startswith("valid") else ""))
-    _domain(found, "")
-    _domain(found, ML)
+    _print_domain(found, "")
+    _print_domain(found, ML)
     examples = {case_id.rpartition("/")[0].split("/")[0] + why[:25]: case_id for case_id, why in found.doubtful.items()}
     if examples:
         print(f"\nUnscored or broken: {len(found.doubtful):,}, for example")

@@ -1,4 +1,4 @@
-"""`report`: the dashboard of some runs, and the files for CI systems."""
+"""`report` builds the dashboard of some runs, and the files for CI systems."""
 
 import sys
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""All that the dashboard shows, gathered from the runs and their history."""
+"""Gathers all that the dashboard shows from the runs and their history."""
 
 import dataclasses
 import hashlib
@@ -30,23 +30,21 @@ Point = Mapping[str, Any]
 
 
 def slug(name: str) -> str:
-    """A file name for any name. One that had to change gets a hash, so that two never meet."""
+    """Returns a safe file name. A name that had to change gets a hash, so that two names never share a file."""
     safe = re.sub(r"[^A-Za-z0-9_.-]", "_", name)[:80]
     return safe if safe == name else f"{safe}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """The latest run of one environment."""
+    """A column holds the latest run of one environment, and what the history knows of it."""
 
     run: Merged
     findings: Findings
     tallies: Tallies
     scores: Mapping[str, Score]
     points: Sequence[Point]
-    """Up to this run's own."""
-    last: Point | None
-    """The run before."""
+    """The history has a point for each run. These end with this run's own."""
     news: Sequence[Shift]
     unstable: frozenset[tuple[str, str]]
     first_seen: Mapping[str, str]
@@ -60,22 +58,26 @@ class Column:
         source = self.run.about.selection.source_name
         return self.run.about.label + (f" on {source}" if source else "")
 
+    @property
+    def last(self) -> Point | None:
+        """Returns the point of the run before this one."""
+        return self.points[-2] if len(self.points) > 1 else None
+
     @cached_property
     def notes(self) -> list[str]:
-        """Whatever makes its figures less than they seem."""
+        """Returns the reasons why this run's figures may mislead."""
         faults = {r.case for r in self.run.results.values() if r.verdict == "harness-error"}
         broken = [f"{len(faults):,} cases have a harness-error, such as {min(faults)}"] if faults else []
         return [*self.run.gaps, *broken]
 
     @cached_property
     def updated(self) -> dict[str, tuple[str, str]]:
-        """What differs from the run before."""
-        return (
-            axes(RunDescription.from_json(self.last["about"]), self.run.about, self.run.importers) if self.last else {}
-        )
+        """Returns the versions and settings that differ from those of the run before."""
+        before = RunDescription.from_json(self.last["about"]) if self.last else self.run.about
+        return axes(before, self.run.about, self.run.importers)
 
     def score_before(self, importer: str) -> float | None:
-        """In the last whole run of the same selection."""
+        """Returns the score in the last complete run of the same selection."""
         earlier = [p for p in self.points[:-1] if p["selection"] == self.run.selection and not p["gaps"]]
         score = earlier[-1]["scores"].get(importer) if earlier and not self.run.gaps else None
         return Score(**score).headline if score else None
@@ -114,13 +116,12 @@ class Comparison:
 
     @cached_property
     def unjudged(self) -> dict[tuple[str, str, str], list[Result]]:
-        """The changes that are no `Shift`, by the side that has no score, the importer and the reason."""
+        """Groups the changed results that one side did not score by that side, the importer and the reason."""
         found: dict[tuple[str, str, str], list[Result]] = {}
         for side, result in (each for pair in self.diff.verdicts for each in zip("AB", pair, strict=True)):
             if result.verdict not in ("pass", *FAILURES):
-                found.setdefault((side, result.importer, normalised(result.message.partition(":")[0])), []).append(
-                    result
-                )
+                reason = normalised(result.message.partition(":")[0])
+                found.setdefault((side, result.importer, reason), []).append(result)
         return found
 
 
@@ -128,7 +129,7 @@ class Comparison:
 class Board:
     columns: Sequence[Column]
     missing: Mapping[str, Point]
-    """The last point of each environment that has a history and no run."""
+    """This holds the last point of each environment that has a history and no run."""
     comparisons: Sequence[Comparison]
 
     @cached_property
@@ -138,9 +139,9 @@ class Board:
 
     @cached_property
     def findings(self) -> dict[str, list[tuple[Column, Finding]]]:
-        """By id, gravest first. A page shows the first case of the first place.
+        """Returns where each finding occurs, by its id and gravest first.
 
-        That is one which has just begun to fail, or else the smallest with the latest versions.
+        A page shows the first case of the first place: one that has just begun to fail, or else the smallest.
         """
         found: dict[str, list[tuple[Column, Finding]]] = {}
         for column in self.columns:
@@ -160,7 +161,7 @@ class Board:
 
     @cached_property
     def status(self) -> dict[str, list[str]]:
-        """How each finding changed since the last run, and whether it has unstable cases."""
+        """Returns how each finding changed since the last run, and whether it has unstable cases."""
         kinds = {(shift.finding, shift.kind) for c in self.columns for shift in c.news if shift.kind != "fixed"}
         kinds |= {(c.findings.of[k].id, "unstable") for c in self.columns for k in c.unstable if k in c.findings.of}
         return {key: [kind for kind in changes.KINDS if (key, kind) in kinds] for key in self.findings}
@@ -170,7 +171,7 @@ class Board:
 
 
 def accepted_as_unstable(run: Merged) -> set[tuple[str, str]]:
-    """The results whose verdict is one of several that the environment's baseline allows."""
+    """Returns the results whose verdict is one of several that the environment's baseline allows."""
     path = baseline.default_path(run.about)
     if not path.is_file() or " any = " not in path.read_text(encoding="utf-8-sig", errors="replace"):
         return set()
@@ -194,7 +195,7 @@ def _point(past: History, findings: Findings, scored: Mapping[str, Score]) -> di
 
 
 def _record(past: History, point: dict[str, Any], findings: Findings) -> None:
-    """A run that is older than the history's last stays out of it."""
+    """Adds a run to the history, unless the history already has a later one."""
     if past.is_latest(point["starts"]):
         facts = {
             key: dict(zip(("importer", "subject", "verdict"), f.cause, strict=False), condition=f.condition.text)
@@ -205,7 +206,7 @@ def _record(past: History, point: dict[str, Any], findings: Findings) -> None:
 
 
 def _column(runs: Sequence[Merged], past: History, known: set[str]) -> tuple[Column, list[Comparison]]:
-    """The runs are one environment's, oldest first. They are added to its history."""
+    """Adds one environment's runs, oldest first, to its history, and compares the latest with the others."""
     *earlier, run = runs
     if not earlier and (previous := previous_of(run)) and previous.starts[-1] < run.starts[-1]:
         earlier = [previous]
@@ -218,12 +219,12 @@ def _column(runs: Sequence[Merged], past: History, known: set[str]) -> tuple[Col
     counted = tallies(run)
     point = _point(past, findings, scored := scores(run, counted))
     _record(past, point, findings)
-    number, last = point["number"], past.point_before(point["number"])
+    number = point["number"]
     unstable = {key for key, r in run.results.items() if past.is_unstable(r, number)} | accepted_as_unstable(run)
-    news = changes.since(past, number, findings, unstable) if last else []
     points = [*(each for each in past.points if each["number"] < number), point]
+    news = changes.since(past, number, findings, unstable) if len(points) > 1 else []
     first_seen = {key: past.findings.get(key, {}).get("first", run.starts[0]) for key in findings.by_id}
-    column = Column(run, findings, counted, scored, points, last, news, frozenset(unstable), first_seen)
+    column = Column(run, findings, counted, scored, points, news, frozenset(unstable), first_seen)
     comparisons = []
     for position, old in enumerate(reversed(olds), start=1):
         labels = f"{column.label} of {old.run.starts[0][:16].replace('T', ' ')}", f"the latest {column.label}"
@@ -232,13 +233,13 @@ def _column(runs: Sequence[Merged], past: History, known: set[str]) -> tuple[Col
 
 
 def _split(column: Column) -> tuple[str, str]:
-    """An environment's name as its versions and its OS, such as "onnx1.17" and "windows"."""
+    """Splits an environment's name into its versions and its OS, such as "onnx1.17" and "windows"."""
     versions, _, system = column.run.about.env.rpartition("-")
     return (versions, system) if system in _SYSTEMS else (column.run.about.env, "")
 
 
 def _pairs(columns: Sequence[Column]) -> Iterator[tuple[Column, Column]]:
-    """Each OS against Linux, and each set of versions against the latest. What fits neither meets the first."""
+    """Pairs each OS with Linux, each set of versions with the latest, and any other run with the first."""
     for position, b in enumerate(columns):
         versions, system = _split(b)
         peers = [a for a in columns[:position] if a.run.about.selection.cases == b.run.about.selection.cases]

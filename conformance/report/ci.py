@@ -1,4 +1,4 @@
-"""The report for CI systems: JUnit XML, a Markdown job summary, JSON and a badge."""
+"""Writes the report for CI systems: JUnit XML, a Markdown job summary, JSON and a badge."""
 
 import json
 from collections import Counter, defaultdict
@@ -9,7 +9,7 @@ from xml.sax.saxutils import quoteattr
 
 from conformance.core.result import FAILURES, Result
 from conformance.core.text import count, one_line
-from conformance.report.board import Board, Column
+from conformance.report.board import Board, Column, Comparison
 from conformance.report.findings.changes import KINDS, Shift
 from conformance.report.findings.grouping import subject_of
 from conformance.report.findings.markdown import inline, printable, table
@@ -26,7 +26,7 @@ def _tag(tag: str, end: str = "/", **attributes: object) -> str:
 
 
 def junit(column: Column) -> Iterator[str]:
-    """A suite per importer and a test per case. What the run lacks is an error, so that it cannot pass unseen."""
+    """Yields a suite per importer and a test per case. What the run lacks is an error, so that it cannot pass."""
     by_importer: dict[str, list[Result]] = defaultdict(list)
     for result in column.run.results.values():
         by_importer[result.importer].append(result)
@@ -60,7 +60,7 @@ def warnings(board: Board) -> list[str]:
 
 
 def news(board: Board) -> dict[str, list[tuple[Shift, list[Column]]]]:
-    """By kind. A finding that changed in the same way in several environments is one entry."""
+    """Returns the changes by kind. A finding that changed alike in several environments is one entry."""
     found: dict[str, dict[str, tuple[Shift, list[Column]]]] = {kind: {} for kind in KINDS}
     for column in board.columns:
         for shift in column.news:
@@ -79,6 +79,16 @@ def _score_cell(column: Column, importer: str) -> str:
     return ", ".join([f"{percent(score.headline)} over {over}", *marks])
 
 
+def _change_row(shift: Shift, columns: list[Column]) -> list[str]:
+    cases, where = str(len(shift.results)), ", ".join(column.label for column in columns)
+    return [shift.importer, shift.subject, shift.verdict, shift.condition, cases, where, shift.finding]
+
+
+def _diff_row(c: Comparison) -> list[str]:
+    counts = c.diff.compared, len(c.diff.verdicts), len(c.drifts)
+    return [*c.labels, ", ".join(c.axes) or "nothing", *(f"{number:,}" for number in counts)]
+
+
 def summary(board: Board) -> str:
     parts = ["# ONNX importer conformance", *(f"**Warning:** {inline(warning)}" for warning in warnings(board))]
     changed = {kind: entries for kind, entries in news(board).items() if entries}
@@ -86,18 +96,7 @@ def summary(board: Board) -> str:
         compared = any(column.last for column in board.columns)
         parts += ["No finding changed since the last run." if compared else "There is no earlier run to compare with."]
     for kind, entries in changed.items():
-        rows = [
-            [
-                s.importer,
-                s.subject,
-                s.verdict,
-                s.condition,
-                str(len(s.results)),
-                ", ".join(c.label for c in columns),
-                s.finding,
-            ]
-            for s, columns in entries[:_ROWS]
-        ]
+        rows = [_change_row(*entry) for entry in entries[:_ROWS]]
         head = ["Importer", "Subject", "Verdict", "Condition", "Cases", "Environments", "Finding"]
         parts += [f"## {KINDS[kind]}: {len(entries):,}", table(head, rows)]
         parts += [f"The dashboard has {len(entries) - _ROWS:,} more."] if len(entries) > _ROWS else []
@@ -107,16 +106,8 @@ def summary(board: Board) -> str:
     parts += ["## Scores", "The share of scored cases that pass, averaged over operators."]
     parts += [table(["Environment", "Selection", *board.importers], rows)]
     if board.comparisons:
-        rows = [
-            [
-                *c.labels,
-                ", ".join(c.axes) or "nothing",
-                *(f"{n:,}" for n in (c.diff.compared, len(c.diff.verdicts), len(c.drifts))),
-            ]
-            for c in board.comparisons
-        ]
         head = ["A", "B", "They differ in", "Compared", "Changed verdicts", "Passing outputs that differ"]
-        parts += ["## Diffs", table(head, rows)]
+        parts += ["## Diffs", table(head, map(_diff_row, board.comparisons))]
     return "\n\n".join(parts) + "\n"
 
 

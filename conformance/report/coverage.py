@@ -1,4 +1,4 @@
-"""What the cases cover, computed from their models and `onnx.defs`."""
+"""Computes what the cases cover from their models and `onnx.defs`."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ OperatorVersion = tuple[str, int]
 
 
 def is_live(operator: str) -> bool:
-    """False once the latest onnx has deprecated the operator."""
+    """Says whether the latest onnx has the operator, and has not deprecated it."""
     versions = in_force()[operator]
     return bool(versions) and not onnx.defs.get_schema(operator, versions[max(versions)].domain).deprecated
 
@@ -31,7 +31,7 @@ def _is_dynamic(case: Case) -> bool:
 
 
 def _nodes_under_test(case: Case) -> list[onnx.NodeProto]:
-    """Not those that only feed the operator that a case is about, and so show nothing of their own."""
+    """Returns the standard nodes, without those that only feed the operator that the case is about."""
     nodes = [node for node in all_nodes(case.model) if node.op_type in in_force()]
     subject = case.id.partition("/")[0]
     return [n for n in nodes if n.op_type == subject or subject not in in_force() or n.op_type not in SCAFFOLDING]
@@ -40,15 +40,15 @@ def _nodes_under_test(case: Case) -> list[onnx.NodeProto]:
 @dataclass
 class Coverage:
     valid: set[OperatorVersion] = field(default_factory=set)
-    """With a scored valid case."""
+    """These versions have a scored valid case."""
     dynamic: set[str] = field(default_factory=set)
     invalid: set[str] = field(default_factory=set)
     attributes: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     cases: Counter[str] = field(default_factory=Counter)
     unscored: defaultdict[OperatorVersion, str] = field(default_factory=lambda: defaultdict(str))
-    """One reason per version that has an unscored case."""
+    """This holds one reason for each version that has an unscored case."""
     doubtful: dict[str, str] = field(default_factory=dict)
-    """Every broken or unscored case, with the reason."""
+    """This holds the reason for each broken or unscored case."""
 
     def add(self, case_id: str, case: Case | None, evidence: Evidence) -> None:
         if evidence.fault or evidence.problem:

@@ -1,4 +1,4 @@
-"""A small graph laid out in layers, for a drawing."""
+"""Lays a small graph out in layers, for a drawing."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -62,14 +62,13 @@ def _boxes(graph: onnx.GraphProto) -> list[_Box]:
         makers |= {name: len(boxes) for name in node.output if name}
         boxes.append(_Box("node", [node.op_type, *map(_attribute, node.attribute[:_ATTRIBUTES])], sources))
     for value in graph.output:
-        boxes.append(
-            _Box("port", [value.name, _type(value.type)], [makers[value.name]] if value.name in makers else [])
-        )
+        sources = [makers[value.name]] if value.name in makers else []
+        boxes.append(_Box("port", [value.name, _type(value.type)], sources))
     return boxes
 
 
 def drawing(graph: onnx.GraphProto) -> dict[str, Any] | None:
-    """The size, boxes and edge paths. None for a graph that is too large to take in."""
+    """Returns the size, the boxes and the paths of the edges, or None for a graph that is too large to take in."""
     if len(graph.node) > MOST_NODES or not (boxes := _boxes(graph)):
         return None
     readers = defaultdict(list)
@@ -77,7 +76,7 @@ def drawing(graph: onnx.GraphProto) -> dict[str, Any] | None:
         box.layer = max((boxes[source].layer + 1 for source in box.sources), default=0)
         for source in box.sources:
             readers[source].append(box)
-    for index in sorted(readers, reverse=True):  # everything sits just above its first reader
+    for index in sorted(readers, reverse=True):  # Each box sits just above its first reader.
         boxes[index].layer = min(reader.layer for reader in readers[index]) - 1
     layers: dict[int, list[_Box]] = defaultdict(list)
     for box in boxes:

@@ -1,4 +1,4 @@
-"""The dashboard's pages. All but the front page lie in `pages/`."""
+"""Renders the dashboard's pages. All but the front page lie in `pages/`."""
 
 import re
 from collections import Counter, defaultdict
@@ -25,7 +25,7 @@ from conformance.report.scores import Score, percent, scored
 from conformance.results.details import CaseInfo
 
 Pages = Iterator[tuple[str, str]]
-"""Each page's path and content."""
+"""A page is its path and its content."""
 
 MARKS = {
     "pass": ("pass", "✓"),
@@ -37,7 +37,7 @@ MARKS = {
     "unscored": ("none", "·"),
     "harness-error": ("none", "⚠"),
 }
-"""The colour's class and the symbol of each verdict, gravest first."""
+"""Each verdict has a colour's class and a symbol. The gravest failure comes first."""
 _LABELS = {
     "source=inputs": "every operand is a run-time input",
     "source=init": "the operands after the first are initializers",
@@ -54,8 +54,7 @@ _POINTS_DRAWN = 60
 _query = partial(urlencode, errors="replace")
 
 
-def _cell(counts: Counter[str]) -> dict[str, Any]:
-    """One square of the heat map."""
+def _heat_map_cell(counts: Counter[str]) -> dict[str, Any]:
     total = scored(counts)
     worst = next((verdict for verdict in MARKS if verdict in FAILURES and counts[verdict]), "pass")
     worst = worst if total else "harness-error" if counts["harness-error"] else "unscored"
@@ -65,7 +64,7 @@ def _cell(counts: Counter[str]) -> dict[str, Any]:
 
 
 def _trend(points: Sequence[Point], importer: str) -> dict[str, Any] | None:
-    """The runs of the last one's selection, in a box of 100 by 30. A line joins whole runs only."""
+    """Plots the runs of the latest selection in a box of 100 by 30. The line joins complete runs only."""
     alike = [point for point in points if point["selection"] == points[-1]["selection"]][-_POINTS_DRAWN:]
     values = [Score(**p["scores"][importer]).headline if importer in p["scores"] else None for p in alike]
     if not (known := [value for value in values if value is not None]):
@@ -95,14 +94,13 @@ def _templates() -> jinja2.Environment:
         auto_reload=False,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    templates.filters |= {"n": "{:,}".format, "percent": percent, "line": one_line, "of": count}
-    templates.filters |= {"query": _query}
+    templates.filters |= {"n": "{:,}".format, "percent": percent, "line": one_line, "of": count, "query": _query}
     templates.filters |= {"reason": lambda message: one_line(core(message), 240)}
     templates.filters |= {"when": lambda time: time[:16].replace("T", " ") + " UTC" if time else "at an unknown time"}
     templates.globals |= {"MARKS": MARKS, "KINDS": KINDS, "HEADLINES": HEADLINES, "SOURCES": SOURCES, "slug": slug}
-    templates.globals |= {"described": RunDescription.from_json, "spec_link": spec_link}
-    templates.globals |= {"cell": _cell, "trend": _trend, "Score": Score, "subject_page": _subject_page}
-    templates.globals |= {"headline": headline, "case_link": _case_link}
+    templates.globals |= {"described": RunDescription.from_json, "spec_link": spec_link, "headline": headline}
+    templates.globals |= {"cell": _heat_map_cell, "trend": _trend, "Score": Score, "subject_page": _subject_page}
+    templates.globals |= {"case_link": _case_link}
     return templates
 
 
@@ -112,7 +110,7 @@ def _page(path: str, template: str, board: Board, **values: Any) -> tuple[str, s
 
 
 def _subject_page(subject: str) -> str:
-    """Names that differ by letter case alone must not meet on Windows."""
+    """Returns the page's file name. Names that differ by letter case alone must not share a file on Windows."""
     return f"cases-{slug(subject if subject[:1].isupper() and subject.isalnum() else f'{subject}/')}.html"
 
 
@@ -121,7 +119,7 @@ def _case_link(info: CaseInfo, column: Column) -> str:
 
 
 def _subject_data(board: Board, subject: str, results: dict[Column, list[Result]]) -> dict[str, Any]:
-    """For the script of a subject's page. A result is its verdict, stage, message, finding and instability."""
+    """Returns the data for a subject's page. A result is its verdict, stage, message, finding and instability."""
     texts: dict[str, int] = {"": 0}
     runs = []
     for column in board.columns:
@@ -168,7 +166,7 @@ def _finding(board: Board, key: str, exhibit: Exhibit) -> tuple[str, str]:
 
 
 def pages(board: Board, exhibits: Iterable[tuple[str, Exhibit]]) -> Pages:
-    """The front page comes last, so that its links are never dead."""
+    """Yields every page. The front page comes last, so that its links are never dead."""
     loader = _templates().loader
     assert loader
     for name in ("style.css", "filters.js", "cases.js"):

@@ -1,4 +1,4 @@
-"""Scores in which every operator weighs the same, however many cases it has."""
+"""Computes scores in which every operator weighs the same, however many cases it has."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -9,16 +9,16 @@ from conformance.report.findings.grouping import subject_of
 from conformance.results.shards import Merged
 
 Tallies = dict[str, dict[str, Counter[str]]]
-"""Verdict counts by operator or family, and then by importer."""
+"""The verdicts are counted by operator or family, and then by importer."""
 
 
 @dataclass(frozen=True)
 class Score:
     operator_score: float | None
-    """The mean, over the operators, of the share of their scored cases that pass."""
+    """This is the mean, over the operators, of the share of their scored cases that pass."""
     operators: int
     model_score: float | None
-    """The same over the families of models."""
+    """This is the same mean over the families of models."""
     families: int
     passed: int
     scored: int
@@ -34,7 +34,7 @@ def scored(counts: Counter[str]) -> int:
 
 
 def percent(share: float | None) -> str:
-    """It never rounds up to all, or down to none."""
+    """Formats a share, and never rounds it up to 100% or down to 0%."""
     if share is None:
         return "no score"
     return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
@@ -49,7 +49,7 @@ def tallies(run: Merged) -> Tallies:
 
 
 def scores(run: Merged, counted: Tallies) -> dict[str, Score]:
-    """For each importer that has a result."""
+    """Returns the score of each importer that has a result."""
     operators, found = {info.operator for info in run.cases.values()}, {}
     for importer in run.importers:
         cells = {subject: row[importer] for subject, row in counted.items() if importer in row}

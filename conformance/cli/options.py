@@ -22,7 +22,7 @@ Options = dict[str, dict[str, Any]]
 
 
 def spelled(options: Namespace, flags: Options) -> list[str]:
-    """The arguments that give these flags their values again."""
+    """Returns the arguments that give these flags their values again."""
     arguments = []
     for flag in flags:
         value = getattr(options, flag[2:].replace("-", "_"))

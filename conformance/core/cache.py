@@ -20,13 +20,13 @@ _STALE_SECONDS = 14 * 24 * 3600
 
 
 def toolchain() -> dict[str, str]:
-    """The driver's versions that expected values depend on."""
+    """Returns the driver's versions that expected values depend on."""
     packages = {name: version(name) for name in ("onnx", "onnxruntime", "numpy", "ml-dtypes")}
     return {"onnx-conformance": conformance.__version__, **packages}
 
 
 def stamp(folders: Iterable[Path]) -> str:
-    """Covers the toolchain and the Python files below these folders."""
+    """Returns a hash of the toolchain and the Python files below these folders."""
     files = [(path.relative_to(folder).as_posix(), path) for folder in folders for path in folder.rglob("*.py")]
     code = sorted((name, path.read_bytes()) for name, path in files)
     return hashlib.sha256(wire.encode([toolchain(), code])).hexdigest()[:16]
@@ -45,13 +45,13 @@ def _folder(root: Path, stamp: str) -> Path:
 
 
 class Slot:
-    """The place of one value, which can be anything that crosses the wire."""
+    """A slot is the place of one value, which can be anything that crosses the wire."""
 
     def __init__(self, kind: str, stamp: str, key: Iterable[str]) -> None:
         self._path = _folder(cache_dir() / kind, stamp) / hashlib.sha256("\n".join(key).encode()).hexdigest()[:24]
 
     def load(self) -> Any:
-        """None where the value is missing or damaged."""
+        """Returns None where the value is missing or damaged."""
         with suppress(OSError, EOFError, zlib.error, wire.WireError):
             return wire.read(io.BytesIO(zlib.decompress(self._path.read_bytes())))
         return None

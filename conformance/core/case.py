@@ -16,7 +16,7 @@ from conformance.worker import wire
 from conformance.worker.adapter import Port
 
 Value = Any
-"""An array, a list (sequence), a dict (map) or None (empty optional). A filled optional is its content."""
+"""A value is an array, a list (sequence), a dict (map) or None (empty optional). A filled optional is its content."""
 
 
 class DefinitionError(Exception):
@@ -29,7 +29,7 @@ class NotApplicable(Exception):
 
 @dataclass(frozen=True)
 class Within:
-    """An output's own budget, `atol + rtol * abs(expected)`, where the spec allows more or less than usual."""
+    """An output may be off by `atol + rtol * abs(expected)`, where the spec allows more or less than usual."""
 
     reason: str
     rtol: float = 0
@@ -38,7 +38,7 @@ class Within:
 
 @dataclass(frozen=True)
 class Unspecified:
-    """An output whose values the spec leaves open. Its shape, dtype and range are still judged."""
+    """The spec leaves this output's values open. Its shape, dtype and range are still judged."""
 
     reason: str
     low: float | None = None
@@ -51,17 +51,17 @@ Leeway = Within | Unspecified
 @dataclass(frozen=True)
 class Invalid:
     rule: str
-    """The one rule that the case breaks."""
+    """The case breaks this one rule."""
     visible: Literal["import", "run"] | None
-    """Whether the model alone shows the fault, or only its inputs do. None: import, if the checker sees it."""
+    """The model alone shows the fault at "import", or only its inputs do at "run". With None, the checker decides."""
     spec: str = ""
-    """Where the spec says so. Without it, the checker or an oracle must refuse the case."""
+    """This cites the spec. Without it, the checker or an oracle must refuse the case."""
     twin: "Case | None" = None
 
 
 @dataclass(frozen=True)
 class OnDisk:
-    """External data that stays in a folder of the suite's. Workers put their model file beside it."""
+    """This external data stays in a folder of the suite's. Workers put their model file beside it."""
 
     folder: Path
     digest: str
@@ -72,19 +72,19 @@ class Case:
     id: str
     model: onnx.ModelProto
     inputs: tuple[dict[str, Value], ...]
-    """One mapping per data set, in the graph's order. All run on one imported model."""
+    """There is one mapping per data set, in the graph's order. All run on one imported model."""
     stated: tuple[list[Value], ...] | None = None
-    """The case's own statement of the outputs, per data set."""
+    """The case itself states these outputs for each data set."""
     invalid: Invalid | None = None
     leeway: Mapping[int, Leeway] = field(default_factory=dict)
-    """By output position."""
+    """The keys are positions among the outputs."""
     external: Mapping[str, bytes] = field(default_factory=dict)
-    """External data files, by relative path."""
+    """The keys are the relative paths of the external data files."""
     params: Mapping[str, str] = field(default_factory=dict)
     stored: bool = False
-    """Whether the case came ready-made, from a folder or from the onnx package, and not from a definition."""
+    """A stored case came ready-made, from a folder or from the onnx package, and not from a definition."""
     on_disk: OnDisk | None = None
-    """Instead of `external`, for data that may be too large to hold."""
+    """This replaces `external` for data that may be too large to hold."""
 
     @cached_property
     def data(self) -> bytes:
@@ -92,7 +92,7 @@ class Case:
 
     @cached_property
     def digest(self) -> str:
-        """Covers what an importer is given: the model and its inputs."""
+        """The digest covers what an importer is given: the model and its inputs."""
         external = self.on_disk.digest if self.on_disk else sorted(self.external.items())
         content = wire.encode([self.data, external, self.inputs])
         return hashlib.sha256(content).hexdigest()[:16]
@@ -115,22 +115,22 @@ class Entry:
     id: str
     build: Callable[[], Case]
     stamp: str = ""
-    """Of all that the case and its evidence depend on. Without one they are not cached."""
+    """The stamp hashes all that the case and its evidence depend on. Without one they are not cached."""
 
 
 class Family:
-    """Cases that belong together. Every id starts with `prefix`."""
+    """A family holds cases that belong together. Every id starts with `prefix`."""
 
     name: str
     prefix: str
     stamp = ""
 
     def entries(self, quick: bool) -> list[Entry]:
-        """The cases of the quick tier, or all of them."""
+        """Returns the cases of the quick tier, or all of them."""
         raise NotImplementedError
 
     def may_contain(self, operator: str) -> bool:
-        """False only where no case needs building to know that the operator is not in it."""
+        """Returns False only where it is known, without building a case, that none has the operator."""
         return True
 
 
@@ -139,7 +139,7 @@ _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
 def check_id(case_id: str) -> str:
-    """The id, if it is a legal relative path on every OS."""
+    """Returns the id, if it is a legal relative path on every OS."""
     parts = case_id.split("/")
     if len(case_id) > 160 or not all(_SEGMENT.fullmatch(p) and not _RESERVED.fullmatch(p) for p in parts):
         raise DefinitionError(

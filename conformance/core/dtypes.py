@@ -8,7 +8,7 @@ import onnx
 
 from conformance.worker.adapters.elements import ELEMENT_TYPES
 
-# In the order in which an operator's default dtype is chosen.
+# An operator's default dtype is the first of these that it allows.
 _SHORT = """float32:f32 int32:i32 int64:i64 uint8:u8 int8:i8 bool:bool string:str float16:f16 float64:f64
 bfloat16:bf16 int16:i16 uint16:u16 uint32:u32 uint64:u64 complex64:c64 complex128:c128 float8_e4m3fn:f8e4m3fn
 float8_e4m3fnuz:f8e4m3fnuz float8_e5m2:f8e5m2 float8_e5m2fnuz:f8e5m2fnuz float8_e8m0fnu:f8e8m0 int4:i4 uint4:u4
@@ -18,23 +18,23 @@ _PAIRS = [pair.split(":") for pair in _SHORT.split()]
 DTYPES: dict[str, np.dtype] = {
     short: np.dtype(object if name == "string" else getattr(ml_dtypes, name, name)) for name, short in _PAIRS
 }
-"""By short name."""
+"""The keys are the short names."""
 _CODES = {DTYPES[short]: ELEMENT_TYPES[name] for name, short in _PAIRS}
 _FLOATS = frozenset(DTYPES[short] for name, short in _PAIRS if "float" in name)
 _INTEGERS = frozenset(DTYPES[short] for name, short in _PAIRS if "int" in name)
 SCHEMA_NAMES = {onnx.TensorProto.DataType.Name(ELEMENT_TYPES[name]).lower(): short for name, short in _PAIRS}
-"""Short names by the names that schemas use, such as "double"."""
+"""This maps the names that schemas use, such as "double", to short names."""
 
 
 def as_dtype(dtype: Any) -> np.dtype:
-    """A dtype from its short name (here "i8" is int8), or from anything that NumPy takes."""
+    """Returns the dtype for a short name (here "i8" is int8), or for anything that NumPy takes."""
     dtype = "str" if isinstance(dtype, str) and dtype == "string" else dtype
     found = DTYPES[dtype] if isinstance(dtype, str) and dtype in DTYPES else np.dtype(dtype)
     return DTYPES["str"] if found.kind == "U" else found
 
 
 def element_type(dtype: Any) -> int:
-    """The `TensorProto` code."""
+    """Returns the dtype's code in `TensorProto`."""
     return _CODES[as_dtype(dtype)]
 
 
@@ -51,7 +51,7 @@ def is_integer(dtype: Any) -> bool:
 
 
 def limits(dtype: Any) -> tuple[Any, Any]:
-    """The lowest and the highest finite value of a float or integer dtype, as Python numbers."""
+    """Returns the lowest and the highest finite value of a float or integer dtype, as Python numbers."""
     if is_integer(dtype):
         integers = ml_dtypes.iinfo(as_dtype(dtype))
         return int(integers.min), int(integers.max)

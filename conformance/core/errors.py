@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 
 class SuiteError(Exception):
-    """Bad usage, bad input or a broken environment: printed without a traceback, exit status 2."""
+    """Bad usage, bad input or a broken environment is printed without a traceback, and gives exit status 2."""
 
 
 def explained(error: SuiteError | OSError) -> str:
@@ -14,7 +14,7 @@ def explained(error: SuiteError | OSError) -> str:
 
 
 def exit_status(command: Callable[[], int]) -> int:
-    """The command's own, or 2 after one line for bad input or an interrupt."""
+    """Returns the command's own status, or 2 after one line for bad input or an interrupt."""
     try:
         return command()
     except (SuiteError, OSError) as error:
@@ -26,7 +26,7 @@ def exit_status(command: Callable[[], int]) -> int:
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> SuiteError:
-    """The error for a name that does not exist, with the nearest one that does."""
+    """Returns the error for a name that does not exist, with the nearest one that does."""
     names = {candidate.lower(): candidate for candidate in sorted(known)}
     if close := get_close_matches(name.lower(), names, n=1):
         return SuiteError(f"unknown {kind} '{name}'. Did you mean '{names[close[0]]}'?")

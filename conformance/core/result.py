@@ -23,9 +23,9 @@ class Result:
     message: str = ""
     seconds: float = 0
     evidence: str = ""
-    """The sources that agree on the expected values or confirm the fault, joined by "+"."""
+    """These sources, joined by "+", agree on the expected values or confirm the fault."""
     output: str = ""
-    """The key of its outputs in `outputs.jsonl`: for a wrong answer, and for a right one that need not be exact."""
+    """A wrong answer, and a right one that need not be exact, has its outputs under this key in `outputs.jsonl`."""
 
     def to_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FIELDS}
@@ -42,7 +42,7 @@ class Result:
 
     @property
     def state(self) -> str:
-        """What baselines and diffs compare: the verdict, and for a failure its stage."""
+        """Baselines and diffs compare this: the verdict, and for a failure its stage."""
         return f"{self.verdict} at {self.stage}" if self.verdict in FAILURES else self.verdict
 
 

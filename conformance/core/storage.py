@@ -8,13 +8,13 @@ from platformdirs import user_cache_path
 
 
 def cache_dir() -> Path:
-    """The cache of environments and expected values. It is safe to delete while nothing runs."""
+    """Returns the folder of cached environments and expected values. It is safe to delete while nothing runs."""
     chosen = os.environ.get("ONNX_CONFORMANCE_CACHE")
     return Path(chosen).absolute() if chosen else user_cache_path("onnx-conformance", appauthor=False)
 
 
 def write_atomically(path: Path, content: str | bytes | Iterator[bytes]) -> None:
-    """Replace a file in one step: a reader sees the old content or the new, never a part."""
+    """Replaces a file in one step: a reader sees the old content or the new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:

@@ -28,7 +28,7 @@ def is_remote(spec: Any) -> bool:
 
 
 class Gateways:
-    """A plugin of the controlling process. It tells each remote where its own files are, and sends it none."""
+    """This plugin of the controlling process tells each remote where its own files are, and sends it none."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config, self._invoked = config, config.invocation_params

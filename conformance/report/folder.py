@@ -33,7 +33,7 @@ class Folder:
         write_atomically(self.root / name, data)
 
     def keep(self, *names: str) -> bool:
-        """Whether the files are there already. If so, they stay."""
+        """Says whether the files are there already. If so, they stay."""
         if present := all((self.root / name).is_file() for name in names):
             self._current.update(names)
         return present

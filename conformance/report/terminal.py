@@ -26,7 +26,7 @@ def error(message: str) -> None:
 
 
 class Progress:
-    """On stderr: a bar on a terminal, and an occasional line in a log."""
+    """Progress goes to stderr, as a bar on a terminal and as an occasional line in a log."""
 
     def __init__(self, title: str, total: int, enabled: bool = True) -> None:
         self._title, self._total, self._enabled = title, total, enabled

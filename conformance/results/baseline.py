@@ -24,7 +24,6 @@ Standing = Literal["expected", "changed", "new"]
 class Expectation:
     states: tuple[str, ...]
     reason: str = ""
-    """Why there are several states."""
 
 
 @dataclass(frozen=True)

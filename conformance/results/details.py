@@ -21,7 +21,7 @@ from conformance.core.graph.walk import all_nodes, opset_of
 
 CASES, OUTPUTS = "cases.jsonl", "outputs.jsonl"
 VALUES_KEPT = 4096
-"""Of each tensor, in row-major order."""
+"""This many values of each tensor are kept, in row-major order."""
 _BY_NAME = {name_of(dtype): dtype for dtype in DTYPES.values()}
 
 
@@ -31,13 +31,13 @@ class CaseInfo:
     digest: str
     family: str
     operator: str
-    """The one that the case is about. Empty for a model."""
+    """The case is about this operator. It is empty for a model."""
     operators: Sequence[str]
     opset: int
     params: Mapping[str, str]
     nodes: int
     size: int
-    """Of the model and its first data set, in bytes."""
+    """The model and its first data set take this many bytes."""
     valid: bool
 
     @classmethod
@@ -55,13 +55,13 @@ class CaseInfo:
 
 @dataclass(frozen=True)
 class Kept:
-    """A tensor that an importer returned."""
+    """This is what a run keeps of a tensor that an importer returned."""
 
     at: str
-    """Its place, such as "0/1/2": the data set, the output, and then the position in a sequence."""
+    """A place such as "0/1/2" gives the data set, the output, and then the position in a sequence."""
     shape: tuple[int, ...]
     values: np.ndarray
-    """Flat, and cut at `VALUES_KEPT`."""
+    """The values are flat, and cut at `VALUES_KEPT`."""
 
 
 def _tensors(value: Value, at: str) -> Iterator[tuple[str, np.ndarray]]:
@@ -75,12 +75,12 @@ def _tensors(value: Value, at: str) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def kept(outputs: Sequence[list[Value]]) -> list[Kept]:
-    """The tensors in the outputs of all data sets. A map counts as one string."""
+    """Returns the tensors in the outputs of all data sets. A map counts as one string."""
     return [Kept(at, array.shape, array.reshape(-1)[:VALUES_KEPT]) for at, array in _tensors(list(outputs), "")]
 
 
 def output_line(outputs: Sequence[list[Value]]) -> tuple[str, str]:
-    """A hash of the kept tensors and their line for `outputs.jsonl`. Both are empty where there is no tensor."""
+    """Returns a hash of the kept tensors and their line for `outputs.jsonl`. Both are empty if there is no tensor."""
     rows = [
         [t.at, name_of(t.values.dtype), t.shape, t.values.tolist() if t.values.dtype == object else _text(t.values)]
         for t in kept(outputs)
@@ -115,7 +115,7 @@ def read_cases(folder: Path) -> Iterator[CaseInfo]:
 
 
 def read_outputs(folder: Path, keys: Collection[str]) -> Iterator[tuple[str, list[Kept]]]:
-    """The outputs with these hashes, in one pass over the file."""
+    """Yields the outputs with these hashes, in one pass over the file."""
     start = len('{"output":"')
     for line in _lines(folder / OUTPUTS):
         if (key := line[start : start + 16].decode(errors="replace")) in keys:

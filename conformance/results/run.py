@@ -28,7 +28,7 @@ class Run:
     folder: Path
     about: RunDescription
     results: dict[tuple[str, str], Result]
-    """By case and importer."""
+    """The keys are pairs of a case and an importer."""
 
     @property
     def digests(self) -> dict[str, str]:
@@ -82,7 +82,7 @@ def _lines(results: Iterable[Result]) -> Iterator[bytes]:
 
 
 def _append(path: Path, content: bytes) -> None:
-    """All or nothing, so that on a full disk no half line ends up before a whole one."""
+    """Appends all or nothing, so that on a full disk no half line ends up before a whole one."""
     with path.open("ab", buffering=0) as file:
         start, left = file.tell(), memoryview(content)
         try:
@@ -94,7 +94,7 @@ def _append(path: Path, content: bytes) -> None:
 
 
 def _keep_as_previous(folder: Path) -> None:
-    """`previous/` never holds parts of two runs."""
+    """Copies the run in one step, so that `previous/` never holds parts of two runs."""
     draft, discarded = folder / _DRAFTS[0], folder / _DRAFTS[1]
     try:
         draft.mkdir()
@@ -178,7 +178,7 @@ class RunWriter:
         known.update({result.key: result for result in results})
 
     def finish(self, complete: bool) -> None:
-        """Sort the results, so that two runs can be compared line by line."""
+        """Sorts the results, so that two runs can be compared line by line."""
         about = replace(self.run.about, complete=complete, results=len(self.run.results))
         try:
             if not self._begun and complete and self._earlier and about.results != self._earlier.results:

@@ -21,12 +21,12 @@ PREVIOUS = "previous"
 
 @dataclass
 class Merged(Run):
-    """What one environment gave, from one folder or several. `about` is that of the newest."""
+    """This is what one environment gave, from one folder or several. `about` is that of the newest."""
 
     parts: Mapping[Path, RunDescription]
-    """The `run.json` of each folder, oldest first."""
+    """This has the description of each folder's run, oldest first."""
     gaps: Sequence[str]
-    """Why it is not the whole of what was selected."""
+    """Each gap says why this is not the whole of what was selected."""
 
     @property
     def starts(self) -> list[str]:
@@ -55,7 +55,7 @@ class Merged(Run):
 
 
 def _from_id(case: str, digest: str) -> CaseInfo:
-    """The little that an id tells, for a run without `cases.jsonl`."""
+    """Returns the little that an id tells, for a run without `cases.jsonl`."""
     if match := re.fullmatch(r"([A-Z]\w*)/(\d+)/([^/-]+)[^/]*", case):
         params = {"version": match[2], "dtype": match[3]}
         return CaseInfo(case, digest, match[1], match[1], (match[1],), 0, params, 1, 0, "-invalid-" not in case)
@@ -63,7 +63,7 @@ def _from_id(case: str, digest: str) -> CaseInfo:
 
 
 def folders_in(path: Path) -> Iterator[Path]:
-    """The runs at or below a path, without the earlier ones that a run keeps in `previous/`."""
+    """Yields the runs at or below a path, without the earlier ones that a run keeps in `previous/`."""
     if path.is_file() and path.name in ("run.json", "results.jsonl"):
         yield path.parent
     for folder, below, files in os.walk(path):
@@ -92,7 +92,7 @@ def _gaps(runs: Sequence[Run]) -> Iterator[str]:
 
 
 def merge(runs: Sequence[Run]) -> Merged:
-    """Oldest first. Where parts overlap, the newer result counts."""
+    """Takes the runs oldest first. Where parts overlap, the newer result counts."""
     results: dict[tuple[str, str], Result] = runs[0].results
     if len(runs) > 1:
         digests = {case: digest for run in runs for case, digest in run.digests.items()}
@@ -104,7 +104,7 @@ def merge(runs: Sequence[Run]) -> Merged:
 
 
 def _belong_together(a: RunDescription, b: RunDescription) -> bool:
-    """Whether two runs of one environment complete each other. If not, one repeats the other."""
+    """Says whether two runs of one environment complete each other. If not, one repeats the other."""
     (index_a, total_a), (index_b, total_b) = a.selection.shard_numbers, b.selection.shard_numbers
     if a.selection.in_words == b.selection.in_words and total_a == total_b and index_a != index_b:
         return True
@@ -113,7 +113,7 @@ def _belong_together(a: RunDescription, b: RunDescription) -> bool:
 
 
 def gather(paths: Sequence[Path]) -> dict[str, list[Merged]]:
-    """The runs in these folders by environment, oldest first, each merged from its parts."""
+    """Returns the runs in these folders by environment, oldest first, each merged from its parts."""
     folders: dict[Path, Path] = {}
     for path in paths:
         found = {folder.resolve(): folder for folder in folders_in(path)}
@@ -133,7 +133,7 @@ def gather(paths: Sequence[Path]) -> dict[str, list[Merged]]:
 
 
 def one_run(path: Path) -> Merged:
-    """The run in a folder, or the one that the shards below it make up."""
+    """Returns the run in a folder, or the one that the shards below it make up."""
     found = [run for runs in gather([path]).values() for run in runs]
     if len(found) > 1:
         listed = ", ".join(str(run.folder) for run in found[:3])
@@ -142,6 +142,6 @@ def one_run(path: Path) -> Merged:
 
 
 def previous_of(run: Merged) -> Merged | None:
-    """The run that this one replaced in its folders, if they still hold it."""
+    """Returns the run that this one replaced in its folders, if they still hold it."""
     folders = [folder / PREVIOUS for folder in run.parts if (folder / PREVIOUS / "run.json").is_file()]
     return gather(folders).get(run.about.name, [None])[-1] if folders else None

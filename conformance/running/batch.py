@@ -20,7 +20,7 @@ BATCH_SIZE = 48
 class Prepared:
     id: str
     case: Case | None
-    """None if it could not be built. The evidence then has the fault."""
+    """This is None if the case could not be built. The evidence then has the fault."""
     evidence: Evidence
 
 

@@ -10,7 +10,7 @@ from conformance.core.result import Result
 from conformance.running.job import Batch, Job
 
 Paces = Mapping[str, Mapping[str, float]]
-"""The mean seconds of a case, by importer and family."""
+"""A pace is the mean seconds of a case, by importer and family."""
 
 
 def _slot(env: str) -> Slot:
@@ -37,7 +37,7 @@ def _by_family(batches: Sequence[Batch]) -> list[list[Batch]]:
 
 
 def longest_first(batches: Sequence[Batch], paces: Paces) -> list[Batch]:
-    """So that no process is left alone with a long batch at the end. With no pace known, the size decides."""
+    """No process should be left alone with a long batch at the end. With no pace known, the size decides."""
     usual = {importer: fmean(known.values()) for importer, known in paces.items()}
 
     def length(batch: Batch) -> float:

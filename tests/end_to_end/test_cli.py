@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from paths import ROOT
+from paths import ROOT, SUPPORT
 
-SAMPLE = ROOT / "tests" / "sample_cases.py"
+SAMPLE = SUPPORT / "sample_cases.py"
 RUN = "reports/runs/local"
 SUM = "sample/a-sum/plain"
 
@@ -46,7 +46,7 @@ def test_the_life_of_a_baseline(cli):
 
 
 def test_plain_pytest_does_the_same_work_and_a_known_failure_is_an_xfail(cli):
-    adapter = f"--importer={ROOT / 'tests' / 'broken_adapters.py'}:WrongShape"
+    adapter = f"--importer={SUPPORT / 'broken_adapters.py'}:WrongShape"
     arguments = ["-p", "conformance.plugin", f"--cases={SAMPLE}", adapter, "-q"]
     red = cli(*arguments, module="pytest")
     assert (red.status, "1 failed, 2 passed" in red.out) == (1, True)

@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 
 from conformance.authoring import Draw, Example, Within, as_dtype, element_type, model
 
-from ._arithmetic import compute
+from ._evaluation import evaluate
 
 SIZES = {"N": (2, 3), "M": (3, 5), "T": (5, 7), "S": (3, 6), "H": (7, 10), "W": (8, 13)}
 """Each symbol's size in the two data sets. A static model has the first."""
@@ -87,9 +87,9 @@ class Node:
     """Attributes, and inputs that are given by name."""
     outputs: list[Tensor] = field(default_factory=list)
 
-    def evaluate(self, value: Callable[[Tensor], np.ndarray]) -> list[np.ndarray]:
+    def evaluate(self, opset: int, value: Callable[[Tensor], np.ndarray]) -> list[np.ndarray]:
         named = {name: value(v) if isinstance(v, Tensor) else v for name, v in self.named.items()}
-        return compute(self.operator, [value(tensor) if tensor else None for tensor in self.inputs], named)
+        return evaluate(self.operator, opset, *(value(tensor) if tensor else None for tensor in self.inputs), **named)
 
     def proto(self, opset: int) -> onnx.NodeProto:
         schema = onnx.defs.get_schema(self.operator, opset)
@@ -178,7 +178,7 @@ class Graph:
         node = Node(operator, [operand(value) for value in inputs], {})
         node.named = {name: v if name in attributes else operand(v) for name, v in named.items() if v is not None}
         constant = all(x.constant for x in [*node.inputs, *node.named.values()] if isinstance(x, Tensor))
-        results = [node.evaluate(partial(_value, i)) for i in self.sets]
+        results = [node.evaluate(self.opset, partial(_value, i)) for i in self.sets]
         node.outputs = [self._tensor(operator.lower(), list(v), constant) for v in zip(*results, strict=True)]
         self.nodes.append(node)
         return node.outputs[0] if len(node.outputs) == 1 else node.outputs
@@ -203,7 +203,7 @@ class Graph:
             known = {tensor: tensor.values[0] for tensor in self.constants}
             known |= {tensor: value.astype(tensor.dtype) for tensor, value in zip(self.inputs, inputs, strict=True)}
             for node in self.nodes:
-                known |= zip(node.outputs, node.evaluate(known.__getitem__), strict=True)
+                known |= zip(node.outputs, node.evaluate(self.opset, known.__getitem__), strict=True)
             return tuple(known[tensor] for tensor in outputs)
 
         leeway: Mapping[int, Within] = dict.fromkeys(range(len(outputs)), self.leeway) if self.leeway else {}

@@ -6,8 +6,8 @@ import numpy as np
 
 from conformance.authoring import Draw, Example, family, model
 
-from ._arithmetic import argmax, lstm
 from ._builder import Graph, Tensor
+from ._evaluation import evaluate
 from ._layers import dense, gelu, layer_norm, merge_heads, rms_norm, rotate_half, split_heads, swish
 
 SHAPES = ("static", "symbolic")
@@ -172,8 +172,8 @@ def rnnt_decoder(draw: Draw, result: str, shapes: str) -> Example:
         tokens: list[np.ndarray] = []
         t, label, h, c = 0, np.array([blank]), rest.astype(float), rest.astype(float)
         for _ in range(limit):
-            _, h_new, c_new = lstm(embedding[label].astype(float), w, r, b, None, h, c)
-            token = argmax(np.tanh(h_new + audio[t] @ encoder).ravel() @ joiner)
+            _, h_new, c_new = evaluate("LSTM", 16, embedding[label].astype(float), w, r, b, None, h, c)
+            [token] = evaluate("ArgMax", 16, np.tanh(h_new + audio[t] @ encoder).ravel() @ joiner)
             if token != blank:
                 tokens.append(token)
                 label, h, c = token, h_new, c_new

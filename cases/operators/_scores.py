@@ -8,6 +8,8 @@ import numpy as np
 
 from conformance.authoring import Context, Operand, Within
 
+from ._numeric import sigmoid
+
 TRANSFORMS = {
     "raw": None,
     "softmax": "SOFTMAX",
@@ -20,7 +22,7 @@ LABELS = {"int_labels": [7, -2, 300], "string_labels": ["cat", "Dog", "Zürich"]
 
 def transformed(scores: np.ndarray, name: str, dtype: Any = np.float32) -> np.ndarray:
     if name == "LOGISTIC":
-        scores = 1 / (1 + np.exp(-scores))
+        scores = sigmoid(scores)
     elif name == "PROBIT":
         scores = np.vectorize(NormalDist().inv_cdf)(scores)
     elif name in ("SOFTMAX", "SOFTMAX_ZERO"):

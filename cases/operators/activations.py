@@ -8,16 +8,13 @@ import numpy as np
 
 from conformance.authoring import Call, Context, Operator, is_integer, operator
 
+from ._numeric import sigmoid
 from ._shared import FEW_SHAPES, SPECIALS, unary
 from ._sparing import common_dtype_unless
 
 # The corners of the piecewise functions, and sizes at which an exponential overflows.
 EDGES = (0.0, -0.0, 1.0, -1.0, 2.5, -2.5, 3.0, -3.0, 20.0, -20.0, 100.0, -100.0, 1000.0, -1000.0)
 APPROXIMATIONS = {"exact": None, "none": "none", "tanh": "tanh"}
-
-
-def sigmoid(x: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-x))
 
 
 def softplus(x: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """An operator's definition, and the cases that it expands into."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -203,17 +203,19 @@ class Operator(Family):
         by_id = {check_id(self._id(row)): row for row in settled}
         return [Entry(case_id, partial(self._build, row)) for case_id, row in sorted(by_id.items())]
 
-    def _state(self, row: Row, call: Call, declared: Sequence[ValueInfoProto]) -> list[Any]:
+    def evaluate(self, inputs: Iterable[Any], named: Mapping[str, Any], facts: Mapping[str, Any]) -> list[Any]:
+        """Returns the statement's outputs. It gets those `facts` that it has keyword-only parameters for."""
         assert self._statement
-        extras = {"version": row["version"], "dtype": DTYPES[row["dtype"]], "outputs": len(call.outputs)}
-        extras["output_types"] = [as_dtype(dtype) if (dtype := port_of(o).dtype) else None for o in declared]
         asked = {} if isinstance(self._statement, np.ufunc) else inspect.signature(self._statement).parameters
-        named = {
-            name: value for name, value in extras.items() if name in asked and asked[name].kind.name == "KEYWORD_ONLY"
-        }
-        named |= {name: _argument(value) for name, value in call.named.items()}
+        wanted = {name: v for name, v in facts.items() if name in asked and asked[name].kind.name == "KEYWORD_ONLY"}
         with np.errstate(all="ignore"):
-            results = as_outputs(self._statement(*map(_argument, call.positional), **named))
+            return as_outputs(self._statement(*inputs, **{**wanted, **named}))
+
+    def _state(self, row: Row, call: Call, declared: Sequence[ValueInfoProto]) -> list[Any]:
+        facts = {"version": row["version"], "dtype": DTYPES[row["dtype"]], "outputs": len(call.outputs)}
+        facts["output_types"] = [as_dtype(dtype) if (dtype := port_of(o).dtype) else None for o in declared]
+        named = {name: _argument(value) for name, value in call.named.items()}
+        results = self.evaluate(map(_argument, call.positional), named, facts)
         return [result for result, wanted in zip(results, call.outputs, strict=False) if wanted]
 
     def _build(self, row: Row) -> Case:

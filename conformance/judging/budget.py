@@ -1,4 +1,4 @@
-"""How far each output may be from its expected value. It follows the operators that feed the output."""
+"""A budget says how far an output may be from its expected value. It follows the operators that feed the output."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -10,6 +10,7 @@ from onnx import AttributeProto, TensorProto, numpy_helper
 
 from conformance.authoring.operators.schemas import attribute_kind
 from conformance.core.case import Case, Leeway, Unspecified
+from conformance.core.graph.tensors import is_external
 from conformance.core.graph.walk import cone, function_key, functions_of, reached_from
 from conformance.judging.open_points import open_point
 
@@ -50,20 +51,20 @@ _ITERATIONS = 8
 
 @dataclass(frozen=True)
 class Budget:
-    """What is known of the computation behind one output."""
+    """A budget holds what is known of the computation behind one output."""
 
     kind: str = "exact"
     steps: int = 1
-    """How many inexact operators there are."""
+    """This many inexact operators feed the output."""
     length: int = 1
-    """An estimate of the longest reduction."""
+    """The longest reduction is estimated to have this many terms."""
     term: float = 1
-    """The magnitude of the terms that can cancel, at least 1."""
+    """The terms that can cancel have this magnitude, which is at least 1."""
     coarsest: str = "float64"
-    """The least precise float type that the computation goes through."""
+    """This is the least precise float type that the computation goes through."""
 
     def allowed(self, expected: np.ndarray) -> np.ndarray | float:
-        """The largest absolute error, per element."""
+        """Returns the largest absolute error that each element may have."""
         name = {"complex64": "float32", "complex128": "float64"}.get(expected.dtype.name, expected.dtype.name)
         if self.kind == "exact" or name not in _EPSILON:
             return 0.0
@@ -127,7 +128,7 @@ def _budget(case: Case, nodes: list[onnx.NodeProto]) -> Budget | Unspecified:
     tensors = [t for t in case.model.graph.initializer if t.name in read]
     tensors += [a.t for node in nodes for a in node.attribute if a.HasField("t")]
     arrays = [*_arrays(value for feed in case.inputs for name, value in feed.items() if name in read)]
-    arrays += [numpy_helper.to_array(t) for t in tensors if t.data_location != TensorProto.EXTERNAL]
+    arrays += [numpy_helper.to_array(t) for t in tensors if not is_external(t)]
     floats = [array for array in arrays if array.dtype.name in _EPSILON and array.size]
 
     precisions = {array.dtype.name for array in floats}
@@ -135,7 +136,7 @@ def _budget(case: Case, nodes: list[onnx.NodeProto]) -> Budget | Unspecified:
     precisions |= {_BY_CODE[code] for code in casts if code in _BY_CODE}
     if any(map(_has_float32_constants, inexact)):
         precisions.add("float32")
-    if steps == 1 and inexact[0].op_type in ("Cast", "CastLike"):  # one rounding, to the output's type
+    if steps == 1 and inexact[0].op_type in ("Cast", "CastLike"):  # it rounds once, to the output's type
         precisions = set()
     coarsest = max(precisions, key=_EPSILON.__getitem__, default="float64")
 
@@ -147,7 +148,7 @@ def _budget(case: Case, nodes: list[onnx.NodeProto]) -> Budget | Unspecified:
 
 
 def budgets_of(case: Case) -> list[Budget | Leeway]:
-    """One per output."""
+    """Returns the budget of each output, or the leeway that replaces it."""
     return [
         case.leeway.get(position) or _budget(case, _feeding(case.model, output.name))
         for position, output in enumerate(case.model.graph.output)

@@ -1,4 +1,4 @@
-"""Comparing outputs: structure and shape first, then dtype, then values."""
+"""Compares outputs: structure and shape first, then dtype, then values."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ def kind_of(value: Value) -> str:
 
 
 def _wrong_elements(expected: np.ndarray, actual: np.ndarray, budget: Budget | Leeway) -> np.ndarray:
-    if expected.dtype.kind == "O" or expected.dtype.kind == "b":
+    if expected.dtype.kind in "Ob":
         return np.zeros(expected.shape, bool) if isinstance(budget, Unspecified) else np.asarray(expected != actual)
     if is_integer(expected.dtype) and not isinstance(budget, Unspecified):
         wide: Any = object if isinstance(budget, Within) else expected.dtype  # no float holds every int64
@@ -39,10 +39,8 @@ def _wrong_elements(expected: np.ndarray, actual: np.ndarray, budget: Budget | L
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
     want, got = expected.astype(wide), actual.astype(wide)
     if isinstance(budget, Unspecified):
-        low, high = (
-            (-np.inf if budget.low is None else budget.low),
-            (np.inf if budget.high is None else budget.high),
-        )
+        low = -np.inf if budget.low is None else budget.low
+        high = np.inf if budget.high is None else budget.high
         unbounded = budget.low is None and budget.high is None
         return np.zeros(expected.shape, bool) if unbounded else ~((got >= low) & (got <= high))
     allowed = budget.atol + budget.rtol * np.abs(want) if isinstance(budget, Within) else budget.allowed(expected)
@@ -50,7 +48,9 @@ def _wrong_elements(expected: np.ndarray, actual: np.ndarray, budget: Budget | L
     return ~(close | (want == got) | (np.isnan(want) & np.isnan(got)))
 
 
-def _values(expected: np.ndarray, actual: np.ndarray, budget: Budget | Leeway, where: str) -> Iterator[Mismatch]:
+def _value_mismatches(
+    expected: np.ndarray, actual: np.ndarray, budget: Budget | Leeway, where: str
+) -> Iterator[Mismatch]:
     with np.errstate(all="ignore"):
         wrong = _wrong_elements(expected, actual, budget)
         if not wrong.any():
@@ -70,7 +70,7 @@ def _values(expected: np.ndarray, actual: np.ndarray, budget: Budget | Leeway, w
     yield Mismatch("wrong-value", message)
 
 
-def _inferred(expected: Value, actual: Inferred, where: str) -> Iterator[Mismatch]:
+def _inferred_mismatches(expected: Value, actual: Inferred, where: str) -> Iterator[Mismatch]:
     if actual.kind != "tensor":
         return
     if not isinstance(expected, np.ndarray):
@@ -90,7 +90,7 @@ def _map_values(items: dict[Any, Any], keys: Sequence[Any]) -> np.ndarray:
 
 def _mismatches(expected: Value, actual: Value, budget: Budget | Leeway, where: str) -> Iterator[Mismatch]:
     if isinstance(actual, Inferred):
-        yield from _inferred(expected, actual, where)
+        yield from _inferred_mismatches(expected, actual, where)
     elif type(expected) is not type(actual):
         yield Mismatch("wrong-shape", f"{where}: expected {kind_of(expected)}, got {kind_of(actual)}")
     elif isinstance(expected, list):
@@ -111,7 +111,7 @@ def _mismatches(expected: Value, actual: Value, budget: Budget | Leeway, where: 
         elif expected.dtype != actual.dtype:
             yield Mismatch("wrong-dtype", f"{where}: expected {name_of(expected.dtype)}, got {name_of(actual.dtype)}")
         else:
-            yield from _values(expected, actual, budget, where)
+            yield from _value_mismatches(expected, actual, budget, where)
     elif expected is not None:
         yield Mismatch("wrong-shape", f"{where}: {kind_of(actual)} is no ONNX value")
 
@@ -119,7 +119,7 @@ def _mismatches(expected: Value, actual: Value, budget: Budget | Leeway, where: 
 def compare(
     expected: Sequence[list[Value]], actual: Sequence[list[Value]], budgets: Sequence[Budget | Leeway]
 ) -> Mismatch | None:
-    """The gravest difference over all data sets and outputs, if there is one."""
+    """Returns the gravest difference over all data sets and outputs, if there is one."""
     found: list[Mismatch] = []
     for index, (wanted, given) in enumerate(zip(expected, actual, strict=True)):
         prefix = f"data set {index}, " if len(expected) > 1 else ""

@@ -1,4 +1,4 @@
-"""What a case's outputs should be, or why that cannot be said. Pure: the oracles' outcomes are passed in."""
+"""Decides from the oracles' outcomes what a case's outputs should be, or why that cannot be said."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ from conformance.judging.compare import compare, kind_of
 @dataclass(frozen=True)
 class Evidence:
     sources: Sequence[str] = ()
-    """Of a valid case, those that agree on its outputs. Of an invalid one, those that confirm the fault."""
+    """These sources agree on the outputs of a valid case, or confirm the fault of an invalid one."""
     expected: Sequence[list[Value]] = ()
     problem: str = ""
-    """Why the case cannot be scored."""
+    """This says why the case cannot be scored."""
     fault: str = ""
-    """What is wrong with the case's definition."""
+    """This says what is wrong with the case's definition."""
     visible_at_import: bool = False
     budgets: Sequence[Budget | Leeway] = ()
     """Each output of a valid case may be this far from its expected value."""
@@ -33,12 +33,12 @@ def stated_only(case: Case) -> Evidence:
     return Evidence(["statement"], case.stated or (), budgets=budgets_of(case))
 
 
-def _first_line(text: str) -> str:
+def _one_line(text: str) -> str:
     return " ".join(text.split())[:300]
 
 
 def _contradiction(case: Case, outputs: Sequence[list[Value]]) -> str:
-    """How a source's outputs go against the types that the model declares."""
+    """Returns how a source's outputs contradict the model's declared types, or the empty string."""
     for values in outputs:
         if len(values) != len(case.output_ports):
             return f"gives {len(values)} outputs for {len(case.output_ports)}"
@@ -60,13 +60,12 @@ def of_valid(
     case: Case, budgets: Sequence[Budget | Leeway], checker: Outcome, oracles: Mapping[str, Outcome]
 ) -> Evidence:
     if checker.status != "ran":
-        cause = f"onnx's full check refuses the model: {_first_line(checker.message)}"
+        cause = f"onnx's full check refuses the model: {_one_line(checker.message)}"
         return Evidence(problem=cause) if case.stored else Evidence(fault=cause)
     own = "stored" if case.stored else "statement"
-    offered = ({own: case.stated} if case.stated else {}) | {
-        n: o.outputs for n, o in oracles.items() if o.status == "ran"
-    }
-    silent = {name: _first_line(outcome.message) for name, outcome in oracles.items() if outcome.status != "ran"}
+    offered = {own: case.stated} if case.stated else {}
+    offered |= {name: outcome.outputs for name, outcome in oracles.items() if outcome.status == "ran"}
+    silent = {name: _one_line(outcome.message) for name, outcome in oracles.items() if outcome.status != "ran"}
     silent |= {name: why for name, outputs in offered.items() if (why := _contradiction(case, outputs))}
     if own in silent:
         return Evidence(problem=f"disputed: the case itself {silent[own]}", budgets=budgets)
@@ -87,10 +86,8 @@ def of_valid(
 def of_invalid(case: Case, checker: Outcome, oracles: Mapping[str, Outcome], twin: Evidence | None) -> Evidence:
     assert case.invalid
     if twin and (twin.fault or twin.problem):
-        return Evidence(
-            problem=twin.problem and f"its twin: {twin.problem}",
-            fault=twin.fault and f"its twin: {twin.fault}",
-        )
+        problem, fault = (text and f"its twin: {text}" for text in (twin.problem, twin.fault))
+        return Evidence(problem=problem, fault=fault)
     # An oracle that does not get the twin right may refuse the case for any reason.
     witnesses = {"checker": checker} | {n: o for n, o in oracles.items() if twin is None or n in twin.sources}
     sources = [name for name, outcome in witnesses.items() if outcome.status == "refused"]

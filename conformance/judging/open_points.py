@@ -1,4 +1,4 @@
-"""Nodes whose values the spec leaves open.
+"""Finds the nodes whose values the spec leaves open.
 
 A definition keeps its values away from these points, or declares its leeway. A ready-made case cannot.
 """
@@ -15,8 +15,8 @@ _RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "Rand
 _EXTREMES = ("Min", "Max", "ReduceMin", "ReduceMax", "ArgMin", "ArgMax", "MaxPool", "GlobalMaxPool", "TopK")
 
 
-def _known(case: Case, name: str) -> list[np.ndarray]:
-    """A tensor's values over the data sets, if it is a constant or a graph input."""
+def _known_values(case: Case, name: str) -> list[np.ndarray]:
+    """Returns a tensor's values over the data sets, if it is a constant or a graph input."""
     graph = case.model.graph
     tensors = [tensor for tensor in graph.initializer if tensor.name == name]
     tensors += [a.t for n in graph.node if n.op_type == "Constant" and name in n.output for a in n.attribute]
@@ -31,16 +31,18 @@ def _casts_out_of_range(case: Case, node: onnx.NodeProto) -> bool:
     if target is None or not is_integer(target):
         return False
     low, high = limits(target)
-    floats = [np.trunc(value.astype(np.float64)) for value in _known(case, node.input[0]) if is_float(value.dtype)]
+    floats = [
+        np.trunc(value.astype(np.float64)) for value in _known_values(case, node.input[0]) if is_float(value.dtype)
+    ]
     return any(not ((value >= low) & (value <= high)).all() for value in floats)
 
 
 def open_point(case: Case, node: onnx.NodeProto) -> str | None:
-    """Why the node's values cannot be judged, if they cannot."""
+    """Returns the reason why the node's values cannot be judged, if there is one."""
     if node.op_type in _RANDOM:
         return "random draws"
     if node.op_type == "Dropout" and len(node.input) > 2 and node.input[2]:
-        switches = [_known(case, name) for name in node.input[1:] if name]
+        switches = [_known_values(case, name) for name in node.input[1:] if name]
         return None if any(values and not np.any(values) for values in switches) else "random draws"
     if not case.stored:
         return None
@@ -50,9 +52,9 @@ def open_point(case: Case, node: onnx.NodeProto) -> str | None:
     if node.op_type in ("Cast", "CastLike") and _casts_out_of_range(case, node):
         return "a float cast to an integer type that cannot hold it"
     if node.op_type in _EXTREMES:
-        values = [value for name in node.input for value in _known(case, name) if is_float(value.dtype)]
+        values = [value for name in node.input for value in _known_values(case, name) if is_float(value.dtype)]
         return f"NaN in {node.op_type}" if any(np.isnan(value).any() for value in values) else None
     if node.op_type in ("Div", "Mod"):
-        divisors = [value for name in node.input[1:] for value in _known(case, name) if is_integer(value.dtype)]
+        divisors = [value for name in node.input[1:] for value in _known_values(case, name) if is_integer(value.dtype)]
         return "integer division by zero" if any(not value.all() for value in divisors) else None
     return None

@@ -1,4 +1,4 @@
-"""Asking the checker and the two runtimes about cases, in workers of the driver's own interpreter."""
+"""Asks the checker and the two runtimes about cases, in workers of the driver's own interpreter."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -26,7 +26,7 @@ _ADAPTERS = {
 
 @cache
 def _stamp() -> str:
-    """Of everything but the case that an oracle's answer depends on."""
+    """Returns a stamp of everything that an oracle's answer depends on, apart from the case."""
     return stamp([Path(wire.__file__).parent])
 
 
@@ -45,7 +45,7 @@ class Oracles:
         return {name: self.execute(name, case) for name in ("checker", *RUNTIMES)}
 
     def weigh(self, cases: Sequence[Case], allowed: Mapping[str, Sequence[Budget | Leeway]]) -> dict[str, Evidence]:
-        """The evidence for each case and twin, by id. The oracles' answers are cached by digest.
+        """Returns the evidence for each case and twin, by id. The oracles' answers are cached by digest.
 
         `allowed` has the budgets of the cases by id. A twin need not be among them.
         """

@@ -17,7 +17,7 @@ from conformance.cli import main
 from conformance.results.details import output_line
 
 ABS, NEG, RELU = case("Abs"), case("Neg"), case("Relu")
-FORMAT_1 = RELEASED / "format_1"
+FORMAT_1 = RELEASED / "format_1" / "wine_run"
 
 
 @pytest.fixture(autouse=True)

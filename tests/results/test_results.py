@@ -15,7 +15,7 @@ from conformance.core.result import STAGES, VERDICTS, Result
 from conformance.results import baseline, run
 from conformance.results.diff import diff
 
-FORMAT_1 = RELEASED / "format_1"
+FORMAT_1 = RELEASED / "format_1" / "wine_run"
 ABOUT = {"env": "linux", "os": "linux", "emulated": False, "python": "3", "packages": {}, "driver": {}}
 ABOUT |= {"selection": {"case": []}, "importers": ["tvm"]}
 

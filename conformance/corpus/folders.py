@@ -61,7 +61,7 @@ def _to_proto(value: Value, declared: onnx.TypeProto) -> Any:
 
 
 def _parse(path: Path, proto: Any) -> Any:
-    if not path.is_file() or path.stat().st_size:  # an empty optional or sequence is an empty file
+    if not path.is_file() or path.stat().st_size:  # An empty optional or sequence is an empty file.
         limits.screen(path, limits.FILE_BYTES)
     try:
         proto.ParseFromString(path.read_bytes())
@@ -88,7 +88,7 @@ def read_value(path: Path, declared: onnx.ValueInfoProto) -> Value:
 
 
 def _read_values(folder: Path, prefix: str, declared: Sequence[onnx.ValueInfoProto]) -> list[Value]:
-    """Tensors go by their names where they all have one of the graph's, and otherwise by their numbers."""
+    """Returns the values in the graph's order. Tensors are matched by name if all have one, or else by number."""
     paths = _numbered(folder, rf"{prefix}_(\d+)\.pb")
     if len(paths) != len(declared):
         raise SuiteError(f"{folder} has {len(paths)} {prefix} files, and the model has {len(declared)} {prefix}s")
@@ -100,7 +100,7 @@ def _read_values(folder: Path, prefix: str, declared: Sequence[onnx.ValueInfoPro
 
 
 def _read_external(path: Path, model: onnx.ModelProto) -> dict[str, bytes]:
-    """A run holds a case's data in memory, so it takes less than `check` does."""
+    """Returns the external data by location. A run holds it in memory, so the limit is lower than that of `check`."""
     files = limits.external_files(path, model)
     if (size := sum(file.stat().st_size for file in files.values())) > limits.FILE_BYTES:
         limit = f"above the limit of {limits.in_units(limits.FILE_BYTES)} for a case: use `check` for it"
@@ -136,7 +136,7 @@ def invalid_in(folder: Path) -> Invalid | None:
 
 
 def with_data_sets(case: Case, folder: Path) -> Case:
-    """The case with the folder's inputs, outputs and notes."""
+    """Returns the case with the inputs, outputs and notes that the folder holds."""
     model = case.model
     invalid, leeway = _read_notes(folder / "case.json")
     declared = runtime_inputs(model.graph)
@@ -188,7 +188,7 @@ def write_case(folder: Path, case: Case, expected: Sequence[list[Value]], notes:
 
 
 class FolderTree(Family):
-    """Every folder with a `model.onnx` at or below a root."""
+    """Each folder with a `model.onnx` at or below a root is one case of this family."""
 
     def __init__(self, root: Path) -> None:
         self.name, self.prefix = root.resolve().name or "folder", ""

@@ -11,14 +11,14 @@ from conformance.core.graph.tensors import bytes_of, is_external, tensors_of
 from conformance.core.graph.walk import all_nodes, function_key, functions_of, graphs_of, subgraphs_of
 
 FILE_BYTES = 2 << 30
-"""Protobuf's own limit. Larger models keep their weights in external data."""
+"""This is protobuf's own limit. Larger models keep their weights in external data."""
 TEXT_BYTES = 256 << 20
 TENSOR_BYTES = 64 << 30
 EXTERNAL_BYTES = 2 << 40
 NESTING = 24
-"""Of subgraphs and function calls. Protobuf itself stops at about 32 subgraphs."""
+"""Subgraphs and function calls may nest this deep. Protobuf itself stops at about 32 subgraphs."""
 NODES = 2_000_000
-"""With every function call expanded."""
+"""A model may have this many nodes once every function call is expanded."""
 TOO_DEEP = f"nests subgraphs or function calls more than {NESTING} deep, which is the limit"
 
 
@@ -30,7 +30,7 @@ def in_units(size: int) -> str:
 
 
 def screen(path: Path, limit: int) -> None:
-    """Refuse what shows without reading the file."""
+    """Refuses a file that is missing, empty, too large or a Git LFS pointer, without reading it whole."""
     if not path.is_file():
         raise SuiteError(f"{path} is no regular file" if path.exists() else f"there is no file {path}")
     size = path.stat().st_size
@@ -48,7 +48,7 @@ def check_extent(path: Path, model: onnx.ModelProto) -> None:
     sizes: dict[tuple[object, int], int] = {}
 
     def count(nodes: Iterable[onnx.NodeProto], depth: int) -> int:
-        if depth > NESTING:  # this also ends a function that calls itself
+        if depth > NESTING:  # This also ends a function that calls itself.
             raise SuiteError(f"{path} {TOO_DEEP}")
         total = 0
         for node in nodes:
@@ -72,7 +72,7 @@ def check_extent(path: Path, model: onnx.ModelProto) -> None:
 
 
 def external_files(path: Path, model: onnx.ModelProto) -> dict[str, Path]:
-    """The model's data files by their locations, once each is known to be there, whole and in its folder."""
+    """Returns the model's data files by location. Each must be there, whole, and inside the model's folder."""
     ends: dict[str, int] = {}
     for tensor in filter(is_external, tensors_of(model)):
         entries = {entry.key: entry.value for entry in tensor.external_data}

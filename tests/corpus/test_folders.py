@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
+from paths import SUPPORT
 
 from conformance.authoring import model
 from conformance.core.case import Case
@@ -25,9 +26,9 @@ def folder(tmp_path):
     return tmp_path / "c"
 
 
-def test_exported_cases_run_with_the_same_digests_and_verdicts(cli, request):
+def test_exported_cases_run_with_the_same_digests_and_verdicts(cli):
     cli.run("--out=original")
-    assert cli("export", "--cases", request.path.with_name("sample_cases.py"), "--out=tree").status == 0
+    assert cli("export", "--cases", SUPPORT / "sample_cases.py", "--out=tree").status == 0
     assert cli.run("--out=again", cases="tree").status == 0
     original, again = (
         {key: (r["digest"], r["verdict"]) for key, r in cli.results(run).items()} for run in ("original", "again")

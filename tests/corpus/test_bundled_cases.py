@@ -8,7 +8,7 @@ import pytest
 from paths import ROOT
 
 from conformance.authoring.operators.schemas import in_force
-from conformance.core.description import Selection
+from conformance.core.description import RunDescription, Selection
 from conformance.corpus.selection import select
 from conformance.execution.environments import definition
 from conformance.judging.evidence import Evidence
@@ -40,7 +40,7 @@ def test_the_quick_tier_touches_every_operator(quick):
 
 @pytest.mark.parametrize("env", sorted(set(definition.names()) - {"macos", "upstream-linux"}))
 def test_the_baselines_cover_the_quick_tier_with_the_digests_of_this_host(quick, env):
-    covered = baseline.read(ROOT / baseline.default_path({"env": env, "emulated": env.endswith("windows")})).cases
+    covered = baseline.read(ROOT / baseline.default_path(RunDescription(env, env.endswith("windows")))).cases
     assert {case_id: case.digest for case_id, case in covered.items()} == {i: c.digest for i, c in quick.items()}
 
 

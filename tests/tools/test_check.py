@@ -153,7 +153,7 @@ RANDOM = {
 def test_random_operators_get_fixed_draws(clinic, operator):
     proto = small(RANDOM[operator], shape="[N,3]")
     case = clinic.subject(proto).case
-    evidence = clinic.inspector.expect(case).evidence
+    evidence = clinic.inspector.expect(case)
     assert not draws.random_nodes(case.model) and evidence.sources == ["onnxruntime", "reference"]
     assert len(np.unique(evidence.expected[0][0])) > 1
 

@@ -79,7 +79,7 @@ RUN: Options = {
     "--out": {"metavar": "DIR", "help": "default: reports/runs/<env>"},
 }
 MODEL: Options = {
-    "model": {"metavar": "MODEL", "help": "a .onnx or .onnxtxt file, or a test-data folder"},
+    "model": {"metavar": "MODEL", "help": "a model in any form that onnx.save writes, or a test-data folder"},
     "--shape": {"action": "append", "metavar": "NAME=DIMS", "help": "an input's shape, as in x=1,3,224,224; repeats"},
     "--dim": {"action": "append", "metavar": "SYMBOL=SIZE", "help": "the size of a symbolic dim; repeats"},
     "--input": {"action": "append", "metavar": "NAME=FILE", "help": "an input's value, as .npy or .pb; repeats"},

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import re
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,13 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
-from conformance.core.case import Case, Entry, Family, Invalid, Leeway, Unspecified, Value, Within
+from conformance.core.case import Case, Value
 from conformance.core.errors import SuiteError
 from conformance.core.graph.tensors import tensor_of
 from conformance.core.graph.walk import runtime_inputs
 from conformance.corpus import limits
+from conformance.corpus.model_files import model_in, read_model
+from conformance.corpus.notes import invalid_in, leeway_in
 
 _PROTOS: dict[str | None, Any] = {
     "sequence_type": onnx.SequenceProto,
@@ -65,9 +66,7 @@ def _parse(path: Path, proto: Any) -> Any:
         limits.screen(path, limits.FILE_BYTES)
     try:
         proto.ParseFromString(path.read_bytes())
-    except DecodeError as error:
-        if "depth" in str(error).lower():
-            raise SuiteError(f"{path} {limits.TOO_DEEP}") from None
+    except DecodeError:
         raise SuiteError(f"{path} is no {type(proto).__name__}, or it is cut short") from None
     return proto
 
@@ -108,37 +107,11 @@ def _read_external(path: Path, model: onnx.ModelProto) -> dict[str, bytes]:
     return {location: file.read_bytes() for location, file in files.items()}
 
 
-def _read_notes(path: Path) -> tuple[Invalid | None, dict[int, Leeway]]:
-    if path.exists():
-        limits.screen(path, limits.TEXT_BYTES)
-    try:
-        notes = json.loads(path.read_bytes()) if path.exists() else {}
-    except (ValueError, RecursionError) as error:
-        raise SuiteError(f"{path} is no valid JSON: {error}") from None
-    if not isinstance(notes, dict) or not isinstance(notes.get("valid", True), bool):
-        raise SuiteError(f'{path} must be an object, in which "valid" is true or false without quotes')
-    try:
-        leeway: dict[int, Leeway] = {
-            int(position): Within(**fields) if {"rtol", "atol"} & fields.keys() else Unspecified(**fields)
-            for position, fields in notes.get("leeway", {}).items()
-        }
-    except (TypeError, ValueError, AttributeError) as error:
-        raise SuiteError(f'{path} has a malformed "leeway": {error}') from None
-    if notes.get("valid", True):
-        return None, leeway
-    if (visible := notes.get("visible")) not in (None, "import", "run"):
-        raise SuiteError(f'{path}: "visible" must be "import" or "run", not {json.dumps(visible)}')
-    return Invalid(str(notes.get("rule") or "the case is marked invalid"), visible, str(notes.get("spec") or "")), {}
-
-
-def invalid_in(folder: Path) -> Invalid | None:
-    return _read_notes(folder / "case.json")[0]
-
-
 def with_data_sets(case: Case, folder: Path) -> Case:
     """Returns the case with the inputs, outputs and notes that the folder holds."""
     model = case.model
-    invalid, leeway = _read_notes(folder / "case.json")
+    invalid = invalid_in(folder)
+    leeway = {} if invalid else leeway_in(folder, len(model.graph.output))
     declared = runtime_inputs(model.graph)
     sets = _numbered(folder, r"test_data_set_(\d+)")
     if declared and not sets:
@@ -152,11 +125,9 @@ def with_data_sets(case: Case, folder: Path) -> Case:
 
 
 def read_case(folder: Path, case_id: str) -> Case:
-    model = _parse(folder / "model.onnx", onnx.ModelProto())
-    if not model.HasField("graph"):
-        raise SuiteError(f"{folder / 'model.onnx'} is empty, or no ONNX model")
-    limits.check_extent(folder / "model.onnx", model)
-    external = _read_external(folder / "model.onnx", model)
+    path = model_in(folder)
+    model = read_model(path)
+    external = _read_external(path, model)
     return with_data_sets(Case(case_id, model, (), external=external, stored=True), folder)
 
 
@@ -185,15 +156,3 @@ def write_case(folder: Path, case: Case, expected: Sequence[list[Value]], notes:
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-
-
-class FolderTree(Family):
-    """Each folder with a `model.onnx` at or below a root is one case of this family."""
-
-    def __init__(self, root: Path) -> None:
-        self.name, self.prefix = root.resolve().name or "folder", ""
-        folders = [path.parent for path in root.rglob("model.onnx")]
-        self._folders = {self.name if f == root else f.relative_to(root).as_posix(): f for f in folders}
-
-    def entries(self, quick: bool) -> list[Entry]:
-        return [Entry(case_id, partial(read_case, path, case_id)) for case_id, path in sorted(self._folders.items())]

@@ -16,8 +16,8 @@ from conformance.core.case import Case, Entry, Family
 from conformance.core.description import Selection
 from conformance.core.errors import SuiteError, unknown
 from conformance.corpus import definitions
-from conformance.corpus.folders import FolderTree
 from conformance.corpus.official import Official
+from conformance.corpus.tree import FolderTree
 
 _MAKERS = ("authoring", "core", "corpus", "execution", "judging", "running", "worker")
 """The parts of the engine that a built case, its evidence and their stored form depend on."""
@@ -46,12 +46,12 @@ def _source(source: str) -> list[Family]:
     if not path.exists():
         raise SuiteError(f"--cases {source}: no such file or folder (the onnx package's tests are 'official')")
     if path.is_file() and path.suffix != ".py":
-        raise SuiteError(f"--cases {source}: give the folder that holds model.onnx and its test_data_set_0")
+        raise SuiteError(f"--cases {source}: give the folder that holds the model and its test_data_set_0")
     if path.is_dir() and (tree := FolderTree(path)).entries(False):
         return [tree]
     if families := definitions.load(path):
         return families
-    raise SuiteError(f"--cases {source}: it holds no model.onnx and no case definition")
+    raise SuiteError(f"--cases {source}: it holds no model and no case definition")
 
 
 @cache

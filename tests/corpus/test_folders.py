@@ -8,10 +8,10 @@ import pytest
 from paths import SUPPORT
 
 from conformance.authoring import model
-from conformance.core.case import Case
+from conformance.core.case import Case, Unspecified, Within
 from conformance.core.errors import SuiteError
 from conformance.corpus import limits
-from conformance.corpus.folders import FolderTree, read_case, write_case
+from conformance.corpus.folders import read_case, write_case
 from conformance.corpus.official import Official
 from conformance.judging.budget import Budget
 from conformance.judging.compare import compare
@@ -56,11 +56,6 @@ def test_inputs_go_by_name_and_data_sets_by_number(folder):
     assert {name: value.item() for name, value in read_case(folder, "c").inputs[0].items()} == {"a": 5, "b": 3}
 
 
-def test_an_id_is_the_path_below_the_source(folder):
-    assert [entry.id for entry in FolderTree(folder.parent).entries(False)] == ["c"]
-    assert [entry.id for entry in FolderTree(folder).entries(False)] == ["c"]
-
-
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_case_json_marks_a_case_invalid(folder, encoding):
     (folder / "case.json").write_text('{\r\n"valid": false}\r\n', encoding=encoding)
@@ -71,7 +66,7 @@ def test_case_json_marks_a_case_invalid(folder, encoding):
     ("name", "content", "said"),
     [
         ("model.onnx", b"", "empty"),
-        ("model.onnx", SUB.SerializeToString()[:20], "cut short"),
+        ("model.onnx", SUB.SerializeToString()[:20], "truncated"),
         ("model.onnx", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         ("case.json", b"{valid: false}", "no valid JSON"),
         ("case.json", b'{"valid": "false"}', "without quotes"),
@@ -85,6 +80,38 @@ def test_a_bad_file_is_named(folder, name, content, said):
     (folder / name).write_bytes(content)
     with pytest.raises(SuiteError, match=said):
         read_case(folder, "c")
+
+
+@pytest.mark.parametrize(
+    ("leeway", "said"),
+    [
+        (None, "must be an object such as"),
+        ("1e-3", "must be an object such as"),
+        ({"0": None}, 'with a "reason"'),
+        ({"0": {"rtol": 0.1}}, 'with a "reason"'),
+        ({"0": {"reason": "", "rtol": "1e-3"}}, 'without quotes, not "1e-3"'),
+        ({"0": {"reason": "", "atol": None}}, "not null"),
+        ({"0": {"reason": "", "atol": True}}, "not true"),
+        ({"0": {"reason": "", "atol": -1}}, "0 or more"),
+        ({"0": {"reason": "", "atol": float("nan")}}, "not NaN"),
+        ({"0": {"reason": "", "atol": 10**400}}, "0 or more"),
+        ({"0": {"reason": "", "low": "0"}}, "null or a number"),
+        ({"0": {"reason": "", "low": 1, "high": 0}}, "is above"),
+        ({"0": {"reason": "", "rtoll": 0.1}}, '"rtoll" does not belong'),
+        ({"1": {"reason": ""}}, "from 0 to 0"),
+        ({"y": {"reason": ""}}, "position of an output"),
+    ],
+)
+def test_a_bad_leeway_is_explained(folder, leeway, said):
+    (folder / "case.json").write_text(json.dumps({"leeway": leeway}))
+    with pytest.raises(SuiteError, match=f"case.json.*{said}"):
+        read_case(folder, "c")
+
+
+@pytest.mark.parametrize("leeway", [Within("why", 1e-3, 1), Unspecified("why"), Unspecified("why", 0, float("inf"))])
+def test_a_leeway_survives(tmp_path, leeway):
+    write_case(tmp_path, Case("c", SUB, ({"a": np.float32([5]), "b": np.float32([3])},), leeway={0: leeway}), [], {})
+    assert read_case(tmp_path, "c").leeway == {0: leeway}
 
 
 def nested(depth):

@@ -10,10 +10,10 @@ from conformance.core.errors import SuiteError
 from conformance.core.graph.edit import copy_of
 from conformance.core.graph.tensors import is_external, tensors_of
 from conformance.core.storage import write_atomically
+from conformance.corpus.model_files import TEXT_SUFFIXES
 from conformance.tools.check import profiles
 from conformance.tools.check.cures import Cure
 from conformance.tools.check.diagnosis import Diagnosis
-from conformance.tools.model.loading import TEXT_SUFFIXES
 
 
 def refuse_to_overwrite(path: Path, sources: Sequence[Path]) -> None:

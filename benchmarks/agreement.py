@@ -8,7 +8,7 @@ from pathlib import Path
 
 from speed import SHARD
 
-from conformance.results import baseline, run
+from conformance.results import baseline_file, run
 
 
 def one_run(folder: Path, *arguments: str) -> run.Run:
@@ -26,7 +26,7 @@ def main() -> int:
     options = parser.parse_args()
     runs = [one_run(options.out / "first"), one_run(options.out / "second")]
     runs.append(one_run(options.out / "shuffled", "--shuffle=1"))
-    expected = baseline.read(baseline.default_path(runs[0].about))
+    expected = baseline_file.read(baseline_file.default_path(runs[0].about))
     unmarked = 0
     for result in runs[-1].in_order():
         states = [each.results[result.key].state for each in runs]

@@ -67,7 +67,7 @@ class Bench:
 
     def _states(self, entry: Entry) -> list[str]:
         batch = prepare([replace(entry, stamp="")], self._oracles)
-        return [next(runner.run(batch, {})).state for runner in self._runners]
+        return [next(runner.run(batch, {}, {})).state for runner in self._runners]
 
     def fate(self, fault: Fault, source: str | None) -> tuple[str, str]:
         fate = "unseen"

@@ -2,13 +2,11 @@
 
 import argparse
 import importlib
-import io
-import os
-import sys
 from collections.abc import Sequence
 
 from conformance import __version__
 from conformance.cli.options import MODEL, RUN, SELECTION, Options, minutes, positive
+from conformance.cli.output import guarded_streams
 from conformance.core.errors import exit_status
 
 _COMMANDS: dict[str, tuple[str, Options]] = {
@@ -74,8 +72,9 @@ _COMMANDS: dict[str, tuple[str, Options]] = {
     "baseline": (
         "accept a run's verdicts as expected",
         {
-            "run": {"metavar": "RUN"},
+            "run": {"metavar": "RUN", "help": "a run, or a folder of its shards"},
             "--baseline": {"metavar": "PATH", "help": "default: the environment's file in reports/baselines"},
+            "--forget": {"action": "append", "metavar": "IMPORTER", "help": "drop it from the baseline; repeats"},
             "--unstable": {"metavar": "REASON", "help": "keep the old verdict beside each one that differs"},
         },
     ),
@@ -99,15 +98,5 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    return exit_status(lambda: _dispatch(options))
-
-
-def _dispatch(options: argparse.Namespace) -> int:
-    try:
-        return importlib.import_module(f"{__name__}.{options.command}_command").main(options)
-    except BrokenPipeError:  # as with `list | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+    with guarded_streams():
+        return exit_status(lambda: importlib.import_module(f"{__name__}.{options.command}_command").main(options))

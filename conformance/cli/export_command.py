@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from conformance.core.description import Limits
-from conformance.core.errors import SuiteError
+from conformance.core.errors import SuiteError, print_error
 from conformance.core.text import count
 from conformance.corpus.folders import write_case
 from conformance.corpus.selection import select, selection_of
@@ -25,7 +25,7 @@ def main(options: Namespace) -> int:
         for prepared in prepare_all(chosen, oracles):
             evidence = prepared.evidence
             if prepared.case is None or evidence.fault:
-                terminal.error(f"{prepared.id}: {evidence.fault}")
+                print_error(f"{prepared.id}: {evidence.fault}")
                 broken += 1
                 continue
             notes = {

@@ -14,7 +14,7 @@ from rich.table import Table
 
 from conformance.authoring.random.generator import OPSETS
 from conformance.core.description import Limits
-from conformance.core.errors import SuiteError
+from conformance.core.errors import SuiteError, print_error
 from conformance.core.result import WRONG_ANSWERS
 from conformance.core.text import count, one_line
 from conformance.execution import environments
@@ -59,7 +59,7 @@ def _summarise(searches: Mapping[str, Search], saved: SavedFailures) -> None:
         ran = sum(search.verdicts[verdict] for verdict in ("pass", *WRONG_ANSWERS))
         counts = len(search.failures), sum(found.importer == name for found in saved.new), search.unconfirmed
         table.add_row(name, f"{tried:,}", f"{ran / tried:.0%}" if tried else "-", *map(str, counts))
-    Console(markup=False).print(table, width=100, crop=False)
+    Console(markup=False, color_system=None).print(table, width=100, crop=False)
     for name, search in searches.items():
         if avoided := _avoided(search):
             print(textwrap.fill(f"Avoided for {name}: {', '.join(avoided)}", 110, subsequent_indent="  "))
@@ -90,7 +90,7 @@ def main(options: Namespace) -> int:
             _summarise(searches, saved)
     faults = [f"{name}: {fault}" for name, search in searches.items() for fault in search.faults]
     for fault in faults[:_FAULTS_LISTED]:
-        terminal.error(one_line(fault, 400))
+        print_error(one_line(fault, 400))
     if faults:
         return 2
     if not any(search.verdicts for search in searches.values()):

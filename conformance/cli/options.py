@@ -21,15 +21,22 @@ def minutes(text: str) -> float:
 Options = dict[str, dict[str, Any]]
 
 
-def spelled(options: Namespace, flags: Options) -> list[str]:
-    """Returns the arguments that give these flags their values again."""
+PLUGIN_PREFIX = "--conformance-"
+
+
+def attribute_of(flag: str) -> str:
+    return flag[2:].replace("-", "_")
+
+
+def for_plugin(options: Namespace, flags: Options) -> list[str]:
+    """Returns the arguments of pytest that give these flags their values again."""
     arguments = []
     for flag in flags:
-        value = getattr(options, flag[2:].replace("-", "_"))
+        value, name = getattr(options, attribute_of(flag)), PLUGIN_PREFIX + flag[2:]
         if value is True:
-            arguments.append(flag)
+            arguments.append(name)
         elif value is not None and value is not False:
-            arguments += [f"{flag}={item}" for item in (value if isinstance(value, list) else [value])]
+            arguments += [f"{name}={item}" for item in (value if isinstance(value, list) else [value])]
     return arguments
 
 
@@ -60,10 +67,13 @@ RUN: Options = {
     "--resume": {"action": "store_true", "help": "keep the results that the output folder already has"},
     "--baseline": {"metavar": "PATH", "help": "default: the environment's file in reports/baselines, if any"},
     "--gate": {
-        "choices": ["failures", "baseline"],
+        "choices": ["failures", "baseline", "regressions"],
         "default": "failures",
-        "help": "with 'baseline', failures do not make the run red when there is no baseline",
+        "help": "what makes the run red: any change from the baseline, and without one any failure (failures, the "
+        "default) or nothing (baseline); or only a result that is worse than in the baseline or history (regressions)",
     },
+    "--history": {"metavar": "DIR", "help": "a report's history, for --gate regressions (default: reports/history)"},
+    "--policy": {"metavar": "FILE", "help": "has the table [tool.onnx-conformance] (default: pyproject.toml)"},
     "--case-timeout": {
         "type": positive,
         "default": 60,

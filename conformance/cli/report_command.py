@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from conformance.core.errors import SuiteError
-from conformance.core.text import count, one_line
+from conformance.core.text import count, one_line, slug
 from conformance.report import ci, html
 from conformance.report.board import assemble
 from conformance.report.exhibits import exhibits
@@ -18,7 +18,7 @@ def main(options: Namespace) -> int:
     if not options.runs and not any(folders_in(RUNS)):
         raise SuiteError(f"there is no run in {RUNS}: start one with `onnx-conformance run`")
     series = gather([Path(run) for run in options.runs] or [RUNS])
-    with Folder(Path(options.out)) as folder:
+    with Folder(Path(options.out), [f"junit/{slug(name)}.xml" for name in series]) as folder:
         board = assemble(series, folder.root / "history")
         for warning in ci.warnings(board):
             print(f"warning: {one_line(warning, 400)}", file=sys.stderr, flush=True)

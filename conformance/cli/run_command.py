@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from conformance.cli.options import RUN, SELECTION, spelled
+from conformance.cli.options import RUN, SELECTION, for_plugin
 from conformance.core.errors import SuiteError
 
 
@@ -20,7 +20,7 @@ def main(options: Namespace) -> int:
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(name, None)
     arguments = ["-c", str(Path(__file__).with_name("pytest.ini")), "--noconftest", "--conformance"]
-    arguments += ["--case-progress", *spelled(options, SELECTION | RUN)]
+    arguments += ["--conformance-progress", *for_plugin(options, SELECTION | RUN)]
     if options.tx:
         arguments += ["--dist=load", *(f"--tx={spec}" for spec in options.tx)]
     else:

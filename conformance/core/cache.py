@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-import shutil
+import re
 import time
 import zlib
 from collections.abc import Callable, Iterable
@@ -32,15 +32,27 @@ def stamp(folders: Iterable[Path]) -> str:
     return hashlib.sha256(wire.encode([toolchain(), code])).hexdigest()[:16]
 
 
+def _is_ours(path: Path) -> bool:
+    with suppress(OSError, zlib.error), path.open("rb") as file:
+        return (
+            bool(re.fullmatch(r"[0-9a-f]{24}", path.name))
+            and zlib.decompressobj().decompress(file.read(1024), 4) == wire.MAGIC
+        )
+    return False
+
+
 @cache
 def _folder(root: Path, stamp: str) -> Path:
-    """Marks the folder as used, and removes those of other stamps that have lain unused for long."""
+    """Marks the folder as used, and removes our values from those of other stamps that have lain unused for long."""
     with suppress(OSError):
         (root / stamp).mkdir(parents=True, exist_ok=True)
         (root / stamp).touch()
-        for other in root.iterdir():
-            if time.time() - other.stat().st_mtime > _STALE_SECONDS:
-                shutil.rmtree(other, ignore_errors=True)
+    for other in root.glob("[0-9a-f]" * 16):
+        with suppress(OSError):
+            if time.time() - other.lstat().st_mtime > _STALE_SECONDS and not other.is_symlink():
+                for path in filter(_is_ours, other.iterdir()):
+                    path.unlink()
+                other.rmdir()
     return root / stamp
 
 

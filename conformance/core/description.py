@@ -6,6 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
+from conformance.core.policy import Policy
+
+TIERS = ("quick", "pr", "full")
+"""Each tier includes those before it."""
+_LEFT_OUT_IF_EMPTY = ("remote_cpus", "unstable", "missing", "check")
 _SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
 
 
@@ -36,6 +41,13 @@ class Selection:
     paths: Sequence[str] = ()
     """These are the files or folders of the bundled cases that pytest was given."""
 
+    finding: str | None = None
+    """With `--finding`, the cases in `case` are those of this finding."""
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.case or self.op or self.shard or self.paths)
+
     @property
     def source_name(self) -> str:
         """The last part of `--cases` names the source. It is empty for the bundled cases."""
@@ -49,6 +61,8 @@ class Selection:
     @property
     def in_words(self) -> str:
         """This leaves the shard out, so it is the same for all shards of a run."""
+        if self.finding:
+            return f"finding {self.finding}"
         narrowed = ", ".join([*self.case, *self.op, *self.paths])
         return (self.source_name or f"{self.tier} tier") + (f": {narrowed}" if narrowed else "")
 
@@ -64,17 +78,24 @@ class RunDescription:
     python: str = ""
     packages: Mapping[str, str] = field(default_factory=dict)
     importers: Sequence[str] = ()
+    importers_named: bool = False
+    """If so, `--importer` chose them, and the environment may have more."""
     plugins: Mapping[str, str] = field(default_factory=dict)
     unavailable: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     driver: Mapping[str, str] = field(default_factory=dict)
     selection: Selection = Selection()
     limits: Limits = Limits()
+    policy: Policy = field(default_factory=Policy)
     shuffle: int | None = None
     started: str = ""
     complete: bool = False
     results: int = 0
     remote_cpus: Sequence[str] = ()
+    unstable: Sequence[Sequence[str]] = ()
+    """The run's baseline allows several verdicts for each of these pairs of a case and an importer."""
+    missing: Sequence[str] = ()
+    """The baseline or the history knows these importers, and the environment no longer has them."""
     check: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -82,13 +103,14 @@ class RunDescription:
         """Ignores the fields that this release does not know."""
         known = _known_fields(cls, content)
         known["selection"] = Selection(**_known_fields(Selection, known.get("selection", {})))
+        known["policy"] = Policy(**_known_fields(Policy, known.get("policy", {})))
         if limits := known.pop("limits", None):
             known["limits"] = Limits(limits["seconds"], limits["mib"] << 20)
         return cls(**known)
 
     def to_json(self) -> dict[str, Any]:
         content = asdict(self) | {"limits": {"seconds": self.limits.seconds, "mib": self.limits.memory >> 20}}
-        return {name: value for name, value in content.items() if value or name not in ("remote_cpus", "check")}
+        return {name: value for name, value in content.items() if value or name not in _LEFT_OUT_IF_EMPTY}
 
     @property
     def adapters(self) -> dict[str, str]:

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
+from conformance.core.text import printable
+
 
 class SuiteError(Exception):
     """Bad usage, bad input or a broken environment is printed without a traceback, and gives exit status 2."""
@@ -11,6 +13,10 @@ class SuiteError(Exception):
 
 def explained(error: SuiteError | OSError) -> str:
     return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+
+
+def print_error(message: str) -> None:
+    print(f"error: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def exit_status(command: Callable[[], int]) -> int:
@@ -21,7 +27,7 @@ def exit_status(command: Callable[[], int]) -> int:
         message = explained(error)
     except KeyboardInterrupt:
         message = "interrupted"
-    print(f"error: {message}", file=sys.stderr)
+    print_error(message)
     return 2
 
 

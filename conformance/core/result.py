@@ -26,6 +26,16 @@ class Result:
     """These sources, joined by "+", agree on the expected values or confirm the fault."""
     output: str = ""
     """A wrong answer, and a right one that need not be exact, has its outputs under this key in `outputs.jsonl`."""
+    site: str = ""
+    """The importer refused at this `FILE:LINE`. It is empty if that is not known."""
+    anchor: str = ""
+    """This names the site in a way that survives an edit that only moves lines."""
+    trace: str = ""
+    """The traceback, or the end of the native log, has this key in `traces.jsonl`."""
+    out_of_scope: str = ""
+    """This says what puts the case out of the project's scope, such as "dtype string". It then does not gate."""
+    basis: str = ""
+    """This hashes what the outcome was judged against, so that a resumed run notices a corrected expectation."""
 
     def to_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FIELDS}
@@ -39,6 +49,11 @@ class Result:
     @property
     def key(self) -> tuple[str, str]:
         return self.case, self.importer
+
+    @property
+    def judged(self) -> str:
+        """A result must be made anew once this changes: it covers the model, its inputs and what is expected."""
+        return f"{self.digest} {self.basis}"
 
     @property
     def state(self) -> str:

@@ -1,9 +1,11 @@
 """Where the cache lives, and how files are written so that an interrupt loses nothing."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 
@@ -24,3 +26,9 @@ def write_atomically(path: Path, content: str | bytes | Iterator[bytes]) -> None
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def locked(path: Path) -> FileLock:
+    """Returns a lock for changing a file. It lies in the cache, so that nothing is left beside the user's file."""
+    (folder := cache_dir() / "locks").mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / f"{hashlib.sha256(bytes(path.resolve())).hexdigest()[:24]}.lock")

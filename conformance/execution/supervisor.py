@@ -41,6 +41,7 @@ class Outcome:
     """This is true if the worker had run nothing but the trivial model before."""
     import_only: bool = False
     """This is true if the model was imported by something that runs nothing. The outputs then match any values."""
+    trace: str = ""
 
 
 def _greet(

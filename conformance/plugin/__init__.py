@@ -3,21 +3,16 @@
 It stays idle unless pytest gets `--conformance`, `--cases`, or a path in the `conformance_cases` folder.
 """
 
-from argparse import SUPPRESS
 from pathlib import Path
 
 import pytest
 
-from conformance.cli.options import RUN, SELECTION
 from conformance.core.errors import SuiteError, explained
+from conformance.plugin import options
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("onnx-conformance")
-    group.addoption("--conformance", action="store_true", help="run the bundled conformance cases")
-    group.addoption("--case-progress", action="store_true", help=SUPPRESS)
-    for flag, settings in (SELECTION | RUN).items():
-        group.addoption(flag, **settings)
+    options.add(parser)
     parser.addini("conformance_cases", "a folder of case definitions, which runs when pytest is given it")
 
 
@@ -33,7 +28,7 @@ def _take_case_paths(config: pytest.Config) -> list[str]:
 
 def pytest_configure(config: pytest.Config) -> None:
     paths = _take_case_paths(config)
-    if not (paths or config.option.conformance or config.option.cases) or config.option.help:
+    if not (paths or config.option.conformance or config.option.conformance_cases) or config.option.help:
         return
     if config.args_source != pytest.Config.ArgsSource.ARGS:
         config.args[:] = []
@@ -47,9 +42,9 @@ def pytest_configure(config: pytest.Config) -> None:
         if hasattr(config, "workerinput"):
             job = Job.from_json(config.workerinput[PROPERTY])
         elif config.option.collectonly:
-            job = plan(config.option, paths)
+            job = plan(options.given(config), paths)
         else:
-            recorder = Recorder(config, plan(config.option, paths))
+            recorder = Recorder(config, plan(options.given(config), paths))
             config.pluginmanager.register(recorder)
             if config.getoption("tx", None):
                 config.pluginmanager.register(Gateways(config))

@@ -7,7 +7,8 @@ import execnet
 import pytest
 
 from conformance import __version__
-from conformance.cli.options import RUN, spelled
+from conformance.cli.options import RUN, for_plugin
+from conformance.plugin import options
 
 _GREETING = """
 import os, sys
@@ -60,7 +61,12 @@ class Gateways:
             if version != __version__:
                 found = f"it has {version}" if version else f"{path} has none"
                 raise pytest.UsageError(f"--tx {address(gateway.spec)} needs onnx-conformance {__version__}: {found}")
-            arguments = (f"--config-file={path}", "--noconftest", "--conformance", *spelled(self._config.option, RUN))
+            arguments = (
+                f"--config-file={path}",
+                "--noconftest",
+                "--conformance",
+                *for_plugin(options.given(self._config), RUN),
+            )
             self._config.invocation_params = dataclasses.replace(self._invoked, args=arguments)
         del self._waiting[:1]
 

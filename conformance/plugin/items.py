@@ -8,9 +8,9 @@ import pytest
 from conformance.core.errors import SuiteError, explained
 from conformance.core.result import FAILURES
 from conformance.execution import confine
+from conformance.running.gate import Gate
 from conformance.running.job import Batch, Job
 from conformance.running.job_runner import JobRunner
-from conformance.running.recording import is_red
 
 PROPERTY = "onnx-conformance"
 """An item's results travel to the controlling process in this user property."""
@@ -63,8 +63,8 @@ class BatchItem(pytest.Item):
             record["fault"] = explained(error)
             raise pytest.fail.Exception(explained(error), pytrace=False) from None
         record.update(given.to_json())
-        gate = self.config.option.gate
-        if red := [r for r in given.results if r.verdict == "harness-error" or is_red(r, runner.baseline, gate)]:
+        gate = Gate(self.config.option.conformance_gate, runner.baseline)
+        if red := [r for r in given.results if r.verdict == "harness-error" or gate.is_red(r)]:
             lines = [f"{result.case}: {result.state}: {' '.join(result.message.split())}" for result in red]
             pytest.fail("\n".join([*lines, f"To accept these verdicts: {runner.job.accept_command}"]), pytrace=False)
         if failures := sum(result.verdict in FAILURES for result in given.results):

@@ -5,9 +5,11 @@ from typing import Any
 import pytest
 from xdist.scheduler import LoadScopeScheduling
 
-from conformance.plugin import gateways
+from conformance.core.errors import print_error
+from conformance.plugin import gateways, options
 from conformance.plugin.items import PROPERTY, REMOTE
 from conformance.report import terminal
+from conformance.report.run_summary import summarise
 from conformance.running.job import Job
 from conformance.running.job_runner import BatchResults
 from conformance.running.recording import Recording
@@ -16,10 +18,10 @@ from conformance.running.recording import Recording
 class Recorder:
     def __init__(self, config: pytest.Config, job: Job) -> None:
         self._config = config
-        self.recording = Recording(job, config.option, parallel=bool(config.getoption("tx", None)))
+        self.recording = Recording(job, options.given(config), parallel=bool(config.getoption("tx", None)))
         self._batch_names = {batch.name for batch in job.batches}
         self._others_failed = False  # Ordinary tests can share the pytest session.
-        self._progress = terminal.Progress(job.about.label, self.recording.total, config.option.case_progress)
+        self._progress = terminal.Progress(job.about.label, self.recording.total, config.option.conformance_progress)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -63,6 +65,6 @@ class Recorder:
     def pytest_unconfigure(self) -> None:
         self._progress.stop()
         recording = self.recording
-        terminal.summarise(recording.run, recording.baseline, recording.baseline_path, recording.job.accept_command)
+        summarise(recording)
         for fault in dict.fromkeys(recording.faults):
-            terminal.error(fault)
+            print_error(fault)

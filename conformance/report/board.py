@@ -1,7 +1,6 @@
 """Gathers all that the dashboard shows from the runs and their history."""
 
 import dataclasses
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,11 +12,12 @@ from typing import Any
 from conformance.core.description import RunDescription
 from conformance.core.messages import normalised
 from conformance.core.result import FAILURES, Result
+from conformance.core.text import slug
 from conformance.report.findings import changes
 from conformance.report.findings.changes import Keys, Shift
 from conformance.report.findings.grouping import Finding, Findings
 from conformance.report.scores import Score, Tallies, scores, tallies
-from conformance.results import baseline, history
+from conformance.results import history
 from conformance.results.diff import Diff, Drift, axes, diff, drifts
 from conformance.results.history import History
 from conformance.results.shards import Merged, previous_of
@@ -27,12 +27,6 @@ _SYSTEMS = ("linux", "windows", "macos")
 _ABOUT_KEPT = ("os", "emulated", "python", "packages", "driver", "settings")
 
 Point = Mapping[str, Any]
-
-
-def slug(name: str) -> str:
-    """Returns a safe file name. A name that had to change gets a hash, so that two names never share a file."""
-    safe = re.sub(r"[^A-Za-z0-9_.-]", "_", name)[:80]
-    return safe if safe == name else f"{safe}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:6]}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,13 +165,8 @@ class Board:
 
 
 def accepted_as_unstable(run: Merged) -> set[tuple[str, str]]:
-    """Returns the results whose verdict is one of several that the environment's baseline allows."""
-    path = baseline.default_path(run.about)
-    if not path.is_file() or " any = " not in path.read_text(encoding="utf-8-sig", errors="replace"):
-        return set()
-    expected = baseline.read(path)
-    found = ((result, expected.expectation(result)) for result in run.results.values())
-    return {result.key for result, e in found if e and len(e.states) > 1 and result.state in e.states}
+    """Returns the results whose verdict is one of several that the run's baseline allowed."""
+    return {(case, importer) for case, importer in run.about.unstable}
 
 
 def _point(past: History, findings: Findings, scored: Mapping[str, Score]) -> dict[str, Any]:

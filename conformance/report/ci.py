@@ -8,11 +8,11 @@ from typing import Any
 from xml.sax.saxutils import quoteattr
 
 from conformance.core.result import FAILURES, Result
-from conformance.core.text import count, one_line
+from conformance.core.text import count, one_line, printable
 from conformance.report.board import Board, Column, Comparison
 from conformance.report.findings.changes import KINDS, Shift
 from conformance.report.findings.grouping import subject_of
-from conformance.report.findings.markdown import inline, printable, table
+from conformance.report.findings.markdown import inline, table
 from conformance.report.scores import percent
 
 FORMAT = 1

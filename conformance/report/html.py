@@ -12,14 +12,13 @@ import jinja2
 from conformance.core.description import RunDescription
 from conformance.core.messages import core
 from conformance.core.result import FAILURES, VERDICTS, WRONG_ANSWERS, Result
-from conformance.core.text import count, one_line
+from conformance.core.text import count, one_line, printable, slug
 from conformance.report import ci
-from conformance.report.board import Board, Column, Point, slug
+from conformance.report.board import Board, Column, Point
 from conformance.report.exhibits import Exhibit
 from conformance.report.findings.changes import KINDS
 from conformance.report.findings.describe import spec_link
 from conformance.report.findings.grouping import subject_of
-from conformance.report.findings.markdown import printable
 from conformance.report.findings.reproducer import HEADLINES, SOURCES, headline
 from conformance.report.scores import Score, percent, scored
 from conformance.results.details import CaseInfo

@@ -1,139 +1,122 @@
-"""The expected verdicts of one environment on one kind of host, as a TOML file with one table per case."""
+"""The expected verdicts of one environment on one kind of host. `baseline_file.py` reads and writes them."""
 
-import json
-import re
-import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal
+import base64
+import hashlib
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
-from conformance.core.description import RunDescription
-from conformance.core.errors import SuiteError
-from conformance.core.result import FAILURES, STAGES, Result
+from conformance.core.description import TIERS, RunDescription
+from conformance.core.result import Result
+from conformance.results.history import History
 from conformance.results.run import Run
 
-FORMAT = 1
-BASELINES = Path("reports/baselines")
-_STATES = frozenset({"pass", "unscored", *(f"{verdict} at {stage}" for verdict in FAILURES for stage in STAGES)})
-
 Standing = Literal["expected", "changed", "new"]
+ID_LENGTH, DIGEST_LENGTH = 7, 3
+"""A baseline knows a covered case by this many characters of a hash of its id, and of one of its digest."""
+
+
+def _hash(text: str, length: int) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(text.encode(errors="surrogatepass")).digest())[:length].decode()
+
+
+def fingerprint(case: str, digest: str) -> tuple[str, str]:
+    return _hash(case, ID_LENGTH), _hash(digest, DIGEST_LENGTH)
 
 
 @dataclass(frozen=True)
 class Expectation:
     states: tuple[str, ...]
     reason: str = ""
+    """This says why there are several states."""
+    finding: str = ""
 
 
-@dataclass(frozen=True)
-class Covered:
-    digest: str
-    importers: Mapping[str, Expectation]
+PASS = Expectation(("pass",))
 
 
 @dataclass(frozen=True)
 class Baseline:
     env: str
     host: str
-    cases: Mapping[str, Covered]
+    tier: str = ""
+    """This is the widest tier that cases were accepted from."""
+    covered: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Each importer has the fingerprints of the cases that are covered for it."""
+    listed: Mapping[tuple[str, str], Expectation] = field(default_factory=dict)
+    """A covered pair of a case and an importer is expected to pass unless it is here."""
 
     def expectation(self, result: Result) -> Expectation | None:
-        covered = self.cases.get(result.case)
-        return covered.importers.get(result.importer) if covered and covered.digest == result.digest else None
+        case, digest = fingerprint(result.case, result.digest)
+        return self.listed.get(result.key, PASS) if self.covered.get(result.importer, {}).get(case) == digest else None
 
     def standing(self, result: Result) -> Standing:
         expectation = self.expectation(result)
         return "new" if expectation is None else "expected" if result.state in expectation.states else "changed"
 
+    @property
+    def cases(self) -> set[str]:
+        """These are the hashed ids of all covered cases."""
+        return {case for cases in self.covered.values() for case in cases}
 
-def default_path(about: RunDescription) -> Path:
-    return BASELINES / f"{about.name}.toml"
+    def expecting(self, expectations: Iterable[tuple[Result, Expectation]]) -> "Baseline":
+        """Returns the baseline with these expectations for the case and importer of each result."""
+        covered, listed = {name: dict(cases) for name, cases in self.covered.items()}, dict(self.listed)
+        for result, expectation in expectations:
+            covered.setdefault(result.importer, {}).update([fingerprint(result.case, result.digest)])
+            listed[result.key] = expectation
+        return replace(self, covered=covered, listed={key: each for key, each in listed.items() if each != PASS})
 
+    def of_cases(self, cases: Collection[tuple[str, str]]) -> "Baseline":
+        """Returns the part that is about the cases with these fingerprints."""
+        kept = {name: dict(pair for pair in own.items() if pair in cases) for name, own in self.covered.items()}
+        listed = {key: each for key, each in self.listed.items() if _hash(key[0], ID_LENGTH) in kept[key[1]]}
+        return replace(self, covered={name: own for name, own in kept.items() if own}, listed=listed)
 
-def _expectation(value: Any) -> Expectation:
-    found = Expectation((value,)) if isinstance(value, str) else Expectation(tuple(value["any"]), value["reason"])
-    if not found.states or not _STATES.issuperset(found.states):
-        raise ValueError(f"expected a state such as 'error at import', found {value!r}")
-    if not isinstance(value, str) and not found.reason.strip():
-        raise ValueError("several verdicts need a reason")
-    return found
-
-
-def parse(text: str) -> Baseline:
-    """Raises ValueError."""
-    content = tomllib.loads(text)
-    where = "the top of the file"
-    try:
-        if not isinstance(content["format"], int):
-            raise ValueError("format must be a number, without quotes")
-        if content["format"] > FORMAT:
-            raise ValueError(f"format {content['format']} needs a newer onnx-conformance")
-        env, host, cases = content["env"], content["host"], {}
-        for where, table in content.get("case", {}).items():
-            digest, passing = table.pop("digest"), table.pop("pass", [])
-            importers = dict.fromkeys(passing, Expectation(("pass",)))
-            if doubled := importers.keys() & table.keys():
-                raise ValueError(f"{', '.join(sorted(doubled))} is listed under pass too")
-            cases[where] = Covered(digest, importers | {name: _expectation(value) for name, value in table.items()})
-    except KeyError as error:
-        raise ValueError(f"{where}: {error} is missing") from None
-    except (ValueError, TypeError, AttributeError) as error:
-        raise ValueError(f"{where}: {error}") from None
-    return Baseline(env, host, cases)
+    def without(self, importers: Collection[str]) -> "Baseline":
+        covered = {name: cases for name, cases in self.covered.items() if name not in importers}
+        return replace(self, covered=covered, listed={key: e for key, e in self.listed.items() if key[1] in covered})
 
 
-def read(path: Path, about: RunDescription | None = None) -> Baseline:
-    """With `about`, it refuses a baseline of another environment or kind of host than that run's."""
-    try:
-        found = parse(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise SuiteError(f"cannot read the baseline {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise SuiteError(f"{path} is no valid baseline: {error}") from None
-    if about and (found.env, found.host) != (about.env, about.host):
-        raise SuiteError(f"{path} is the baseline of {found.env} ({found.host}), not of {about.env} ({about.host})")
-    return found
+def env_of(name: str) -> str:
+    """All of a user's own interpreters count as one environment, whatever their venvs are called."""
+    return "local" if name.startswith("local-") else name
 
 
-def _quoted(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+def empty(about: RunDescription) -> Baseline:
+    return Baseline(env_of(about.env), about.host)
 
 
-def render(baseline: Baseline) -> str:
-    lines = ["# Expected verdicts. `onnx-conformance baseline RUN` rewrites this file."]
-    lines += [f"format = {FORMAT}", f"env = {_quoted(baseline.env)}", f"host = {_quoted(baseline.host)}"]
-    for case_id, covered in sorted(baseline.cases.items()):
-        passing = sorted(name for name, found in covered.importers.items() if found.states == ("pass",))
-        lines += ["", f"[case.{_quoted(case_id)}]", f"digest = {_quoted(covered.digest)}"]
-        lines += [f"pass = {_quoted(passing)}"] if passing else []
-        for name, found in sorted(covered.importers.items()):
-            if name not in passing:
-                several = f"{{ any = {_quoted(found.states)}, reason = {_quoted(found.reason)} }}"
-                key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
-                lines.append(f"{key} = {several if found.reason else _quoted(found.states[0])}")
-    return "\n".join(lines) + "\n"
+def accept(old: Baseline, run: Run, findings: Mapping[tuple[str, str], str], unstable: str = "") -> Baseline:
+    """Returns the baseline with the run's verdicts. With a reason in `unstable`, they join the old ones.
 
-
-def accept(old: Baseline | None, run: Run, unstable: str = "") -> Baseline:
-    """The baseline with the run's verdicts. With a reason in `unstable`, they join the old ones.
-
-    What the run did not cover stays, unless it ran a whole tier or source: then other cases are dropped.
+    What the run did not cover stays, unless it ran a whole source, or a whole tier that includes the baseline's: then
+    other cases have left the corpus. `findings` has the id of each failing result's finding.
     """
     selection = run.about.selection
-    whole = run.about.complete and not (selection.case or selection.op or selection.shard or selection.paths)
-    digests = run.digests
-    cases = {
-        case_id: dict(covered.importers)
-        for case_id, covered in (old.cases if old else {}).items()
-        if digests.get(case_id, None if whole else covered.digest) == covered.digest
-    }
-    for result in run.results.values():
-        importers = cases.setdefault(result.case, {})
-        before = importers.get(result.importer)
+    tier = max(selection.tier, old.tier or TIERS[0], key=TIERS.index)
+    whole = run.about.complete and not selection.is_narrowed and (tier == selection.tier or bool(selection.cases))
+    ran = dict(fingerprint(*pair) for pair in run.digests.items())
+    others = {pair for cases in old.covered.values() for pair in cases.items() if not whole and pair[0] not in ran}
+    kept = replace(old.of_cases({*ran.items(), *others}), tier=tier)
+
+    def expected(result: Result) -> Expectation:
+        before = kept.expectation(result)
+        if before and before.reason and result.state in before.states:
+            return before
         if before and unstable and result.state not in before.states:
-            importers[result.importer] = Expectation(tuple(sorted({*before.states, result.state})), unstable)
-        elif not before or result.state not in before.states:
-            importers[result.importer] = Expectation((result.state,))
-    digests = {case_id: covered.digest for case_id, covered in (old.cases if old else {}).items()} | digests
-    return Baseline(run.about.env, run.about.host, {c: Covered(digests[c], i) for c, i in cases.items()})
+            return Expectation(tuple(sorted({*before.states, result.state})), unstable)
+        return Expectation((result.state,), finding=findings.get(result.key, ""))
+
+    return kept.expecting((result, expected(result)) for result in run.results.values())
+
+
+def with_history(baseline: Baseline, history: History) -> Baseline:
+    """Returns the baseline, completed by what each other case last gave. One that goes back and forth is left out."""
+    last, found = history.points[-1]["number"], []
+    for case, (digest, timelines) in history.cases.items():
+        for probe in (Result(case, digest, importer, "", "") for importer in timelines):
+            change = history.before(probe, last + 1)
+            if change and change.state != "harness-error" and not history.is_unstable(probe, last):
+                found += [] if baseline.expectation(probe) else [(probe, Expectation((change.state,)))]
+    return baseline.expecting(found)

@@ -1,6 +1,6 @@
-"""What a run keeps beside its verdicts: `cases.jsonl` and `outputs.jsonl`.
+"""What a run keeps beside its verdicts: `cases.jsonl`, `outputs.jsonl` and `traces.jsonl`.
 
-Both only grow, and may repeat a line. A run without them, or with a line cut short, still has all its verdicts.
+They only grow, and may repeat a line. A run without them, or with a line cut short, still has all its verdicts.
 """
 
 import base64
@@ -19,7 +19,7 @@ from conformance.core.case import Case, Value
 from conformance.core.dtypes import DTYPES, name_of
 from conformance.core.graph.walk import all_nodes, opset_of
 
-CASES, OUTPUTS = "cases.jsonl", "outputs.jsonl"
+FILES = CASES, OUTPUTS, TRACES = "cases.jsonl", "outputs.jsonl", "traces.jsonl"
 VALUES_KEPT = 4096
 """This many values of each tensor are kept, in row-major order."""
 _BY_NAME = {name_of(dtype): dtype for dtype in DTYPES.values()}
@@ -90,6 +90,13 @@ def output_line(outputs: Sequence[list[Value]]) -> tuple[str, str]:
     return (key, f'{{"output":"{key}","tensors":{tensors}}}\n') if rows else ("", "")
 
 
+def trace_line(trace: str) -> tuple[str, str]:
+    """Returns a hash of the text and its line for `traces.jsonl`."""
+    text = json.dumps(trace)
+    key = hashlib.sha256(text.encode()).hexdigest()[:16]
+    return key, f'{{"trace":"{key}","text":{text}}}\n'
+
+
 def _text(values: np.ndarray) -> str:
     return base64.b64encode(values.tobytes()).decode()
 
@@ -114,13 +121,20 @@ def read_cases(folder: Path) -> Iterator[CaseInfo]:
             yield CaseInfo(*(fields[name] for name in names))
 
 
+def _keyed(path: Path, field: str, keys: Collection[str]) -> Iterator[tuple[str, bytes]]:
+    """Yields the lines that start with one of these hashes, without parsing the others."""
+    start = len(f'{{"{field}":"')
+    return ((key, line) for line in _lines(path) if (key := line[start : start + 16].decode("latin-1")) in keys)
+
+
 def read_outputs(folder: Path, keys: Collection[str]) -> Iterator[tuple[str, list[Kept]]]:
-    """Yields the outputs with these hashes, in one pass over the file."""
-    start = len('{"output":"')
-    for line in _lines(folder / OUTPUTS):
-        if (key := line[start : start + 16].decode(errors="replace")) in keys:
-            with suppress(ValueError, KeyError, TypeError):
-                yield (
-                    key,
-                    [Kept(at, tuple(s), _values(dtype, data)) for at, dtype, s, data in json.loads(line)["tensors"]],
-                )
+    for key, line in _keyed(folder / OUTPUTS, "output", keys):
+        with suppress(ValueError, KeyError, TypeError):
+            tensors = json.loads(line)["tensors"]
+            yield key, [Kept(at, tuple(shape), _values(dtype, data)) for at, dtype, shape, data in tensors]
+
+
+def read_traces(folder: Path, keys: Collection[str]) -> Iterator[tuple[str, str]]:
+    for key, line in _keyed(folder / TRACES, "trace", keys):
+        with suppress(ValueError, KeyError):
+            yield key, json.loads(line)["text"]

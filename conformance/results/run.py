@@ -1,7 +1,6 @@
 """A run's folder: `run.json` and `results.jsonl`."""
 
 import json
-import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,13 +13,11 @@ from conformance.core.errors import SuiteError
 from conformance.core.result import VERDICTS, Result
 from conformance.core.storage import write_atomically
 from conformance.results import details
+from conformance.results.folder import DESCRIPTION, LOCK, RESULTS, clear_drafts, keep_as_previous, require_ours
 
 FORMAT = 1
 RUNS = Path("reports/runs")
-_FILES = ("results.jsonl", "run.json")
-_DETAILS = (details.CASES, details.OUTPUTS)
-_DRAFTS = (".previous-new", ".previous-old")
-_RESUMABLE_IF_SAME = "env os emulated cpu python packages driver selection importers plugins limits"
+_RESUMABLE_IF_SAME = "env os emulated cpu python packages driver selection importers plugins limits policy"
 
 
 @dataclass
@@ -38,8 +35,8 @@ class Run:
         return [self.results[key] for key in sorted(self.results)]
 
 
-def _read_about(folder: Path) -> RunDescription:
-    path = folder / "run.json"
+def read_description(folder: Path) -> RunDescription:
+    path = folder / DESCRIPTION
     if not path.is_file():
         raise SuiteError(f"{folder} is no run: it has no run.json")
     try:
@@ -54,8 +51,8 @@ def _read_about(folder: Path) -> RunDescription:
 
 
 def read(folder: Path) -> Run:
-    folder = folder.parent if folder.name in _FILES else folder
-    about, path = _read_about(folder), folder / "results.jsonl"
+    folder = folder.parent if folder.name in (RESULTS, DESCRIPTION) else folder
+    about, path = read_description(folder), folder / RESULTS
     if not path.is_file():
         raise SuiteError(f"{folder} is no run: it has no results.jsonl")
     results = {}
@@ -93,42 +90,20 @@ def _append(path: Path, content: bytes) -> None:
             raise
 
 
-def _keep_as_previous(folder: Path) -> None:
-    """Copies the run in one step, so that `previous/` never holds parts of two runs."""
-    draft, discarded = folder / _DRAFTS[0], folder / _DRAFTS[1]
-    try:
-        draft.mkdir()
-        for name in (*_DETAILS, *_FILES):
-            if (folder / name).exists():
-                shutil.copyfile(folder / name, draft / name)
-        if (folder / "previous").exists():
-            (folder / "previous").rename(discarded)
-        draft.rename(folder / "previous")
-    finally:
-        _clear_drafts(folder)
-
-
-def _clear_drafts(folder: Path) -> None:
-    for name in _DRAFTS:
-        shutil.rmtree(folder / name, ignore_errors=True)
-    for name in _FILES:
-        for draft in folder.glob(f".{name}.*.tmp"):
-            draft.unlink()
-
-
 class RunWriter:
     """Appends results as they come. A complete run in the folder is copied to `previous/` before it changes."""
 
     def __init__(self, folder: Path, about: RunDescription, resume: bool) -> None:
+        require_ours(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(folder / ".lock", thread_local=False)
+        self._lock = FileLock(folder / LOCK, thread_local=False)
         try:
             self._lock.acquire(timeout=0)
         except Timeout:
             raise SuiteError(f"another run is writing to {folder}: wait for it, or choose another --out") from None
         self.run = Run(folder, about, {})
-        _clear_drafts(folder)
-        earlier = _read_about(folder) if all((folder / name).exists() for name in _FILES) else None
+        clear_drafts(folder)
+        earlier = read_description(folder) if all((folder / name).exists() for name in (RESULTS, DESCRIPTION)) else None
         self._earlier, self._resumed, self._begun = earlier, bool(earlier and resume), False
         if earlier and resume:
             if changed := about.differences(earlier, _RESUMABLE_IF_SAME.split()):
@@ -141,11 +116,12 @@ class RunWriter:
     def _begin(self) -> None:
         folder = self.run.folder
         if self._earlier and self._earlier.complete:
-            _keep_as_previous(folder)
+            if not self._earlier.selection.finding:  # Reruns of findings must not push out the run that has them all.
+                keep_as_previous(folder)
             self._describe(replace(self._earlier, complete=False))
         # The results go first: the old ones must never stand under the new description.
-        write_atomically(folder / "results.jsonl", _lines(self.run.results.values()))
-        for name in _DETAILS:
+        write_atomically(folder / RESULTS, _lines(self.run.results.values()))
+        for name in details.FILES:
             with (folder / name).open("ab" if self._resumed else "wb") as file:
                 file.write(b"\n" if file.tell() else b"")  # the last line may be cut short
         self._describe(self.run.about)
@@ -153,7 +129,7 @@ class RunWriter:
 
     def _describe(self, about: RunDescription) -> None:
         write_atomically(
-            self.run.folder / "run.json", json.dumps({"format": FORMAT, **about.to_json()}, indent=1) + "\n"
+            self.run.folder / DESCRIPTION, json.dumps({"format": FORMAT, **about.to_json()}, indent=1) + "\n"
         )
 
     def amend(self, **fields: Any) -> None:
@@ -163,17 +139,17 @@ class RunWriter:
             if self._begun:
                 self._describe(about)
 
-    def add(self, results: list[Result], cases: str = "", outputs: str = "") -> None:
-        """`cases` and `outputs` are lines for the files of `details`. They go first, so no result lacks its own."""
+    def add(self, results: list[Result], cases: str = "", outputs: str = "", traces: str = "") -> None:
+        """The other arguments are lines for the files of `details`. They go first, so no result lacks its own."""
         known = self.run.results  # an xdist process can be killed between sending a batch and finishing with it
-        results = [r for r in results if r.key not in known or known[r.key].digest != r.digest]
+        results = [r for r in results if r.key not in known or known[r.key].judged != r.judged]
         if not (results or self._begun):
             return
         if not self._begun:
             self._begin()
         lines = b"".join(_lines(results))
-        contents = {details.CASES: cases.encode(), details.OUTPUTS: outputs.encode(), "results.jsonl": lines}
-        for name, content in contents.items():
+        contents = {name: text.encode() for name, text in zip(details.FILES, (cases, outputs, traces), strict=True)}
+        for name, content in (contents | {RESULTS: lines}).items():
             _append(self.run.folder / name, content)
         known.update({result.key: result for result in results})
 
@@ -184,7 +160,7 @@ class RunWriter:
             if not self._begun and complete and self._earlier and about.results != self._earlier.results:
                 self._begin()  # cases have gone
             if self._begun:
-                write_atomically(self.run.folder / "results.jsonl", _lines(self.run.in_order()))
+                write_atomically(self.run.folder / RESULTS, _lines(self.run.in_order()))
                 self._describe(about)
             self.run.about = about
         finally:

@@ -4,7 +4,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from sys import intern
@@ -14,9 +16,11 @@ from conformance.core.errors import SuiteError
 from conformance.core.result import Result
 from conformance.results import details
 from conformance.results.details import CaseInfo, Kept
-from conformance.results.run import Run, read
+from conformance.results.folder import PREVIOUS
+from conformance.results.run import Run, read, read_description
 
-PREVIOUS = "previous"
+_HOURS_OF_A_ROUND = 12
+"""The shards of one run all start within this time."""
 
 
 @dataclass
@@ -53,6 +57,9 @@ class Merged(Run):
     def outputs(self, keys: Collection[str]) -> dict[str, list[Kept]]:
         return {key: kept for folder in self.parts if keys for key, kept in details.read_outputs(folder, keys)}
 
+    def traces(self, keys: Collection[str]) -> dict[str, str]:
+        return {key: text for folder in self.parts if keys for key, text in details.read_traces(folder, keys)}
+
 
 def _from_id(case: str, digest: str) -> CaseInfo:
     """Returns the little that an id tells, for a run without `cases.jsonl`."""
@@ -80,6 +87,7 @@ def _gaps(runs: Sequence[Run]) -> Iterator[str]:
         splits[run.about.selection.in_words, total].append(run)
         if not run.about.complete:
             yield f"shard {index}/{total} is incomplete" if total > 1 else "the run is incomplete"
+        yield from (f"{name} is no longer installed" for name in run.about.missing)
     for (_, total), shards in splits.items():
         if missing := sorted(set(range(1, total + 1)) - {run.about.selection.shard_numbers[0] for run in shards}):
             listed = ", ".join(f"{index}/{total}" for index in missing)
@@ -91,15 +99,53 @@ def _gaps(runs: Sequence[Run]) -> Iterator[str]:
             yield "its shards ran with different package versions"
 
 
+def _is_left_over(shard: Run, runs: Sequence[Run]) -> bool:
+    """Says whether a shard is from an earlier round than another: it is much older, or only the other was repeated."""
+    own = shard.about.selection
+    for other in runs:
+        theirs = other.about.selection
+        if theirs.in_words != own.in_words or theirs.shard == own.shard or other.about.started <= shard.about.started:
+            continue
+        if _hours_between(shard.about, other.about) > _HOURS_OF_A_ROUND:
+            return True
+        replaced = _replaced_by(other)
+        if replaced and not _replaced_by(shard) and _hours_between(replaced, shard.about) <= _HOURS_OF_A_ROUND:
+            return True
+    return False
+
+
+def _hours_between(a: RunDescription, b: RunDescription) -> float:
+    with suppress(ValueError, TypeError):
+        return abs(datetime.fromisoformat(a.started) - datetime.fromisoformat(b.started)).total_seconds() / 3600
+    return 0
+
+
+def _replaced_by(run: Run) -> RunDescription | None:
+    """Returns the description of the same shard in the run's `previous/`, unless the run only resumed that."""
+    with suppress(SuiteError):
+        before = read_description(run.folder / PREVIOUS)
+        same = (before.name, before.selection, before.importers) == (
+            run.about.name,
+            run.about.selection,
+            run.about.importers,
+        )
+        return before if same and before.started != run.about.started else None
+    return None
+
+
 def merge(runs: Sequence[Run]) -> Merged:
     """Takes the runs oldest first. Where parts overlap, the newer result counts."""
+    stale = [run for run in runs if _is_left_over(run, runs)]
+    runs = [run for run in runs if not any(run is each for each in stale)]
     results: dict[tuple[str, str], Result] = runs[0].results
     if len(runs) > 1:
         digests = {case: digest for run in runs for case, digest in run.digests.items()}
         results = {key: r for run in runs for key, r in run.results.items() if r.digest == digests[r.case]}
     gaps = list(dict.fromkeys(_gaps(runs)))
+    gaps += [f"{run.folder} is left over from the run of {run.about.started}, and was not used" for run in stale]
     settings = {name: given for run in runs for name, given in run.about.settings.items()}
-    about = replace(runs[-1].about, complete=not gaps, settings=settings)
+    unstable = [pair for run in runs for pair in run.about.unstable]
+    about = replace(runs[-1].about, complete=not gaps, settings=settings, unstable=unstable)
     return Merged(runs[-1].folder, about, results, {run.folder: run.about for run in runs}, gaps)
 
 

@@ -1,7 +1,9 @@
 """Building a batch of cases with their evidence."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from conformance.core.cache import Slot
 from conformance.core.case import Case, Entry
@@ -10,7 +12,8 @@ from conformance.corpus.selection import Chosen
 from conformance.judging.budget import budgets_of
 from conformance.judging.evidence import Evidence
 from conformance.judging.oracles import Oracles
-from conformance.running.frozen import freeze, thaw
+from conformance.running.frozen import freeze, freeze_evidence, thaw
+from conformance.worker import wire
 
 BATCH_SIZE = 48
 """A pytest item costs more than an onnxruntime case, so an item is one importer on this many cases."""
@@ -22,6 +25,14 @@ class Prepared:
     case: Case | None
     """This is None if the case could not be built. The evidence then has the fault."""
     evidence: Evidence
+
+    @cached_property
+    def basis(self) -> str:
+        """This hashes all that an outcome is judged against, which the case's digest leaves out."""
+        twin = self.case and self.case.invalid and self.case.invalid.twin
+        rule = self.case.invalid.rule if self.case and self.case.invalid else None
+        content = [freeze_evidence(self.evidence), rule, twin.digest if twin else None]
+        return hashlib.sha256(wire.encode(content)).hexdigest()[:8]
 
 
 def batched(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:

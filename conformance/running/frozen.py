@@ -36,9 +36,13 @@ def _thaw_case(fields: list[Any], expected: Any = None) -> Case:
     return Case(case_id, onnx.ModelProto.FromString(data), tuple(inputs), stated, invalid, leeway, *rest)
 
 
-def freeze(case: Case, evidence: Evidence) -> list[Any]:
+def freeze_evidence(evidence: Evidence) -> list[Any]:
     facts = [evidence.sources, evidence.expected, evidence.problem, evidence.fault, evidence.visible_at_import]
-    return [_freeze_case(case, evidence.expected), facts, list(map(_freeze_allowance, evidence.budgets))]
+    return [facts, list(map(_freeze_allowance, evidence.budgets))]
+
+
+def freeze(case: Case, evidence: Evidence) -> list[Any]:
+    return [_freeze_case(case, evidence.expected), *freeze_evidence(evidence)]
 
 
 def thaw(fields: list[Any]) -> tuple[Case, Evidence]:

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from conformance.core.case import Case, Unspecified
 from conformance.core.description import Limits
-from conformance.core.result import WRONG_ANSWERS, Result
+from conformance.core.result import FAILURES, WRONG_ANSWERS, Result
 from conformance.execution.environments import Target
 from conformance.execution.supervisor import Outcome
 from conformance.judging.budget import Budget
 from conformance.judging.evidence import Evidence
 from conformance.judging.session import ImporterSession
 from conformance.results.baseline import Baseline
-from conformance.results.details import output_line
+from conformance.results.details import output_line, trace_line
 from conformance.running.batch import Prepared
 from conformance.running.damage import Attempt, DamageCheck
 
@@ -30,20 +30,22 @@ class ImporterRunner:
         self.session = ImporterSession(target, importer, adapter, limits, spare=True)
         self._damage = DamageCheck(self.session, baseline)
 
-    def run(self, batch: Sequence[Prepared], outputs: dict[str, str]) -> Iterator[Result]:
-        """Yields a result for each case, and adds the lines for `outputs.jsonl` to `outputs` by their keys."""
+    def run(self, batch: Sequence[Prepared], outputs: dict[str, str], traces: dict[str, str]) -> Iterator[Result]:
+        """Yields a result for each case, and adds the lines for `outputs.jsonl` and `traces.jsonl` by their keys."""
         self.session.prove()
         outcomes: dict[str, Outcome] = {}  # A twin is often a case of the batch too, and then runs once.
         for prepared in batch:
             if prepared.case is None:
                 yield Result(prepared.id, "", self.session.importer, "harness-error", "import", prepared.evidence.fault)
             elif ruled_out := self.session.ruled_out(prepared.case, prepared.evidence):
-                yield ruled_out
+                yield replace(ruled_out, basis=prepared.basis)
             else:
-                attempt, key = self._confirmed(prepared.case, prepared.evidence, outcomes), ""
+                attempt, output, trace = self._confirmed(prepared.case, prepared.evidence, outcomes), "", ""
                 if _worth_keeping(attempt):
-                    key, outputs[key] = output_line(attempt.outcome.outputs)
-                yield replace(attempt.result, output=key)
+                    output, outputs[output] = output_line(attempt.outcome.outputs)
+                if attempt.result.verdict in FAILURES and attempt.outcome.trace:
+                    trace, traces[trace] = trace_line(attempt.outcome.trace)
+                yield replace(attempt.result, output=output, trace=trace, basis=prepared.basis)
 
     def _confirmed(self, case: Case, evidence: Evidence, outcomes: dict[str, Outcome]) -> Attempt:
         attempt = self._attempt(case, evidence, outcomes)

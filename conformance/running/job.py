@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from conformance.core.cache import toolchain
 from conformance.core.description import Limits, RunDescription
 from conformance.core.errors import SuiteError, unknown
+from conformance.core.policy import read_policy
 from conformance.corpus.selection import select, selection_of
 from conformance.execution import environments, plugins
 from conformance.execution.environments import Target
@@ -35,7 +36,7 @@ class Job:
     """This is the baseline's text, since a remote process cannot read the file."""
     accept_command: str = ""
     done: dict[str, dict[str, str]] = field(default_factory=dict)
-    """A resumed run has the digests of its finished cases here, by importer and case."""
+    """A resumed run has `Result.judged` of its finished cases here, by importer and case."""
 
     def to_json(self) -> str:
         return json.dumps(asdict(self) | {"about": self.about.to_json()})
@@ -78,6 +79,7 @@ def describe_run(target: Target, asked: dict[str, str], limits: Limits) -> RunDe
         emulated=target.emulated,
         **host,
         importers=list(adapters),
+        importers_named=bool(asked),
         plugins={name: adapter for name, adapter in adapters.items() if adapter not in BUILT_IN},
         unavailable=dict(target.unavailable),
         driver=toolchain(),
@@ -89,6 +91,7 @@ def describe_run(target: Target, asked: dict[str, str], limits: Limits) -> RunDe
 def plan(options: Namespace, paths: list[str]) -> Job:
     """Turns the options of `run` into a job. Mistakes in them show before an environment is built."""
     selection, asked = selection_of(options, paths), adapters_of(options.importer or [])
+    policy = read_policy(options.policy)
     batches = [
         Batch(f"{each.family.name}[{number}]", each.family.name, each.quick, [entry.id for entry in entries])
         for each in select(selection)
@@ -96,4 +99,9 @@ def plan(options: Namespace, paths: list[str]) -> Job:
     ]
     target = environments.resolve(options.env, options.python)
     about = describe_run(target, asked, Limits(options.case_timeout, options.case_memory << 20))
-    return Job(replace(about, selection=selection, shuffle=options.shuffle), batches, options.env, options.python)
+    return Job(
+        replace(about, selection=selection, shuffle=options.shuffle, policy=policy),
+        batches,
+        options.env,
+        options.python,
+    )

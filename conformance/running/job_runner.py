@@ -12,7 +12,7 @@ from conformance.core.result import Result
 from conformance.corpus.selection import entries_of, families_of
 from conformance.execution import environments
 from conformance.judging.oracles import Oracles
-from conformance.results import baseline as baselines
+from conformance.results import baseline_file
 from conformance.results.details import CaseInfo
 from conformance.running.batch import Prepared, prepare
 from conformance.running.importer_runner import ImporterRunner
@@ -23,12 +23,13 @@ _SAME_ON_ALL_MACHINES = ("os", "python", "packages", "emulated", "driver")
 
 @dataclass(frozen=True)
 class BatchResults:
-    """One importer gave these on one batch. `cases` and `outputs` are new lines for the files of those names."""
+    """One importer gave these on one batch. `cases`, `outputs` and `traces` are new lines for those files."""
 
     importer: str
     results: list[Result]
     cases: str
     outputs: str
+    traces: str
     settings: dict[str, Any]
     remote_cpu: str
 
@@ -44,13 +45,14 @@ class JobRunner:
     def __init__(self, job: Job, remote: str = "") -> None:
         """`remote` is the address of this machine, if it is not the controlling one."""
         self.job, self._remote, self._remote_cpu = job, remote, ""
-        self.baseline = baselines.parse(job.baseline) if job.baseline else None
+        self.baseline = baseline_file.parse(job.baseline) if job.baseline else None
         self._oracles = Oracles(job.about.limits)
         self._runners: dict[str, ImporterRunner] = {}
         self._entries: dict[str, Entry] = {}
         self._batch: Batch | None = None
         self._prepared: list[Prepared] = []
         self._outputs: dict[str, str] = {}
+        self._traces: dict[str, str] = {}
 
     @cached_property
     def _target(self) -> environments.Target:
@@ -77,20 +79,23 @@ class JobRunner:
         """All importers get a batch in a row, so it is prepared once, and outputs that they share are sent once."""
         about, cases = self.job.about, ""
         if batch is not self._batch:
-            self._prepared, self._batch, self._outputs = self._prepare(batch), batch, {}
+            self._prepared, self._batch, self._outputs, self._traces = self._prepare(batch), batch, {}, {}
             cases = "".join(CaseInfo.of(p.case, batch.family).line() for p in self._prepared if p.case)
-        done, sent = self.job.done.get(importer, {}), len(self._outputs)
-        left = [p for p in self._prepared if p.case is None or done.get(p.id) != p.case.digest]
+        done, outputs_sent, traces_sent = self.job.done.get(importer, {}), len(self._outputs), len(self._traces)
+        left = [p for p in self._prepared if p.case is None or done.get(p.id) != f"{p.case.digest} {p.basis}"]
         if about.shuffle is not None:
             random.Random(f"{about.shuffle} {batch.name}").shuffle(left)
         if importer not in self._runners:
             adapter = about.adapters[importer]
             self._runners[importer] = ImporterRunner(self._target, importer, adapter, about.limits, self.baseline)
         runner = self._runners[importer]
-        results = list(runner.run(left, self._outputs))
-        outputs = "".join(list(self._outputs.values())[sent:])
+        results = list(runner.run(left, self._outputs, self._traces))
+        reasons = [about.policy.excludes(p.case) if p.case else "" for p in left]
+        results = [replace(r, out_of_scope=why) if why else r for r, why in zip(results, reasons, strict=True)]
+        traces = "".join(list(self._traces.values())[traces_sent:])
+        outputs = "".join(list(self._outputs.values())[outputs_sent:])
         return BatchResults(
-            importer, results, cases, outputs, runner.session.worker.about["settings"], self._remote_cpu
+            importer, results, cases, outputs, traces, runner.session.worker.about["settings"], self._remote_cpu
         )
 
     def close(self) -> None:

@@ -5,34 +5,55 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from conformance.core.result import FAILURES, Result
+from conformance.core.description import RunDescription
+from conformance.core.text import slug
 from conformance.results import baseline as baselines
+from conformance.results import baseline_file, history
 from conformance.results.baseline import Baseline
+from conformance.results.history import History
 from conformance.results.run import RUNS, RunWriter
 from conformance.running import order
+from conformance.running.gate import Gate
 from conformance.running.job import Job
 from conformance.running.job_runner import BatchResults
+from conformance.worker.adapters import BUILT_IN
+
+_HISTORY = Path("reports/history")
+
+
+def _missing(about: RunDescription, baseline: Baseline | None, past: History) -> list[str]:
+    """Returns the importers that earlier runs had, and that this one lacks. A plug-in in a history may be a guest."""
+    known = {*(baseline.covered if baseline else ()), *(n for p in past.points for n in p["scores"] if n in BUILT_IN)}
+    return sorted(known - {*about.importers, *about.unavailable})
 
 
 class Recording:
     def __init__(self, job: Job, options: Namespace, parallel: bool) -> None:
-        about, self._gate = job.about, options.gate
+        about, self.options = job.about, options
         folder = Path(options.out) if options.out else RUNS / about.env
-        self.baseline_path = path = Path(options.baseline) if options.baseline else baselines.default_path(about)
-        self.baseline = baselines.read(path, about) if options.baseline or path.exists() else None
+        self.baseline_path = path = Path(options.baseline) if options.baseline else baseline_file.default_path(about)
+        baseline = baseline_file.read(path, about) if options.baseline or path.exists() else None
+        history_path = Path(options.history or _HISTORY) / f"{slug(about.name)}{history.SUFFIX}"
+        past = history.read(history_path) if options.gate == "regressions" or not options.importer else History()
+        about = replace(about, missing=[] if options.importer else _missing(about, baseline, past))
+        self.compared_with = [path] if baseline else []
+        if options.gate == "regressions" and past.points:
+            baseline = baselines.with_history(baseline or baselines.empty(about), past)
+            self.compared_with.append(history_path)
+        self.gate = Gate(options.gate, baseline)
         self._writer = RunWriter(folder, about, options.resume)
+        self._writer.amend(missing=about.missing)
         self.run = self._writer.run
         ids = {case_id for batch in job.batches for case_id in batch.ids}
         done: dict[str, dict[str, str]] = {}
         for result in list(self.run.results.values()):
             if result.case in ids:
-                done.setdefault(result.importer, {})[result.case] = result.digest
+                done.setdefault(result.importer, {})[result.case] = result.judged
             else:
                 del self.run.results[result.key]
         accept = ["onnx-conformance", "baseline", folder.as_posix()]
         accept += ["--baseline", path.as_posix()] if options.baseline else []
-        stored = path.read_text(encoding="utf-8-sig") if self.baseline else None
-        batches = order.ordered(job, parallel)
+        stored, batches = baseline_file.render(baseline) if baseline else None, order.ordered(job, parallel)
         self.job = replace(job, batches=batches, baseline=stored, accept_command=shlex.join(accept), done=done)
         self.total = len(ids) * len(about.importers)
         self.faults: list[str] = []
@@ -42,28 +63,55 @@ class Recording:
         about = self.run.about
         cpus = list(dict.fromkeys(filter(None, [*about.remote_cpus, given.remote_cpu])))
         self._writer.amend(settings={**about.settings, given.importer: given.settings}, remote_cpus=cpus)
-        self._writer.add(given.results, given.cases, given.outputs)
+        self._writer.add(given.results, given.cases, given.outputs, given.traces)
         self._waiting.discard((batch, given.importer))
+
+    def _unstable(self) -> list[list[str]]:
+        """Returns the keys of the results whose verdict is one of several that the baseline allows."""
+        baseline, results = self.gate.baseline, self.run.results
+        several = [key for key, each in baseline.listed.items() if each.reason] if baseline else []
+        return [
+            list(key)
+            for key in several
+            if baseline and key in results and baseline.standing(results[key]) == "expected"
+        ]
+
+    def _reasons_not_to_trust(self, uncovered: set[str], narrowed: bool) -> list[str]:
+        results, found = self.run.results.values(), []
+        if not self.run.about.complete and not narrowed:
+            return ["the run is incomplete: add --resume to finish it"]
+        if any(result.verdict == "harness-error" for result in results):
+            return ["some cases could not be judged, through no fault of an importer"]
+        if all(result.verdict == "unscored" or result.out_of_scope for result in results):
+            return ["the run judged nothing: every result is unscored or out of scope"]
+        names, sources = ", ".join(sorted(uncovered)), " and ".join(map(str, self.compared_with))
+        if not self.gate.baseline and self.gate.mode == "regressions":
+            found.append(
+                f"--gate regressions has nothing to compare with: there is no {self.baseline_path} and no history"
+            )
+        elif self.gate.baseline and uncovered and (self.options.baseline or self.gate.mode != "failures"):
+            found.append(f"nothing was gated for {names}: none of its results is covered by {sources}")
+        for name in self.run.about.missing:
+            forget = f"{self.job.accept_command} --forget {shlex.quote(name)}"
+            known = self.gate.baseline and name in self.gate.baseline.covered and self.baseline_path.exists()
+            advice = "Install it, or choose the importers with --importer" + (
+                f", or drop it: {forget}" if known else ""
+            )
+            found.append(
+                f"{name} is no longer installed, and the {'baseline' if known else 'history'} has it. {advice}"
+            )
+        return found
 
     def finish(self, narrowed: bool) -> int:
         """Closes the run and returns the exit status. A `narrowed` run was meant to leave batches out."""
-        order.remember_paces(self.job, self.run.results.values())
+        results = self.run.results.values()
+        order.remember_paces(self.job, results)
         try:
+            self._writer.amend(unstable=self._unstable())
             # A resumed run has results of its own, but only running a batch shows whether its cases have changed.
-            self._writer.finish(complete=not self._waiting and len(self.run.results) == self.total)
+            self._writer.finish(complete=not self._waiting and len(results) == self.total)
         except OSError as error:
             self.faults.append(f"cannot write to {self.run.folder}: {error.strerror}")
-        results = self.run.results.values()
-        verdicts = {result.verdict for result in results}
-        if not self.faults and not self.run.about.complete and not narrowed:
-            self.faults.append("the run is incomplete: add --resume to finish it")
-        if "harness-error" in verdicts:
-            self.faults.append("some cases could not be judged, through no fault of an importer")
-        if not self.faults and verdicts <= {"unscored"}:
-            self.faults.append("the run judged nothing: every result is unscored")
-        return 2 if self.faults else int(any(is_red(result, self.baseline, self._gate) for result in results))
-
-
-def is_red(result: Result, baseline: Baseline | None, gate: str) -> bool:
-    """Says whether the result fails the run's gate."""
-    return baseline.standing(result) == "changed" if baseline else gate == "failures" and result.verdict in FAILURES
+        uncovered = self.gate.uncovered(results)
+        self.faults = self.faults or self._reasons_not_to_trust(uncovered, narrowed)
+        return 2 if self.faults else int(any(self.gate.is_red(result, uncovered) for result in results))

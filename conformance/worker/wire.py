@@ -28,7 +28,7 @@ NARROW_BITS = {
 }
 CASE_STARTS, CAUGHT_UP = b"\x1e", b"\x1f"
 """By these marks on stderr the driver knows what belongs to the current case."""
-_MAGIC = b"OCW1"
+MAGIC = b"OCW1"
 _PREFIX = struct.Struct("<4sQQ")
 _MAX_BYTES = 1 << 34
 
@@ -149,7 +149,7 @@ def _restore(node: Any, take: Callable[[int], bytes], narrow: Callable[[Bits], A
 def encode(message: Any) -> bytes:
     buffers: list[bytes] = []
     header = json.dumps(_flatten(message, buffers), separators=(",", ":")).encode()
-    return b"".join([_PREFIX.pack(_MAGIC, len(header), sum(map(len, buffers))), header, *buffers])
+    return b"".join([_PREFIX.pack(MAGIC, len(header), sum(map(len, buffers))), header, *buffers])
 
 
 def read(stream: IO[bytes], narrow: Callable[[Bits], Any] = Bits.array) -> Any:
@@ -170,7 +170,7 @@ def read(stream: IO[bytes], narrow: Callable[[Bits], Any] = Bits.array) -> Any:
         left -= size
         return exactly(size)
 
-    if magic != _MAGIC or header_size + left > _MAX_BYTES:
+    if magic != MAGIC or header_size + left > _MAX_BYTES:
         raise WireError("no message starts here")
     try:
         return _restore(json.loads(exactly(header_size)), take, narrow)

@@ -13,7 +13,7 @@ from conformance.corpus.selection import select
 from conformance.execution.environments import definition
 from conformance.judging.evidence import Evidence
 from conformance.report.coverage import Coverage
-from conformance.results import baseline
+from conformance.results import baseline, baseline_file
 
 PRINT_DIGESTS = """
 from conformance.corpus.selection import Selection
@@ -40,8 +40,14 @@ def test_the_quick_tier_touches_every_operator(quick):
 
 @pytest.mark.parametrize("env", sorted(set(definition.names()) - {"macos", "upstream-linux"}))
 def test_the_baselines_cover_the_quick_tier_with_the_digests_of_this_host(quick, env):
-    covered = baseline.read(ROOT / baseline.default_path(RunDescription(env, env.endswith("windows")))).cases
-    assert {case_id: case.digest for case_id, case in covered.items()} == {i: c.digest for i, c in quick.items()}
+    about = RunDescription(env, emulated=env.endswith("windows"))
+    covered = baseline_file.read(ROOT / baseline_file.default_path(about), about).covered
+    assert (
+        covered.keys()
+        == set(definition.load(env).importers) - definition.load(env).unavailable.get(about.host, {}).keys()
+    )
+    for cases in covered.values():
+        assert [i for i, case in quick.items() if baseline.fingerprint(i, case.digest) not in cases.items()] == []
 
 
 def test_digests_depend_on_neither_the_hash_seed_nor_the_cpu(quick):

@@ -18,7 +18,7 @@ from conformance.execution import environments
 from conformance.execution.supervisor import Supervisor
 from conformance.judging.evidence import Evidence, stated_only
 from conformance.results import run as runs
-from conformance.results.baseline import Baseline, Covered, Expectation
+from conformance.results.baseline import Baseline, Expectation
 from conformance.running import order
 from conformance.running.batch import Prepared
 from conformance.running.importer_runner import ImporterRunner
@@ -120,7 +120,7 @@ def test_without_forks_damage_shows_in_a_case_that_should_pass(tmp_path, monkeyp
     runner = ImporterRunner(target, adapter, form, Limits(), None)
     runner.session.worker = Supervisor(target, form, Limits(), spare=False)
     with closing(runner.session.worker):
-        found = {result.case: result.verdict for result in runner.run(batch, {})}
+        found = {result.case: result.verdict for result in runner.run(batch, {}, {})}
     assert found == (UNBROKEN if adapter == "Held" else dict.fromkeys(UNBROKEN, "pass"))
     assert (runner.session.worker.starts == 1) == (adapter == "Held")
 
@@ -134,11 +134,11 @@ def test_damage_to_its_twin_does_not_leave_an_invalid_case_unscored(adapter, exp
         Prepared("a/2", cases["a/2"], stated_only(cases["a/2"])),
         Prepared("bad", broken, Evidence(["checker"])),
     ]
-    covered = {"bad": Covered(broken.digest, {adapter: Expectation((expected,))})} if expected else {}
-    form, known = f"{SUPPORT / 'night_adapters.py'}:{adapter}", Baseline("local", "native", covered)
+    covered = [(Result("bad", broken.digest, adapter, "", ""), Expectation((expected,)))] if expected else []
+    form, known = f"{SUPPORT / 'night_adapters.py'}:{adapter}", Baseline("local", "native").expecting(covered)
     runner = ImporterRunner(environments.resolve(None, None), adapter, form, Limits(), known)
     with closing(runner.session.worker):
-        assert [result.verdict for result in runner.run(batch, {})] == ["pass", "pass"]
+        assert [result.verdict for result in runner.run(batch, {}, {})] == ["pass", "pass"]
 
 
 def test_a_shuffled_run_has_another_order_and_the_same_verdicts(cli):

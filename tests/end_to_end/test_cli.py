@@ -30,10 +30,10 @@ def test_the_life_of_a_baseline(cli):
     assert cli("baseline", RUN).status == 0
     (path,) = (cli.folder / "reports/baselines").iterdir()
     known = path.read_text()
-    assert 'WrongShape = "wrong-shape at compare"' in known
+    assert '[importer.WrongShape."wrong-shape at compare"]' in known
     assert cli.run(importers=["WrongShape"]).status == 0
 
-    path.write_text(known.replace('pass = ["WrongShape"]', 'WrongShape = "crash at run"', 1))
+    path.write_text(known + '[importer.WrongShape."crash at run"]\ncases = ["sample/b-sequence/plain"]\n')
     unexpected_pass = cli.run("--gate=baseline", importers=["WrongShape"])
     assert unexpected_pass.status == 1
     assert "expected crash at run, got pass" in unexpected_pass.out

@@ -39,6 +39,8 @@ def holds(today, released):
 
 def enter_a_copy(cli, patch):
     shutil.copytree(STORED, cli.folder, dirs_exist_ok=True)
+    (cli.folder / "reports/pages").mkdir()  # The pages are too large to keep, but their list marks the report as ours.
+    (cli.folder / "reports/pages/.written").write_text((STORED / "pages.txt").read_text() + "report.json\n")
     patch.chdir(cli.folder)
     patch.setenv("ONNX_CONFORMANCE_CACHE", cli.variables["ONNX_CONFORMANCE_CACHE"])
 

@@ -109,14 +109,9 @@ def test_a_verdict_that_comes_back_is_unstable_unless_a_version_changed():
     assert night(5, "crash", "pass", packages=PACKAGES | {"apache-tvm": "0.28.0"}) == [("fixed", "neg")]
 
 
-def test_the_baseline_can_declare_a_case_unstable():
-    Path("reports/baselines").mkdir(parents=True)
-    Path("reports/baselines/linux.toml").write_text(
-        f'format = 1\nenv = "linux"\nhost = "native"\n[case."{ABS.case}"]\ndigest = "d"\n'
-        'tvm = { any = ["pass", "crash at compare"], reason = "a race" }\n'
-    )
+def test_the_baseline_of_a_run_can_declare_a_case_unstable():
     night(1, "pass")
-    assert night(2, "crash") == [("unstable", "abs")]
+    assert night(2, "crash", unstable=[[ABS.case, "tvm"]]) == [("unstable", "abs")]
 
 
 def test_the_run_in_previous_is_the_last_run_and_no_environment_of_its_own():
@@ -137,7 +132,7 @@ def test_an_old_run_does_not_rewrite_the_history():
 def test_shards_merge_and_a_missing_one_shows_everywhere(capsys):
     write(Path("whole"), [(ABS, "pass"), (NEG, "pass"), (RELU, "pass")])
     for index, info in enumerate([ABS, NEG], start=1):
-        write(Path(f"shards/{index}"), [(info, "pass")], index, shard=f"{index}/3")
+        write(Path(f"shards/{index}"), [(info, "pass")], shard=f"{index}/3", started=f"2030-01-01T0{index}:00:00+00:00")
     (merged,) = report("shards")["environments"]
     assert (merged["complete"], merged["scores"]["tvm"]["scored"]) == (False, 2)
     said = [capsys.readouterr().err, *map(text, ["index.html", "summary.md", "junit/linux.xml"])]
@@ -146,7 +141,7 @@ def test_shards_merge_and_a_missing_one_shows_everywhere(capsys):
     assert main(["diff", "whole", "shards"]) == main(["diff", "shards", "shards"]) == 1
     assert "B: shard 3/3 is missing" in capsys.readouterr().out
 
-    write(Path("shards/3"), [(RELU, "pass")], 3, shard="3/3")
+    write(Path("shards/3"), [(RELU, "pass")], shard="3/3", started="2030-01-01T03:00:00+00:00")
     assert report("shards")["environments"][0]["complete"]
     assert [point["gaps"] for point in points()] == [[]]
     assert main(["diff", "whole", "shards"]) == 0

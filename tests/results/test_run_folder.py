@@ -43,7 +43,7 @@ def test_a_kill_before_any_line_of_the_writer_leaves_a_sound_folder(tmp_path):
     write(live, OLD, "old")
 
     def trace(frame, event, argument):
-        if not frame.f_code.co_filename.endswith(("run.py", "storage.py")):
+        if not frame.f_code.co_filename.endswith(("run.py", "folder.py", "storage.py")):
             return None
         state = {path: path.is_file() and path.read_bytes() for path in live.rglob("[!.]*")}, os.listdir(live)
         if not moments or moments[-1] != state:

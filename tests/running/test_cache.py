@@ -63,10 +63,17 @@ def test_the_definitions_of_a_user_are_never_cached():
     assert {entry.stamp for each in chosen for entry in each.entries} == {""}
 
 
-def test_only_long_unused_stamps_are_removed(tmp_path, monkeypatch):
+def test_only_our_own_values_of_long_unused_stamps_are_removed(tmp_path, monkeypatch):
     monkeypatch.setenv("ONNX_CONFORMANCE_CACHE", str(tmp_path))
-    for name in ("old", "recent"):
-        (tmp_path / "corpus" / name).mkdir(parents=True)
-    os.utime(tmp_path / "corpus" / "old", (0, 0))
-    assert cache.Slot("corpus", "new", ["key"]).get(lambda: [1]) == [1]
-    assert sorted(path.name for path in (tmp_path / "corpus").iterdir()) == ["new", "recent"]
+    old, recent, new, lookalike = (digit * 16 for digit in "0123")
+    for stamp in (old, recent):
+        cache.Slot("corpus", stamp, ["key"]).store([1])
+    users = [tmp_path / "corpus" / "novels" / "one.txt", tmp_path / "corpus" / lookalike / ("a" * 24)]
+    for path in users:
+        path.parent.mkdir()
+        path.write_text("mine")
+    for name in (old, "novels", lookalike):
+        os.utime(tmp_path / "corpus" / name, (0, 0))
+    assert cache.Slot("corpus", new, ["key"]).get(lambda: [1]) == [1]
+    assert sorted(path.name for path in (tmp_path / "corpus").iterdir()) == [recent, new, lookalike, "novels"]
+    assert [path.read_text() for path in users] == ["mine", "mine"]

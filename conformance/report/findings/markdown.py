@@ -3,15 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from conformance.core.text import printable
+
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"}
 _ACTIVE = re.compile(r"[&<>\\`*\[\]|~#$!]|@(?=\w)|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=//)|(?<=www)\.")
-
-
-def printable(text: str) -> str:
-    """Escapes control characters and lone surrogates, which no HTML or XML file can hold."""
-    if text.replace("\n", "").isprintable():
-        return text
-    return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
 
 
 def inline(text: str) -> str:

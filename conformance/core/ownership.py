@@ -1,0 +1,33 @@
+"""The suite replaces or deletes only the files that it can show it wrote.
+
+Each writer knows its own files by a mark or a list, and passes every other path that it would touch to `refuse_foreign`
+before it changes anything.
+"""
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from conformance.core.errors import SuiteError
+
+
+def refuse_foreign(paths: Iterable[Path]) -> None:
+    """Stops the command if any of these paths exists, even as a broken link."""
+    if found := next((path for path in paths if os.path.lexists(path)), None):
+        raise SuiteError(f"{found} is in the way, and onnx-conformance did not write it: move it, or write elsewhere")
+
+
+def require_folder(path: Path) -> None:
+    """Stops the command if a file stands where it needs a folder."""
+    if path.exists() and not path.is_dir():
+        raise SuiteError(f"{path} is a file, not a folder")
+
+
+def has_our_keys(path: Path, *keys: str) -> bool:
+    """Says whether a file is a JSON object with all these keys, which is the mark of most of our folders."""
+    with suppress(OSError, ValueError, RecursionError):
+        content = json.loads(path.read_bytes())
+        return isinstance(content, dict) and all(key in content for key in keys)
+    return False

@@ -1,0 +1,137 @@
+"""Baselines: what they expect, how a run is accepted, and their file."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from made_results import result, run_of, runs
+from paths import RELEASED
+
+from conformance.core.description import RunDescription
+from conformance.core.errors import SuiteError
+from conformance.core.result import FAILURES
+from conformance.results import baseline, baseline_file
+
+FORMAT_1 = RELEASED / "format_1" / "wine_run"
+EMPTY = baseline.Baseline("linux", "native")
+
+
+def accept(old, accepted, unstable=""):
+    findings = {key: f"finding {len(key[0])}" for key, each in accepted.results.items() if each.verdict in FAILURES}
+    return baseline.accept(old, accepted, findings, unstable)
+
+
+@given(runs)
+def test_a_baseline_expects_the_run_that_it_was_made_from(accepted):
+    made = accept(EMPTY, accepted)
+    assert baseline_file.parse(baseline_file.render(made)) == made
+    assert all(made.standing(r) == "expected" for r in accepted.results.values())
+
+
+values = st.sampled_from(["1", "1.5", "true", '"x"', '"pass"', "[]", "[1]", '[["a"]]', "{}", "{ any = 1, reason = 2 }"])
+
+
+@given(st.data())
+def test_an_edited_baseline_is_read_or_refused_as_a_bad_value(data):
+    released = (FORMAT_1 / "baseline.toml").read_text()
+    lines = data.draw(st.sampled_from([released, baseline_file.render(baseline_file.parse(released))])).splitlines()
+    position = data.draw(st.integers(0, len(lines) - 1))
+    lines[position] = data.draw(values.map(f"{lines[position].partition('=')[0]}= ".__add__) | st.text())
+    with suppress(ValueError):
+        edited = baseline_file.parse("\n".join(lines))
+        assert baseline_file.parse(baseline_file.render(edited)) == edited
+
+
+@pytest.mark.parametrize(
+    ("now", "standing"),
+    [
+        (result("known", "error", "import"), "expected"),
+        (result("known", "error", "run"), "changed"),
+        (result("known"), "changed"),
+        (result("good", "wrong-value"), "changed"),
+        (result("good", "unscored"), "changed"),
+        (result("good", "crash", digest="other"), "new"),
+        (result("good", "crash", importer="tract"), "new"),
+        (result("other", "crash"), "new"),
+    ],
+)
+def test_standing(now, standing):
+    assert accept(EMPTY, run_of(result("known", "error", "import"), result("good"))).standing(now) == standing
+
+
+def test_accepting_part_of_a_tier_keeps_the_rest_and_the_whole_tier_drops_what_is_gone():
+    old = accept(EMPTY, run_of(result("a"), result("a", importer="tract"), result("b")))
+    partly = accept(old, run_of(result("a", "crash"), selection={"case": ["a"]}))
+    assert partly.standing(result("b")) == "expected"
+    assert partly.standing(result("a", importer="tract")) == "expected"
+    assert accept(old, run_of(result("a"))).standing(result("b")) == "new"
+
+
+def test_accepting_a_smaller_tier_keeps_the_cases_of_the_wider_one():
+    wide = accept(EMPTY, run_of(result("a"), result("b", "crash"), selection={"tier": "full"}))
+    assert accept(wide, run_of(result("a", "error"))).standing(result("b", "crash")) == "expected"
+
+
+def test_a_baseline_lists_only_what_does_not_pass_and_by_finding():
+    results = [result("Abs/13/f32"), result("Neg/13/f32", "crash"), result("Neg/13/f64", "crash")]
+    text = baseline_file.render(accept(EMPTY, run_of(*results)))
+    assert '[importer.tvm."crash at compare"]\n"finding 10" = [["Neg/13/", "f32", "f64"]]\n' in text
+    assert "Abs" not in text
+    assert [baseline_file.parse(text).standing(each) for each in results] == ["expected"] * 3
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ('"f64"', '"f46"', "Neg/13/f46 is not among the cases that are covered"),
+        ("crash at", "crsh at", "expected a state"),
+        ('["tvm"]', '"tvm"', "importers must be a list"),
+        ("[importer.", "[importers.", "unknown key 'importers'"),
+        ("[[covers]]", '[importer.tvm.unscored]\ncases = ["Neg/13/f32"]\n[[covers]]', "listed twice"),
+    ],
+)
+def test_a_slip_in_an_edited_baseline_is_named(old, new, named):
+    text = baseline_file.render(accept(EMPTY, run_of(result("Neg/13/f32", "crash"), result("Neg/13/f64", "crash"))))
+    with pytest.raises(ValueError, match=named):
+        baseline_file.parse(text.replace(old, new))
+
+
+def test_a_baseline_serves_a_venv_of_any_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mine, theirs = RunDescription("local-mine"), RunDescription("local-ci")
+    assert baseline_file.default_path(mine) == baseline_file.default_path(theirs)
+    released = Path("reports/baselines/local-mine.toml")
+    released.parent.mkdir(parents=True)
+    released.write_text('format = 1\nenv = "local-mine"\nhost = "native"')
+    assert baseline_file.default_path(mine) == released
+    assert baseline_file.read(released, theirs).env == "local"
+
+
+def test_an_unstable_case_keeps_all_its_verdicts():
+    crash = result("a", "crash", "run")
+    both = accept(accept(EMPTY, run_of(result())), run_of(crash), "reads freed memory")
+    again = baseline_file.parse(baseline_file.render(accept(both, run_of(result()))))
+    assert again.expectation(crash) == baseline.Expectation(("crash at run", "pass"), "reads freed memory")
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ('tvm = "eror at run"', "eror at run"),
+        ('tvm = { any = ["pass", "crash at run"] }', "reason"),
+        ("<<<<<<< HEAD", "line 6"),
+        ('pass = ["tvm"]\ntvm = "crash at run"', "under pass too"),
+        ('pass = "Mine"', "pass must be a list"),
+    ],
+)
+def test_a_bad_baseline_is_named(tmp_path, line, named):
+    (tmp_path / "b").write_text(f'format = 1\nenv = "e"\nhost = "native"\n[case."a"]\ndigest = "d"\n{line}\n')
+    with pytest.raises(SuiteError, match=named):
+        baseline_file.read(tmp_path / "b")
+
+
+def test_a_quoted_format_is_named():
+    with pytest.raises(ValueError, match="without quotes"):
+        baseline_file.parse('format = "1"')

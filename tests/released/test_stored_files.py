@@ -117,7 +117,7 @@ def test_the_files_for_ci_keep_their_names(site):
 
 
 def test_a_history_keeps_its_points_and_sees_no_change_in_a_night_with_the_same_results(site, project):
-    shutil.copytree(site / "pages", "reports/pages")  # which spares building the smallest cases again
+    shutil.copytree(site / "pages", "reports/pages", dirs_exist_ok=True)  # which spares building the cases again
     shutil.rmtree("reports/runs/local/previous")
     for env in ("linux", "local"):
         edit_json(f"reports/runs/{env}/run.json", started="2040-01-01T00:00:00+00:00")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import ml_dtypes
@@ -50,6 +51,7 @@ def in_range(dtype: np.dtype, value: float) -> bool:
     return bool(dtype.kind == "O" or limits(dtype)[0] <= value <= limits(dtype)[1])
 
 
+@cache
 def holds(dtype: np.dtype, value: float) -> bool:
     if dtype.kind == "b":
         return value in (0, 1)

@@ -10,9 +10,10 @@ import numpy as np
 import onnx
 
 from conformance.authoring import registry
+from conformance.authoring.cover import Row, cover
 from conformance.authoring.draw import Draw
 from conformance.authoring.statement import stated_outputs
-from conformance.core.case import Case, DefinitionError, Entry, Family, Invalid, Leeway, Value, check_id
+from conformance.core.case import Case, DefinitionError, Entry, Family, Invalid, Leeway, Tier, Value, check_id
 from conformance.core.graph.walk import runtime_inputs
 
 
@@ -40,6 +41,12 @@ class Example:
 
 
 Predicate = Callable[[Mapping[str, Any]], bool]
+_MOST_FIRST_VALUES, _MOST_OTHER_ROWS = 80, 2
+"""These limit what a family adds to the pr tier."""
+
+
+def _label(name: str, value: Any) -> str:
+    return value if isinstance(value, str) else f"{name}{value}"
 
 
 class ModelFamily(Family):
@@ -55,15 +62,29 @@ class ModelFamily(Family):
         self._function, self._quick, self._where = function, quick, where
         self._params = {key: tuple(values) for key, values in params.items()}
 
-    def entries(self, quick: bool) -> list[Entry]:
+    def entries(self, tier: Tier) -> list[Entry]:
         rows = [dict(zip(self._params, row, strict=True)) for row in itertools.product(*self._params.values())]
         rows = [row for row in rows if self._where is None or self._where(row)]
-        if quick:
-            rows = [row for row in rows if (self._quick(row) if callable(self._quick) else self._quick)]
+        if tier != "full":
+            quick = [row for row in rows if (self._quick(row) if callable(self._quick) else self._quick)]
+            rows = quick + (self._pr_rows(rows, quick) if tier == "pr" else [])
         return [Entry(self._id(row), partial(self._build, row)) for row in rows]
 
+    def _pr_rows(self, rows: list[Row], quick: list[Row]) -> list[Row]:
+        """Returns a row for each value of the first parameter, and a few for values of the others that are left.
+
+        Each family tries those few in its own order, so families with the same parameters get different ones.
+        """
+
+        def labels(row: Row) -> list[tuple[str, str]]:
+            return [(name, _label(name, value)) for name, value in row.items()]
+
+        first = cover(rows, lambda row: labels(row)[:1] or [None], quick)[:_MOST_FIRST_VALUES]
+        mixed = [rows[index] for index in Draw(self.name).permutation(len(rows))]
+        return first + cover(mixed, lambda row: labels(row)[1:], quick + first)[:_MOST_OTHER_ROWS]
+
     def _id(self, row: Mapping[str, Any]) -> str:
-        labels = [value if isinstance(value, str) else f"{name}{value}" for name, value in row.items()]
+        labels = [_label(name, value) for name, value in row.items()]
         return check_id(self.prefix + ("-".join(filter(None, labels)) or "plain"))
 
     def _build(self, row: Mapping[str, Any]) -> Case:

@@ -42,9 +42,9 @@ def for_plugin(options: Namespace, flags: Options) -> list[str]:
 
 SELECTION: Options = {
     "--tier": {
-        "choices": ["quick", "full"],
+        "choices": ["quick", "pr", "full"],
         "default": "quick",
-        "help": "full includes quick (default: quick)",
+        "help": "pr includes quick, and full includes pr (default: quick)",
     },
     "--case": {"action": "append", "metavar": "GLOB", "help": "cases whose id matches; repeats"},
     "--op": {"action": "append", "metavar": "NAME", "help": "cases that contain the operator; repeats"},

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import onnx
 
@@ -17,6 +17,10 @@ from conformance.worker.adapter import Port
 
 Value = Any
 """A value is an array, a list (sequence), a dict (map) or None (empty optional). A filled optional is its content."""
+
+Tier = Literal["quick", "pr", "full"]
+TIERS: tuple[Tier, ...] = get_args(Tier)
+"""Each tier holds the cases of the one before it."""
 
 
 class DefinitionError(Exception):
@@ -125,8 +129,7 @@ class Family:
     prefix: str
     stamp = ""
 
-    def entries(self, quick: bool) -> list[Entry]:
-        """Returns the cases of the quick tier, or all of them."""
+    def entries(self, tier: Tier) -> list[Entry]:
         raise NotImplementedError
 
     def may_contain(self, operator: str) -> bool:

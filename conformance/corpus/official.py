@@ -11,7 +11,7 @@ import onnx
 from google.protobuf.message import Message
 
 from conformance.core.cache import Slot, stamp
-from conformance.core.case import Case, Entry, Family, Value
+from conformance.core.case import Case, Entry, Family, Tier, Value
 from conformance.core.graph.walk import runtime_inputs
 from conformance.corpus.folders import from_proto
 from conformance.worker import wire
@@ -47,7 +47,7 @@ class Official(Family):
     def _encoded(self) -> dict[str, bytes]:
         return Slot("official", stamp([Path(__file__).parent]), []).get(_generate)
 
-    def entries(self, quick: bool) -> list[Entry]:
+    def entries(self, tier: Tier) -> list[Entry]:
         return [Entry(name, partial(self._build, name)) for name in sorted(self._encoded)]
 
     def _build(self, name: str) -> Case:

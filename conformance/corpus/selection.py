@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from pathlib import Path
+from typing import cast
 
 import conformance
 from conformance.authoring.operators.schemas import in_force
 from conformance.core.cache import Slot, stamp
-from conformance.core.case import Case, Entry, Family
+from conformance.core.case import Case, Entry, Family, Tier
 from conformance.core.description import Selection
 from conformance.core.errors import SuiteError, unknown
 from conformance.corpus import definitions
@@ -27,8 +28,8 @@ _MAKERS = ("authoring", "core", "corpus", "execution", "judging", "running", "wo
 class Chosen:
     family: Family
     entries: list[Entry]
-    quick: bool
-    """Whether the family's quick tier holds them all, which is faster to list again."""
+    tier: Tier
+    """This tier of the family holds them all. A smaller one is faster to list again."""
 
 
 def selection_of(options: Namespace, paths: list[str] | None = None) -> Selection:
@@ -47,7 +48,7 @@ def _source(source: str) -> list[Family]:
         raise SuiteError(f"--cases {source}: no such file or folder (the onnx package's tests are 'official')")
     if path.is_file() and path.suffix != ".py":
         raise SuiteError(f"--cases {source}: give the folder that holds the model and its test_data_set_0")
-    if path.is_dir() and (tree := FolderTree(path)).entries(False):
+    if path.is_dir() and (tree := FolderTree(path)).entries("full"):
         return [tree]
     if families := definitions.load(path):
         return families
@@ -77,21 +78,21 @@ def _refuse_doubles(what: str, names: list[str]) -> None:
         raise SuiteError(f"two {what} have the same name, letter case aside: {doubled[0]}")
 
 
-def _planned(family: Family, quick: bool) -> list[Entry]:
+def _planned(family: Family, tier: Tier) -> list[Entry]:
     try:
-        entries = family.entries(quick)
+        entries = family.entries(tier)
     except Exception as error:
         raise SuiteError(f"the definition of {family.name} is broken: {definitions.explain(error)}") from None
     _refuse_doubles("cases", [entry.id for entry in entries])
     return entries
 
 
-def entries_of(family: Family, quick: bool) -> list[Entry]:
+def entries_of(family: Family, tier: Tier) -> list[Entry]:
     """With its ids in the cache, a family is planned only when one of its cases has to be built."""
     if not family.stamp:
-        return _planned(family, quick)
-    planned = cache(lambda: {entry.id: entry for entry in _planned(family, quick)})
-    ids = Slot("corpus", family.stamp, ["ids", family.name, str(quick)]).get(lambda: list(planned()))
+        return _planned(family, tier)
+    planned = cache(lambda: {entry.id: entry for entry in _planned(family, tier)})
+    ids = Slot("corpus", family.stamp, ["ids", family.name, tier]).get(lambda: list(planned()))
     return [Entry(case_id, partial(_build, planned, case_id), family.stamp) for case_id in ids]
 
 
@@ -117,8 +118,13 @@ def _containing(entries: list[Entry], operators: Sequence[str]) -> list[Entry]:
     return [e for e, has in zip(entries, found, strict=True) if has is None or not set(has).isdisjoint(operators)]
 
 
+def _tier(selection: Selection) -> Tier:
+    """Returns the tier to list. The default one does not narrow the cases of `--cases`."""
+    return "full" if selection.tier == "quick" and selection.cases else cast(Tier, selection.tier)
+
+
 def _matching(selection: Selection, families: Sequence[Family]) -> Iterator[Chosen]:
-    quick = selection.tier == "quick" and selection.cases is None
+    tier = _tier(selection)
     stems = {glob: re.split(r"[*?\[]", glob)[0] for glob in selection.case}
     for family in families:
         globs = [
@@ -126,15 +132,15 @@ def _matching(selection: Selection, families: Sequence[Family]) -> Iterator[Chos
         ]
         if (stems and not globs) or (selection.op and not any(map(family.may_contain, selection.op))):
             continue
-        entries = entries_of(family, quick)
+        entries = entries_of(family, tier)
         whole, patterns = set(globs), [glob for glob in globs if stems[glob] != glob]
         entries = [e for e in entries if not globs or e.id in whole or any(fnmatchcase(e.id, p) for p in patterns)]
         # A whole id names its case in any tier.
         missing = whole.difference(patterns, (entry.id for entry in entries))
-        named = [entry for entry in entries_of(family, False) if entry.id in missing] if quick and missing else []
+        named = [entry for entry in entries_of(family, "full") if entry.id in missing] if missing else []
         entries = _containing(entries + named, selection.op) if selection.op else entries + named
         if entries:
-            yield Chosen(family, entries, quick and not named)
+            yield Chosen(family, entries, "full" if named else tier)
 
 
 def _shard(chosen: list[Chosen], shard: str) -> list[Chosen]:
@@ -142,7 +148,7 @@ def _shard(chosen: list[Chosen], shard: str) -> list[Chosen]:
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise SuiteError(f"--shard {shard}: expected I/N with I from 1 to N, such as 1/8")
     ids = set([entry.id for each in chosen for entry in each.entries][int(match[1]) - 1 :: int(match[2])])
-    parts = [Chosen(each.family, [e for e in each.entries if e.id in ids], each.quick) for each in chosen]
+    parts = [Chosen(each.family, [e for e in each.entries if e.id in ids], each.tier) for each in chosen]
     return [part for part in parts if part.entries]
 
 
@@ -152,7 +158,7 @@ def select(selection: Selection) -> list[Chosen]:
     chosen = list(_matching(selection, families))
     ids = [entry.id for each in chosen for entry in each.entries]
     _refuse_doubles("cases", ids)
-    hint = " in the quick tier (try --tier full)" if selection.tier == "quick" and not selection.cases else ""
+    hint = "" if _tier(selection) == "full" else f" in the {selection.tier} tier (try --tier full)"
     for operator in selection.op:
         if operator not in in_force() and not any(_containing(each.entries, [operator]) for each in chosen):
             raise unknown("operator", operator, in_force())

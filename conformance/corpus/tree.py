@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from conformance.core.case import Entry, Family
+from conformance.core.case import Entry, Family, Tier
 from conformance.corpus.folders import read_case
 from conformance.corpus.model_files import models_among
 
@@ -46,5 +46,5 @@ class FolderTree(Family):
             folders += [folder for folder, names in found.items() if names is None or models_among(names)]
         self.folders = {self.name if f == root else f.relative_to(root).as_posix(): f for f in folders}
 
-    def entries(self, quick: bool) -> list[Entry]:
+    def entries(self, tier: Tier) -> list[Entry]:
         return [Entry(case_id, partial(read_case, path, case_id)) for case_id, path in sorted(self.folders.items())]

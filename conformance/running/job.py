@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 
 from conformance.core.cache import toolchain
+from conformance.core.case import Tier
 from conformance.core.description import Limits, RunDescription
 from conformance.core.errors import SuiteError, unknown
 from conformance.core.policy import read_policy
@@ -22,7 +23,7 @@ from conformance.worker.host import entry_points
 class Batch:
     name: str
     family: str
-    quick: bool
+    tier: Tier
     ids: list[str]
 
 
@@ -93,7 +94,7 @@ def plan(options: Namespace, paths: list[str]) -> Job:
     selection, asked = selection_of(options, paths), adapters_of(options.importer or [])
     policy = read_policy(options.policy)
     batches = [
-        Batch(f"{each.family.name}[{number}]", each.family.name, each.quick, [entry.id for entry in entries])
+        Batch(f"{each.family.name}[{number}]", each.family.name, each.tier, [entry.id for entry in entries])
         for each in select(selection)
         for number, entries in enumerate(batched(each.entries))
     ]

@@ -69,7 +69,7 @@ class JobRunner:
             selection = self.job.about.selection
             paths = tuple(path for path in selection.paths if Path(path).exists())  # A remote has them elsewhere.
             family = families_of(selection.cases, paths).get(batch.family)
-            self._entries = {entry.id: entry for entry in entries_of(family, batch.quick)} if family else {}
+            self._entries = {entry.id: entry for entry in entries_of(family, batch.tier)} if family else {}
         if gone := [case_id for case_id in batch.ids if case_id not in self._entries]:
             where = f"is missing on {self._remote}" if self._remote else "disappeared while the run was going on"
             raise SuiteError(f"the case {gone[0]} {where}")

@@ -62,7 +62,7 @@ def test_a_definition_builds_cases_that_an_oracle_confirms(key, tmp_path, monkey
     families = definitions.load(written(key, tmp_path))
     assert families
     for family in families:
-        cases = [entry.build() for entry in family.entries(False)]
+        cases = [entry.build() for entry in family.entries("full")]
         evidence = oracles.weigh(cases, {})
         assert {(found.fault, found.problem) for found in evidence.values()} == {("", "")}
         assert any(len(found.sources) > 1 for found in evidence.values())

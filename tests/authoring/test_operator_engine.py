@@ -27,7 +27,7 @@ def reduce_sum(**dimensions):
 
 
 def cases_of(definition):
-    return {entry.id: entry.build() for entry in definition.entries(False)}
+    return {entry.id: entry.build() for entry in definition.entries("full")}
 
 
 def text(case):

@@ -166,7 +166,7 @@ def test_external_data_must_lie_in_the_folder(folder, location, said):
 
 def test_the_official_tests_are_cases(tmp_path, monkeypatch):
     monkeypatch.setenv("ONNX_CONFORMANCE_CACHE", str(tmp_path))
-    generated, cached = ({entry.id: entry for entry in Official().entries(False)} for _ in range(2))
+    generated, cached = ({entry.id: entry for entry in Official().entries("full")} for _ in range(2))
     assert len(generated) > 2000
     case = cached["test_add"].build()
     assert case.digest == generated["test_add"].build().digest

@@ -29,7 +29,7 @@ def write(folder, *names):
 def built(root):
     """Returns each case's digest, or why it cannot be built."""
     found = {}
-    for entry in FolderTree(root).entries(False):
+    for entry in FolderTree(root).entries("full"):
         try:
             found[entry.id] = entry.build().digest
         except SuiteError as error:

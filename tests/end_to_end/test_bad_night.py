@@ -114,7 +114,7 @@ def test_damage_from_an_earlier_case_is_not_charged_and_a_real_failure_costs_no_
 @pytest.mark.parametrize("adapter", ["RefusesAfterA2", "CrashesOnC2AfterA2", "Held"])
 def test_without_forks_damage_shows_in_a_case_that_should_pass(tmp_path, monkeypatch, adapter):
     monkeypatch.chdir(tmp_path)
-    cases = [entry.build() for family in load(SUPPORT / "night_cases.py") for entry in family.entries(False)]
+    cases = [entry.build() for family in load(SUPPORT / "night_cases.py") for entry in family.entries("full")]
     batch = [Prepared(case.id, case, stated_only(case)) for case in cases]
     target, form = environments.resolve(None, None), f"{SUPPORT / 'night_adapters.py'}:{adapter}"
     runner = ImporterRunner(target, adapter, form, Limits(), None)
@@ -127,7 +127,7 @@ def test_without_forks_damage_shows_in_a_case_that_should_pass(tmp_path, monkeyp
 
 @pytest.mark.parametrize(("adapter", "expected"), [("CrashesOnC2AfterA2", None), ("RefusesAfterA2", "pass")])
 def test_damage_to_its_twin_does_not_leave_an_invalid_case_unscored(adapter, expected):
-    cases = {entry.id: entry.build() for family in load(SUPPORT / "night_cases.py") for entry in family.entries(False)}
+    cases = {entry.id: entry.build() for family in load(SUPPORT / "night_cases.py") for entry in family.entries("full")}
     graph = "g (float[3] c2) => (float[3] y) { y = Concat<axis=5>(c2, c2) }"
     broken = Case("bad", model(graph, 14), cases["c/2"].inputs, invalid=Invalid("axis", "import", twin=cases["c/2"]))
     batch = [
@@ -145,7 +145,7 @@ def test_a_shuffled_run_has_another_order_and_the_same_verdicts(cli):
     cli(*arguments("-n1", "--shuffle=3"))
     assert (verdicts(cli), cli.about()["shuffle"]) == (UNBROKEN, 3)
     ran = [name for name in dict.fromkeys((cli.folder / "order").read_text().split()) if name != "x"]
-    batches = [Batch(f"{letter}[0]", letter, False, []) for letter in "abcd"]
+    batches = [Batch(f"{letter}[0]", letter, "full", []) for letter in "abcd"]
     assert [name[0] for name in ran[::2]] == [batch.family for batch in order.shuffled(batches, 3)] != list("abcd")
     assert order.shuffled(batches, 3) != order.shuffled(batches, 2)
     assert "2" in [name[1] for name in ran[::2]]
@@ -154,7 +154,7 @@ def test_a_shuffled_run_has_another_order_and_the_same_verdicts(cli):
 def test_long_batches_start_first(tmp_path, monkeypatch):
     monkeypatch.setenv("ONNX_CONFORMANCE_CACHE", str(tmp_path))
     sizes = {"few[0]": 2, "many[0]": 48, "many[1]": 1, "slow[0]": 3, "unseen[0]": 4}
-    batches = [Batch(name, name[:-3], False, [f"{name}{n}" for n in range(size)]) for name, size in sizes.items()]
+    batches = [Batch(name, name[:-3], "full", [f"{name}{n}" for n in range(size)]) for name, size in sizes.items()]
 
     def planned():
         return [batch.name for batch in order.longest_first(batches, order.known_paces("e", ["tvm"]))]

@@ -16,5 +16,5 @@ LINES = {line.split()[0]: line for line in (RELEASED / "fingerprints.txt").read_
 
 @pytest.mark.parametrize("family", LINES)
 def test_a_family_keeps_its_ids_and_digests(family):
-    cases = sorted(f"{entry.id} {entry.build().digest}\n" for entry in families_of(None)[family].entries(False))
+    cases = sorted(f"{entry.id} {entry.build().digest}\n" for entry in families_of(None)[family].entries("full"))
     assert f"{family} {len(cases)} {hashlib.sha256(''.join(cases).encode()).hexdigest()[:16]}" == LINES[family]

@@ -10,14 +10,15 @@ import numpy as np
 from onnx import AttributeProto, ValueInfoProto
 
 from conformance.authoring import registry
-from conformance.authoring.operators import plan
+from conformance.authoring.cover import Row
 from conformance.authoring.operators.assemble import SCAFFOLDING, assemble, declare, declare_like, inferred_outputs
 from conformance.authoring.operators.context import SIZES, Call, Context, Operand
 from conformance.authoring.operators.layout import SHAPES, SOURCES, Layout, WrongVersion, lay_out
-from conformance.authoring.operators.plan import Row
+from conformance.authoring.operators.plan import Plan
+from conformance.authoring.operators.pr_tier import PrTier
 from conformance.authoring.operators.schemas import Version, in_force, versions_of
 from conformance.authoring.statement import as_outputs, narrowed, widened
-from conformance.core.case import Case, DefinitionError, Entry, Family, Invalid, NotApplicable, check_id
+from conformance.core.case import Case, DefinitionError, Entry, Family, Invalid, NotApplicable, Tier, Value, check_id
 from conformance.core.dtypes import DTYPES, as_dtype
 from conformance.core.errors import unknown
 from conformance.core.graph.types import port_of
@@ -184,23 +185,26 @@ class Operator(Family):
                 break
         return None
 
-    def _fault_rows(self, quick: bool) -> Iterator[Row]:
-        for label, fault in list(self._faults.items())[: 1 if quick else None]:
-            views = _VIEWS[fault.shown_by]
-            for view in views[:1] if quick else views:
-                for version in [{}] if quick else [{"version": number} for number in self._versions]:
+    def _fault_rows(self, tier: Tier) -> Iterator[Row]:
+        """Yields the invalid forms. Each one's twin runs with it, so the pr tier adds no twin as a case of its own."""
+        for index, (label, fault) in enumerate(list(self._faults.items())[: 1 if tier == "quick" else None]):
+            halves = (True,) if tier == "pr" and index else (False, True)
+            for view in _VIEWS[fault.shown_by][: None if tier == "full" else 1]:
+                for version in [{"version": number} for number in self._versions] if tier == "full" else [{}]:
                     if row := self._settle({"fault": label, **view, **version}):
-                        yield from ({**row, "broken": broken} for broken in (False, True))
+                        yield from ({**row, "broken": broken} for broken in halves)
 
-    def entries(self, quick: bool) -> list[Entry]:
-        own = {name: list(labels)[1:] for name, labels in self._dimensions.items()} | self._other_types
-        wanted = (
-            [{}, {"shapes": "symbolic"}] if quick else plan.rows(list(self._versions), self._dtypes, own, self._settle)
-        )
-        settled = [*filter(None, map(self._settle, wanted)), *self._fault_rows(quick)]
+    def entries(self, tier: Tier) -> list[Entry]:
         if self._settle({}) is None:
             raise DefinitionError(f"{self.name}: the default values make no case")
-        by_id = {check_id(self._id(row)): row for row in settled}
+        own = {name: list(labels)[1:] for name, labels in self._dimensions.items()} | self._other_types
+        plan = Plan(list(self._versions), self._dtypes, own, self._settle)
+        rows = [*filter(None, map(self._settle, plan.rows() if tier == "full" else [{}, {"shapes": "symbolic"}]))]
+        if tier == "pr":
+            # A Loop may never end once its trip count or its condition is dropped.
+            outputs_of = self._outputs_of if self._statement and self.name != "Loop" else None
+            rows = PrTier(plan, self._versions, lambda row: self._call(row, 0)[0], outputs_of).rows(rows)
+        by_id = {check_id(self._id(row)): row for row in [*rows, *self._fault_rows(tier)]}
         return [Entry(case_id, partial(self._build, row)) for case_id, row in sorted(by_id.items())]
 
     def evaluate(self, inputs: Iterable[Any], named: Mapping[str, Any], facts: Mapping[str, Any]) -> list[Any]:
@@ -217,6 +221,13 @@ class Operator(Family):
         named = {name: _argument(value) for name, value in call.named.items()}
         results = self.evaluate(map(_argument, call.positional), named, facts)
         return [result for result, wanted in zip(results, call.outputs, strict=False) if wanted]
+
+    def _outputs_of(self, row: Row, call: Call) -> list[Value]:
+        """Returns the statement's outputs for a call, which need not be the row's own."""
+        version = self._versions[row["version"]]
+        layout = lay_out(version, [call], "usual", "static", {})
+        outputs = inferred_outputs(version, layout, assemble(version, layout)[0])
+        return narrowed(self._state(row, call, outputs), outputs)
 
     def _build(self, row: Row) -> Case:
         version, layout = self._versions[row["version"]], self._lay_out(row)

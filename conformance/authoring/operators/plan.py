@@ -10,53 +10,74 @@ Ids must outlive additions, so no row may depend on how many values a definition
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
 
+from conformance.authoring.cover import Row
 from conformance.authoring.operators.layout import SHAPES, SOURCES
 
 PACKED_UP_TO = 28
-
-Row = dict[str, Any]
-"""A row has a value per dimension. One left out is at its default, or at the nearest value that makes a case."""
-Settle = Callable[[Row], Row | None]
+_FORMS = {"source": SOURCES[1:], "shapes": SHAPES[1:]}
 
 
-def _packed(anchor: Row, pools: Mapping[str, Sequence[Any]], settle: Settle) -> Iterator[Row]:
-    """Yields rows that pair the anchor with each value of each pool, as many at a time as make a case."""
-    waiting = {name: [v for v in values if settle({**anchor, name: v})] for name, values in pools.items()}
-    while any(waiting.values()):
-        row = dict(anchor)
-        for name, values in waiting.items():
-            if (fitting := next((v for v in values if settle({**row, name: v})), None)) is not None:
-                row[name] = fitting
-                values.remove(fitting)
-        yield row
+@dataclass(frozen=True)
+class Plan:
+    """A plan's rows may repeat, or make no case.
 
+    A row has a value per dimension. One left out is at its default, or at the nearest value that makes a case.
+    """
 
-def rows(
-    versions: Sequence[int], dtypes: Sequence[str], own: Mapping[str, Sequence[str]], settle: Settle
-) -> Iterator[Row]:
-    """Yields rows that may repeat, or make no case. `own` has the definition's dimensions without their defaults."""
-    forms = {"source": SOURCES[1:], "shapes": SHAPES[1:]}
-    closed = [version for version in versions if version <= PACKED_UP_TO]
-    values = [{name: label} for name, labels in own.items() for label in labels]
-    singles: list[Row] = [{}, *values, *({"dtype": dtype} for dtype in dtypes)]
-    singles += [{name: value} for name, pool in forms.items() for value in pool]
+    versions: Sequence[int]
+    dtypes: Sequence[str]
+    own: Mapping[str, Sequence[str]]
+    """These are the labels of the definition's dimensions, without their defaults."""
+    settle: Callable[[Row], Row | None]
 
-    def other_versions(anchor: Row) -> dict[str, Sequence[Any]]:
-        usual = (settle(anchor) or {}).get("version")
-        return {"version": [version for version in closed if version != usual]}
+    def values(self) -> list[Row]:
+        return [{name: label} for name, labels in self.own.items() for label in labels]
 
-    yield from singles
-    yield from ({"version": version} for version in versions)
-    yield from ({"source": source, "shapes": shapes} for source, shapes in itertools.product(*forms.values()))
-    yield from (a | b for a, b in itertools.combinations(values, 2) if a.keys() != b.keys())
-    yield from (value | {"dtype": dtype} for value in values for dtype in dtypes)
-    for anchor in [*values, *({"dtype": dtype} for dtype in dtypes[1:])]:
-        if settle(anchor):
-            yield from _packed(anchor, other_versions(anchor) | forms, settle)
-    for version in other_versions({})["version"]:
-        yield from _packed({"version": version}, forms, settle)
-    for version in versions:
-        if version > PACKED_UP_TO:
-            yield from (single | {"version": version} for single in singles)
+    def pairs(self) -> list[Row]:
+        return [a | b for a, b in itertools.combinations(self.values(), 2) if a.keys() != b.keys()]
+
+    def dtypes_alone(self) -> list[Row]:
+        return [{"dtype": dtype} for dtype in self.dtypes]
+
+    def versions_alone(self) -> list[Row]:
+        return [{"version": version} for version in self.versions]
+
+    def forms_alone(self) -> list[Row]:
+        return [{name: value} for name, pool in _FORMS.items() for value in pool]
+
+    def form_pairs(self) -> list[Row]:
+        return [{"source": source, "shapes": shapes} for source, shapes in itertools.product(*_FORMS.values())]
+
+    def _other_versions(self, anchor: Row) -> list[int]:
+        usual = (self.settle(anchor) or {}).get("version")
+        return [version for version in self.versions if version <= PACKED_UP_TO and version != usual]
+
+    def packed(self, anchor: Row) -> Iterator[Row]:
+        """Yields rows that pair the anchor with each version, source and shape, as many at a time as make a case."""
+        if not self.settle(anchor):
+            return
+        pools = ({} if "version" in anchor else {"version": self._other_versions(anchor)}) | _FORMS
+        waiting = {name: [v for v in values if self.settle({**anchor, name: v})] for name, values in pools.items()}
+        while any(waiting.values()):
+            row = dict(anchor)
+            for name, values in waiting.items():
+                if (fitting := next((v for v in values if self.settle({**row, name: v})), None)) is not None:
+                    row[name] = fitting
+                    values.remove(fitting)
+            yield row
+
+    def packed_versions(self) -> list[Row]:
+        return [row for version in self._other_versions({}) for row in self.packed({"version": version})]
+
+    def rows(self) -> Iterator[Row]:
+        """Yields the rows of the full tier."""
+        singles = [{}, *self.values(), *self.dtypes_alone(), *self.forms_alone()]
+        yield from [*singles, *self.versions_alone(), *self.form_pairs(), *self.pairs(), *self.packed_versions()]
+        yield from (value | dtype for value in self.values() for dtype in self.dtypes_alone())
+        for anchor in [*self.values(), *self.dtypes_alone()[1:]]:
+            yield from self.packed(anchor)
+        for version in self.versions:
+            if version > PACKED_UP_TO:
+                yield from (single | {"version": version} for single in singles)

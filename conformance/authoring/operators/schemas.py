@@ -34,6 +34,11 @@ def attribute_kind(attribute: Any) -> Any:
     return int(attribute.type)
 
 
+def _default(attribute: Any) -> Any:
+    value = onnx.helper.get_attribute_value(attribute.default_value)
+    return value.decode() if isinstance(value, bytes) else value
+
+
 class Version:
     """Holds one schema, read once, since the bindings convert its fields anew on every access."""
 
@@ -42,6 +47,10 @@ class Version:
         self.inputs, self.outputs = list(schema.inputs), list(schema.outputs)
         self.input_names = [formal.name for formal in self.inputs]
         self.attributes = {name: attribute_kind(attribute) for name, attribute in schema.attributes.items()}
+        self.defaults = {name: _default(attribute) for name, attribute in schema.attributes.items()}
+        self.optional = [each.name for each in self.inputs if each.option == OpSchema.FormalParameterOption.Optional]
+        self.signature = repr([self.input_names, sorted(self.defaults.items())])
+        """Versions that differ only in their dtypes or their wording have the same signature."""
         self.types = {c.type_param_str: _dtypes(c.allowed_type_strs) for c in schema.type_constraints}
         self._most = (schema.max_input, schema.max_output)
         self.first_type = (self.inputs or self.outputs)[0].type_str

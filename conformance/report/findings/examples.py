@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from conformance.core.case import Entry
+from conformance.core.case import TIERS, Entry
 from conformance.core.errors import SuiteError
 from conformance.corpus.selection import entries_of, families_of
 from conformance.judging.oracles import Oracles
@@ -12,15 +12,15 @@ from conformance.running.batch import Prepared, batched, prepare
 
 
 def _entries(source: str | None, family: str, ids: set[str]) -> list[Entry]:
-    """Returns the entries with these ids. The full tier is slow to list, so the quick one is tried first."""
+    """Returns the entries with these ids. The full tier is slow to list, so the smaller ones are tried first."""
     families = families_of(source)
     homes = (
         [families[family]] if family in families else [f for f in families.values() if min(ids).startswith(f.prefix)]
     )
     found: dict[str, Entry] = {}
-    for quick in (True, False):
+    for tier in TIERS:
         for home in homes if ids - found.keys() else ():
-            found |= {entry.id: entry for entry in entries_of(home, quick) if entry.id in ids}
+            found |= {entry.id: entry for entry in entries_of(home, tier) if entry.id in ids}
     return [found[case] for case in sorted(found)]
 
 

@@ -1,0 +1,131 @@
+"""Choosing an operator's valid cases for the pr tier. Every row comes from its plan, so the full tier has it too."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cache, cached_property
+from typing import Any
+
+from conformance.authoring.cover import Row, cover
+from conformance.authoring.operators import effects
+from conformance.authoring.operators.context import Call
+from conformance.authoring.operators.effects import Setting
+from conformance.authoring.operators.plan import Plan
+from conformance.authoring.operators.schemas import Version
+from conformance.core.case import Value
+
+_DTYPE_CLASSES = {
+    "float": "f32 f64",
+    "half": "f16 bf16",
+    "signed": "i8 i16 i32 i64",
+    "unsigned": "u8 u16 u32 u64",
+    "bool": "bool",
+    "string": "str",
+}
+_CLASS_OF = {dtype: name for name, dtypes in _DTYPE_CLASSES.items() for dtype in dtypes.split()}
+"""The complex types, and those of 8-bit floats or of less than a byte, make one more class."""
+
+
+class PrTier:
+    def __init__(
+        self,
+        plan: Plan,
+        versions: Mapping[int, Version],
+        call_of: Callable[[Row], Call],
+        outputs_of: Callable[[Row, Call], list[Value]] | None,
+    ) -> None:
+        """`outputs_of` gives the statement's outputs for a call. Without it, every setting is taken to matter."""
+        self._plan, self._versions, self._call_of, self._outputs_of = plan, versions, call_of, outputs_of
+        self._shown: set[Hashable] = set()
+
+    def rows(self, quick: Sequence[Row]) -> list[Row]:
+        """Returns the quick tier's rows, and then those that each aim adds to the rows before it."""
+        plan, rows = self._plan, list(quick)
+        rows += self._plain_witnesses()
+        rows += self._witnesses_at_other_versions()
+        rows += self._settled(cover([*plan.values(), *plan.pairs()], self._labels, rows, self._hides_no_value))
+        forms = self._settled(
+            [*plan.versions_alone(), *plan.forms_alone(), *plan.form_pairs(), *plan.packed_versions()]
+        )
+        rows += cover(forms, lambda row: [(n, row[n]) for n in ("version", "source", "shapes") if n in row], rows)
+        return rows + cover(self._settled(plan.dtypes_alone()), lambda row: [_CLASS_OF.get(row["dtype"])], rows)
+
+    def _settled(self, rows: Iterable[Row]) -> list[Row]:
+        """Returns the rows that make a case, with the commonest dtype and version first."""
+        versions, dtypes = self._plan.versions, self._plan.dtypes
+        settled = filter(None, map(self._plan.settle, rows))
+        return sorted(settled, key=lambda row: (dtypes.index(row["dtype"]), versions.index(row["version"]), len(row)))
+
+    def _labels(self, row: Row) -> list[Hashable]:
+        labels = {name: row[name] for name in self._plan.own if name in row}
+        return [(n, _CLASS_OF.get(label) if n.startswith("type ") else label) for n, label in labels.items()]
+
+    def _hides_no_value(self, row: Row) -> bool:
+        """Says whether the row makes a case in which no value has a rarer version or dtype than it has alone."""
+        together = self._plan.settle(row)
+        alone = filter(None, (self._plan.settle({name: label}) for name, label in row.items()))
+        return bool(together and all(together[key] == each[key] for each in alone for key in ("version", "dtype")))
+
+    def _settings(self, row: Row) -> list[Setting]:
+        return effects.settings_of(self._versions[row["version"]], self._call_of(row))
+
+    @cached_property
+    def _singles(self) -> list[Row]:
+        return self._settled([{}, *self._plan.values()])
+
+    @cached_property
+    def _alternatives(self) -> dict[str, list[Any]]:
+        return effects.alternatives((self._versions[row["version"]], self._call_of(row)) for row in self._singles)
+
+    def _at_version(self, row: Row, setting: Setting) -> Hashable:
+        return self._versions[row["version"]].signature, setting.name, setting.is_default
+
+    def _witnesses(self, rows: Iterable[Row], wanted: Callable[[Row, Setting], bool]) -> list[Row]:
+        """Returns the rows in which a wanted setting matters, and notes those settings as shown."""
+        found = []
+        for row in rows:
+            if shown := self._mattering(row, [setting for setting in self._settings(row) if wanted(row, setting)]):
+                self._shown.update(shown, (self._at_version(row, setting) for setting in shown))
+                found.append(row)
+        return found
+
+    def _mattering(self, row: Row, settings: list[Setting]) -> list[Setting]:
+        if not (settings and (outputs_of := self._outputs_of)):
+            return settings
+        version, call = self._versions[row["version"]], self._call_of(row)
+        expected = cache(lambda: outputs_of(row, call))
+
+        def changes(other: Call) -> bool:
+            try:
+                pairs = enumerate(zip(expected(), outputs_of(row, other), strict=True))
+            except Exception:  # The operands do not fit the altered node, or the run will report a broken case.
+                return True
+            return any(effects.differs(*pair, call.leeway.get(position)) for position, pair in pairs)
+
+        return [s for s in settings if any(map(changes, effects.altered(version, call, s, self._alternatives)))]
+
+    def _plain_witnesses(self) -> list[Row]:
+        """Returns a static row with usual sources for each setting. A value that is idle alone is tried in pairs."""
+        found = self._witnesses(self._singles, lambda _, setting: setting not in self._shown)
+        usual = self._settings(self._plan.settle({}) or {})
+
+        def is_open(setting: Setting) -> bool:
+            return not (setting.is_default or setting in self._shown or setting in usual)
+
+        for value in self._plan.values():
+            alone = self._plan.settle(value)
+            if alone is None or any(map(is_open, self._settings(alone))):
+                pairs = self._settled(pair for pair in self._plan.pairs() if value.items() <= pair.items())
+                found += self._witnesses(pairs, lambda _, setting: is_open(setting))
+        return found
+
+    def _witnesses_at_other_versions(self) -> list[Row]:
+        """Returns a row for each setting at each other signature, since importers have separate code for those."""
+
+        def is_open(row: Row, setting: Setting) -> bool:
+            return setting in self._shown and self._at_version(row, setting) not in self._shown
+
+        found = self._witnesses(self._settled(self._plan.versions_alone()), is_open)
+        for value in self._plan.values():
+            elsewhere = self._settled(value | version for version in self._plan.versions_alone())
+            if any(self._mattering(row, [s for s in self._settings(row) if is_open(row, s)]) for row in elsewhere):
+                found += self._witnesses(self._settled(self._plan.packed(value)), is_open)
+        return found

@@ -2,6 +2,7 @@ import ast
 import configparser
 import io
 import os
+import platform
 import subprocess
 import sys
 import tomllib
@@ -10,6 +11,9 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 from paths import ROOT
+
+from conformance.execution.environments import resolver
+from tools.pins import pins_in
 
 
 @pytest.fixture
@@ -59,7 +63,8 @@ def calls(monkeypatch):
         ("--help", False),
     ],
 )
-def test_wine_is_needed_only_by_envs_that_start_it(bootstrap, arguments, expected):
+def test_wine_is_needed_only_by_envs_that_start_it(bootstrap, monkeypatch, arguments, expected):
+    monkeypatch.setattr(bootstrap, "wine_can_run", lambda: True)
     assert bootstrap.needs_wine(arguments.split()) is expected
 
 
@@ -107,17 +112,49 @@ def test_missing_venv_module_names_the_package(bootstrap, monkeypatch, tmp_path)
         bootstrap.ensure_tox(tmp_path / "venv", ROOT / "requirements" / "tox.txt")
 
 
-def test_old_python_gets_a_message(bootstrap, monkeypatch):
+@pytest.mark.parametrize("version", [(3, 6, 15), (3, 15, 0)])
+def test_a_python_without_wheels_is_told_which_to_use(bootstrap, monkeypatch, tmp_path, version):
     ast.parse((ROOT / "bootstrap.py").read_bytes(), feature_version=(3, 6))
-    monkeypatch.setattr(bootstrap, "OLDEST_PYTHON", (3, 99))
-    with pytest.raises(bootstrap.SetupError, match=r"needs Python 3\.99 or later"):
+    monkeypatch.setattr(sys, "version_info", version)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(bootstrap.SetupError, match=r"CPython 3\.11 to 3\.14, .* run: python3\.14 bootstrap\.py"):
         bootstrap.main([])
 
 
-def test_main_job_is_the_default_of_tox(bootstrap):
+@pytest.mark.skipif(os.name != "posix", reason="needs a shell script")
+def test_a_python_without_wheels_hands_over_to_one_that_starts(bootstrap, monkeypatch, tmp_path):
+    (tmp_path / "python3.14").write_text("#!/bin/sh\nexit 127\n")  # pyenv's shim for a version that is not active
+    (tmp_path / "python3.14").chmod(0o755)
+    (tmp_path / "python3.12").symlink_to(sys.executable)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(sys, "version_info", (3, 15, 0))
+    monkeypatch.setattr(bootstrap, "hand_over", lambda command: command)
+    assert bootstrap.main(["-e", "lint"]) == [str(tmp_path / "python3.12"), bootstrap.__file__, "-e", "lint"]
+
+
+@pytest.mark.environment
+def test_the_pins_have_wheels_for_the_newest_python_that_is_taken(bootstrap):
+    wanted = [pin for path in ROOT.glob("requirements/*.txt") for pin in pins_in(path)]
+    options = ["--only-binary", ":all:", "--python-version", "{}.{}".format(*bootstrap.NEWEST_PYTHON)]
+    assert any(pin.startswith("onnxruntime==") for pin in resolver.solve("requirements", wanted, [], options))
+
+
+@pytest.mark.parametrize(
+    ("system", "cpu", "job"),
+    [
+        ("linux", "x86_64", "py-linux,py-windows"),
+        ("linux", "aarch64", "py-linux"),
+        ("darwin", "arm64", "py-macos"),
+        ("win32", "AMD64", "py-windows"),
+    ],
+)
+def test_each_host_has_a_main_job_that_tox_runs_by_default_too(bootstrap, monkeypatch, system, cpu, job):
     tox = configparser.ConfigParser()
     tox.read(ROOT / "tox.ini")
-    assert tox["tox"]["env_list"].replace(" ", "") == bootstrap.MAIN_JOB
+    monkeypatch.setattr(sys, "platform", system)
+    monkeypatch.setattr(platform, "machine", lambda: cpu)
+    assert bootstrap.main_job() == job
+    assert set(job.split(",")) <= set(tox["tox"]["env_list"].split(", "))
 
 
 def test_driver_pins_satisfy_every_declared_dependency():

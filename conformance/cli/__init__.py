@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Sequence
 
 from conformance import __version__
-from conformance.cli.options import MODEL, RUN, SELECTION, Options, minutes, positive
+from conformance.cli.options import MODEL, RUN, SELECTION, Once, Options, minutes, positive
 from conformance.cli.output import guarded_streams
 from conformance.core.errors import exit_status
 
@@ -91,6 +91,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, options) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command.register("action", None, Once)
         for flag, settings in options.items():
             command.add_argument(flag, **settings)
     return parser

@@ -1,6 +1,6 @@
 """The options that the command line and the pytest plugin share. This imports nothing heavy."""
 
-from argparse import ArgumentTypeError, Namespace
+from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +16,19 @@ def minutes(text: str) -> float:
         if 0 < float(text) < 1e9:
             return float(text)
     raise ArgumentTypeError(f"expected a number above 0, such as 20 or 0.5, found '{text}'")
+
+
+class Once(Action):
+    """Stores an option's value, and refuses a second one that would silently replace it.
+
+    An option that tox or the nightly presets for the user to override has the action "store" instead.
+    """
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, option: str | None = None) -> None:
+        first = vars(namespace).setdefault("_given", {}).setdefault(self.dest, value)
+        if first != value:
+            raise ArgumentError(self, f"takes one value, but was given '{first}' and '{value}'")
+        setattr(namespace, self.dest, value)
 
 
 Options = dict[str, dict[str, Any]]
@@ -42,6 +55,7 @@ def for_plugin(options: Namespace, flags: Options) -> list[str]:
 
 SELECTION: Options = {
     "--tier": {
+        "action": "store",
         "choices": ["quick", "pr", "full"],
         "default": "quick",
         "help": "pr includes quick, and full includes pr (default: quick)",
@@ -67,6 +81,7 @@ RUN: Options = {
     "--resume": {"action": "store_true", "help": "keep the results that the output folder already has"},
     "--baseline": {"metavar": "PATH", "help": "default: the environment's file in reports/baselines, if any"},
     "--gate": {
+        "action": "store",
         "choices": ["failures", "baseline", "regressions"],
         "default": "failures",
         "help": "what makes the run red: any change from the baseline, and without one any failure (failures, the "

@@ -43,10 +43,11 @@ def test_an_output_that_tvm_never_writes_does_not_pass_on_the_zeros_of_an_earlie
 
 @pytest.mark.wine
 def test_the_windows_worker_runs_the_windows_wheels(cli):
-    finished = cli("run", "-n1", "--env=windows", f"--case={LOOP}", "--importer=opencv", "--importer=onnxruntime")
+    importers = ("opencv", "tract", "onnxruntime")
+    finished = cli("run", "-n1", "--env=windows", f"--case={LOOP}", *(f"--importer={name}" for name in importers))
     assert "windows (Wine)" in finished.out
     about = cli.about("reports/runs/windows")
-    assert (about["os"], about["emulated"], list(about["unavailable"])) == ("win32", True, ["tract"])
+    assert (about["os"], about["emulated"], list(about["unavailable"])) == ("win32", True, [])
     assert {f"{name}=={version}" for name, version in about["packages"].items()} <= set(definition.load("windows").pins)
     results = cli.results("reports/runs/windows")
-    assert [results[LOOP, name]["verdict"] for name in ("opencv", "onnxruntime")] == ["unsupported", "pass"]
+    assert [results[LOOP, name]["verdict"] for name in importers] == ["unsupported", "unsupported", "pass"]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from conformance import cli
 from conformance.core.errors import SuiteError
 from conformance.execution.environments import Target, definition, host, names, resolve, steps, wake, wine_package
 
@@ -55,7 +56,15 @@ def test_linux_and_windows_differ_in_their_os_alone():
     assert {"linux", "windows"} <= set(names())
     assert (linux.python, linux.pins) == (windows.python, windows.pins)
     assert linux.importers == windows.importers == tuple(MODULES)
-    assert {kind: list(reasons) for kind, reasons in windows.unavailable.items()} == {"wine": ["tract"]}
+    assert not windows.unavailable and not definition.load("previous-windows").unavailable
+
+
+def test_an_importer_is_left_out_only_on_the_kind_of_host_that_lacks_it(tmp_path, monkeypatch):
+    pretend_host(monkeypatch, "linux")
+    monkeypatch.setattr(steps, "build_once", lambda *arguments, needs: None)
+    lines = "# importers: a b\n# unavailable on native: a: no driver\n# unavailable on wine: b: no DLL\n"
+    target = resolve(write(tmp_path, PINS + lines), None)
+    assert (target.importers, target.unavailable) == (("b",), {"a": "no driver"})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -159,6 +168,19 @@ def test_users_venv_by_folder_path_and_name(tmp_path, monkeypatch):
         assert target.variables["PYTHONDONTWRITEBYTECODE"] == "1"
 
 
+@on_linux
+def test_a_venv_comes_before_a_program_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", os.pathsep.join([str(Path(sys.executable).parent), os.defpath]))
+    for folder in ("env/bin", "python"):  # TVM's repository has a folder python/
+        Path(folder).mkdir(parents=True)
+    with pytest.raises(SuiteError, match="the folder 'env' holds no interpreter"):
+        resolve(None, "env")
+    Path("env/bin/python").symlink_to(sys.executable)
+    assert resolve(None, "env").command == (str(tmp_path / "env/bin/python"),)
+    assert resolve(None, "python").command == (str(Path(sys.executable).with_name("python")),)
+
+
 def test_build_starts_afresh_after_an_interrupt_or_a_loss(tmp_path):
     folder = tmp_path / "env"
 
@@ -173,6 +195,35 @@ def test_build_starts_afresh_after_an_interrupt_or_a_loss(tmp_path):
         steps.build_once(folder, (folder / "python").touch, needs=folder / "python")
         assert sorted(os.listdir(folder)) == ["complete", "python"]
         (folder / "python").unlink()
+
+
+def test_a_build_never_removes_a_folder_of_the_users(tmp_path):
+    (folder := tmp_path / "wine-8.0").mkdir()
+    (folder / "notes.txt").touch()
+    for _ in range(2):
+        with pytest.raises(SuiteError, match=r"wine-8\.0 is in the way"):
+            steps.build_once(folder, lambda: None, needs=folder)
+    assert os.listdir(folder) == ["notes.txt"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "run --python a --python=b",
+        "check m.onnx --python a --python b",
+        "fuzz --env a --env b",
+        "list --cases a --cases b",
+    ],
+)
+def test_a_second_value_never_replaces_the_first(arguments, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(arguments.split())
+    assert "takes one value, but was given 'a' and 'b'" in capsys.readouterr().err
+
+
+def test_what_tox_and_the_nightly_preset_can_be_overridden():
+    options = cli._parser().parse_args(["run", "--tier=full", "--gate=baseline", "--tier=quick", "--gate=failures"])
+    assert (options.tier, options.gate) == ("quick", "failures")
 
 
 def test_concurrent_callers_share_one_build(tmp_path):
@@ -253,4 +304,4 @@ def test_every_importer_imports(name, system):
     reported, version = output(target, script).split()
     assert reported == system
     assert f"onnx=={version}" in definition.load(name).pins
-    assert {*target.importers, *target.unavailable} == set(MODULES)
+    assert target.importers == tuple(MODULES)

@@ -1,6 +1,7 @@
 """Interpreters that the user owns. They are found here, and never changed."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -20,8 +21,10 @@ def find(python: str) -> Target:
 
 
 def _locate(python: str) -> str:
+    """A folder hides a program on PATH, such as `env`, unless that is a Python and the folder holds none."""
     inside = (os.path.join(python, name) for name in _INSIDE_FOLDER)
-    for candidate in (python, *inside):
+    on_path = [python] if re.match(r"(?i)py", python) or not os.path.isdir(python) else []
+    for candidate in (*inside, *on_path):
         if found := shutil.which(candidate):
             return found
     if os.path.isdir(python):

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from uv import find_uv_bin
 
 from conformance.core.errors import SuiteError
+from conformance.core.ownership import refuse_foreign
 
 _FULL_DISK = re.compile(r"no space left|not enough space|quota exceeded", re.IGNORECASE)
 _NETWORK = re.compile(r"failed to (fetch|download)|sending request|dns error|certificate", re.IGNORECASE)
@@ -28,7 +29,8 @@ def build_once(folder: Path, fill: Callable[[], None], needs: Path) -> None:
 
     The folder is filled in place, since interpreters and Wine record their own paths.
     """
-    mark = folder / "complete"
+    mark, begun = folder / "complete", folder / "building"
+    lock = FileLock(folder.with_name(f"{folder.name}.lock"))
 
     def built() -> bool:
         return mark.exists() and needs.exists()
@@ -37,7 +39,9 @@ def build_once(folder: Path, fill: Callable[[], None], needs: Path) -> None:
         if built():
             return
         folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder.with_name(f"{folder.name}.lock"))
+        # Version 0.1.0 marked an unfinished build only by the lock beside it.
+        if not (os.path.exists(lock.lock_file) or begun.exists() or mark.exists()):
+            refuse_foreign([folder])
         try:
             held = lock.acquire(timeout=0)
         except Timeout:
@@ -50,8 +54,9 @@ def build_once(folder: Path, fill: Callable[[], None], needs: Path) -> None:
                 mark.unlink(missing_ok=True)
                 shutil.rmtree(folder)
             folder.mkdir()
+            begun.touch()
             fill()
-            mark.touch()
+            begun.replace(mark)
     except OSError as error:
         if error.errno == errno.ENOSPC:
             raise SuiteError(f"cannot build {folder}: the disk is full. Free space, {_ELSEWHERE}.") from error

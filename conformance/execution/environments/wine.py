@@ -9,8 +9,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from conformance.core.errors import SuiteError
-from conformance.core.storage import cache_dir
+from conformance.core.storage import cache_dir, write_atomically
 from conformance.execution.environments import steps, wine_package
+from conformance.execution.environments.forwarding_dll import forwarding_dll
 from conformance.execution.environments.target import Target
 
 # Wine must not offer to download Mono and Gecko, show a crash dialog, or add to the user's desktop menu.
@@ -55,6 +56,9 @@ def prepare() -> tuple[str, dict[str, str]]:
             _detached([server, "--wait"], variables)
 
     steps.build_once(prefix, create, needs=prefix / "system.reg")
+    # Rust's standard library, and so tract, takes random numbers from this DLL, which Wine 8 lacks.
+    if not (dll := prefix / "drive_c/windows/system32/bcryptprimitives.dll").exists():
+        write_atomically(dll, forwarding_dll(dll.name, "ProcessPrng", "advapi32.SystemFunction036"))
     return loader, {**variables, "WINEDLLOVERRIDES": f"{_UNATTENDED};{_FOR_PYTHON}"}
 
 

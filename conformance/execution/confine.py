@@ -6,7 +6,8 @@ The supervisor also watches resident memory, which works on every OS but only be
 import ctypes
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 if sys.platform == "win32":
@@ -64,6 +65,20 @@ else:
 
     def adopt(pid: int) -> None:
         """Nothing is left to do once the process runs."""
+
+
+@contextmanager
+def memory_cap_lifted(pid: int) -> Iterator[None]:
+    """Lifts the kernel's limit on a worker's allocations for a while. Only Linux has one."""
+    if sys.platform != "linux":
+        yield
+        return
+    before = ours = resource.getrlimit(resource.RLIMIT_DATA)
+    with suppress(OSError):  # the worker may have died
+        before = resource.prlimit(pid, resource.RLIMIT_DATA, ours)
+    yield
+    with suppress(OSError):
+        resource.prlimit(pid, resource.RLIMIT_DATA, before)
 
 
 def end_with_parent() -> None:

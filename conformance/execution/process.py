@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,9 @@ _VARIABLES = {
     "MALLOC_PERTURB_": "165",
     "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
 }
-_STDERR_KEPT = 1 << 16
+_IN_FOREGROUND = {"PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1", "PYTHONWARNINGS": "", "RUST_BACKTRACE": "0"}
+"""A worker in the foreground gets these, unless the user has set them."""
+_STDERR_KEPT, _LOG_KEPT, _TAIL_KEPT = 1 << 16, 8000, 800
 _BACKTRACE_LINE = re.compile(r"^ +(\d+: +0x|at /).*\n", re.MULTILINE)  # Rust's, which would push out the cause
 _POLL_SECONDS = 0.05
 _STATUSES_OF_A_KILL = (1, 15) if sys.platform == "win32" else (-9, -15)
@@ -45,16 +47,20 @@ _STATUSES_OF_A_KILL = (1, 15) if sys.platform == "win32" else (-9, -15)
 class WorkerLost(Exception):
     """The worker died, or was ended for passing a limit. `killed` means that it seems to be ended from outside."""
 
-    def __init__(self, message: str, *, timed_out: bool = False, killed: bool = False) -> None:
-        super().__init__(message)
-        self.timed_out = timed_out
-        self.killed = killed
+    def __init__(self, cause: str, log: str, *, timed_out: bool, killed: bool) -> None:
+        super().__init__(f"{cause}; stderr ends: {log[-_TAIL_KEPT:]}" if log else cause)
+        self.log, self.timed_out, self.killed = log, timed_out, killed
 
 
 class WorkerProcess:
-    def __init__(self, target: Target, memory: int, spawns: bool = False) -> None:
-        """With `spawns`, the importer is a child of the worker, and is watched and ended with it."""
+    def __init__(self, target: Target, memory: int, spawns: bool = False, foreground: bool = False) -> None:
+        """With `spawns`, the importer is a child of the worker, and is watched and ended with it.
+
+        With `foreground`, what the worker prints is copied to this process's stderr.
+        """
         variables = {**os.environ, **_VARIABLES, **target.variables}
+        if foreground:
+            variables |= {key: os.environ.get(key, text) for key, text in _IN_FOREGROUND.items()}
         if not target.emulated:  # Wine finds its server through TMPDIR
             variables["TMPDIR"] = str(scratch.root())
         if target.importers is not None:  # a pinned environment must see its pins alone
@@ -77,7 +83,8 @@ class WorkerProcess:
         if self._owns_group:
             scratch.watch(self._popen.pid)
         self._process = psutil.Process(self._popen.pid)
-        self._memory = memory
+        self._memory, self._foreground = memory, foreground
+        self._in_debugger = False
         self._stderr = b""
         self._caught_up = threading.Event()
         self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -99,12 +106,16 @@ class WorkerProcess:
         with self._popen.stderr as stream, suppress(OSError):
             while chunk := os.read(stream.fileno(), 65536):
                 self._stderr = (self._stderr + chunk).rpartition(wire.CASE_STARTS)[2][-_STDERR_KEPT:]
+                if self._foreground:
+                    with suppress(OSError):  # the worker would block if a closed pipe ended this thread
+                        sys.stderr.buffer.write(chunk.translate(None, wire.CASE_STARTS + wire.CAUGHT_UP))
+                        sys.stderr.flush()
                 if wire.CAUGHT_UP in chunk:
                     self._caught_up.set()
 
-    def _stderr_tail(self) -> str:
+    def _log(self) -> str:
         text = self._stderr.replace(wire.CAUGHT_UP, b"").decode(errors="replace")
-        return _BACKTRACE_LINE.sub("", text).strip()[-800:]
+        return _BACKTRACE_LINE.sub("", text).strip()[-_LOG_KEPT:]
 
     def send(self, message: Any) -> None:
         assert self._popen.stdin
@@ -126,7 +137,7 @@ class WorkerProcess:
             except queue.Empty:
                 self._watch(deadline)
                 start = self._cpu_seconds() if start is None else start
-                if self._cpu_seconds() - start > cpu:
+                if self._cpu_seconds() - start > cpu and not self._in_debugger:
                     raise self._lost(f"was still reading a tiny model after {cpu:g} s of CPU", timed_out=True) from None
                 continue
             if isinstance(message, wire.WireError):
@@ -137,7 +148,12 @@ class WorkerProcess:
                 return message
             self._caught_up.wait(10)
             self._caught_up.clear()
-            self.send(self._stderr_tail())
+            self._in_debugger |= message["asks"] == "stdin"
+            self.send(sys.stdin.readline() if message["asks"] == "stdin" else self._log())
+
+    def without_kernel_cap(self) -> AbstractContextManager[None]:
+        """Within this context, only the watch on its resident memory holds the worker."""
+        return confine.memory_cap_lifted(self._popen.pid)
 
     def _family(self) -> list[psutil.Process]:
         """Returns the worker and its children: a venv's python.exe only launches the real interpreter."""
@@ -149,7 +165,7 @@ class WorkerProcess:
     def _watch(self, deadline: float) -> None:
         if b"wine: Unhandled " in self._stderr:  # Wine can then hang instead of ending the process
             raise self._lost("the worker died of an unhandled fault")
-        if time.monotonic() > deadline:
+        if time.monotonic() > deadline and not self._in_debugger:
             raise self._lost("passed its deadline", timed_out=True)
         with suppress(psutil.Error):
             # Under Wine a fault can end the main thread alone, and the pipes stay open.
@@ -174,8 +190,7 @@ class WorkerProcess:
         killed = self._popen.returncode in _STATUSES_OF_A_KILL
         self.kill()
         self._drainer.join(1)
-        tail = self._stderr_tail()
-        return WorkerLost(f"{cause}; stderr ends: {tail}" if tail else cause, timed_out=timed_out, killed=killed)
+        return WorkerLost(cause, self._log(), timed_out=timed_out, killed=killed)
 
     def kill(self) -> None:
         assert self._popen.stdin
@@ -188,3 +203,5 @@ class WorkerProcess:
         with suppress(OSError):
             self._popen.stdin.close()
         self._popen.wait()
+        if self._foreground:
+            self._drainer.join(1)

@@ -15,6 +15,7 @@ from conformance.core.errors import SuiteError
 from conformance.execution import plugins, scratch
 from conformance.execution.environments import Target
 from conformance.execution.process import WorkerLost, WorkerProcess
+from conformance.worker import sites
 from conformance.worker.adapters import BUILT_IN
 from conformance.worker.wire import Inferred
 
@@ -27,6 +28,8 @@ The share of the deadline is counted in CPU time, which a busy machine does not 
 """
 
 Status = Literal["ran", "refused", "unsupported", "crash", "timeout", "fault"]
+Foreground = Literal["", "print", "pdb"]
+"""A worker in the foreground shows its output, and either prints a refusal's traceback or also stops in pdb."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,12 @@ class Outcome:
     """This is true if the worker had run nothing but the trivial model before."""
     import_only: bool = False
     """This is true if the model was imported by something that runs nothing. The outputs then match any values."""
+    site: str = ""
+    """This is the `FILE:LINE` at which the importer refused or died, if that is known."""
+    anchor: str = ""
+    """This names the site without its line, so that it survives an edit that only moves lines."""
     trace: str = ""
+    """This is the traceback or the end of the native log, without what differs between machines and runs."""
 
 
 def _greet(
@@ -70,15 +78,22 @@ def describe(target: Target) -> dict[str, Any]:
     return about
 
 
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
 def _tidy(message: str) -> str:
-    text = re.sub(r"\s*\n\s*", "\n", message.strip()).encode(errors="backslashreplace").decode()
+    text = _encodable(re.sub(r"\s*\n\s*", "\n", message.strip()))
     half = _MESSAGE_KEPT // 2
     return text if len(text) <= _MESSAGE_KEPT else f"{text[:half]} [...] {text[-half:]}"
 
 
 class Supervisor:
-    def __init__(self, target: Target, adapter: str, limits: Limits, spare: bool = False) -> None:
+    def __init__(
+        self, target: Target, adapter: str, limits: Limits, spare: bool = False, foreground: Foreground = ""
+    ) -> None:
         """With `spare`, a worker on Linux keeps a fork of itself for `execute_in_fork`."""
+        self._foreground = foreground
         self._target, self._adapter, self._limits, self._spare = target, adapter, limits, spare
         self._scratch = scratch.folder()
         self._process: WorkerProcess | None = None
@@ -104,8 +119,9 @@ class Supervisor:
                 "adapter": plugins.request(self._adapter, self._target.path),
                 "scratch": self._target.path(Path(self._scratch.name)),
                 "spare": self._spare and not spawns,
+                "foreground": self._foreground,
             }
-            start = partial(WorkerProcess, self._target, self._limits.memory, spawns)
+            start = partial(WorkerProcess, self._target, self._limits.memory, spawns, bool(self._foreground))
             self._process, self._about = _greet(start, hello, f"{self._adapter} in '{self._target.name}'")
             self.used, self.starts = False, self.starts + 1
         return self._process
@@ -141,21 +157,15 @@ class Supervisor:
         process = self._start()
         import_only = self._about["import_only"]  # then each case has a process of its own
         fresh, self.used = import_only or not self.used, True
-        stage, started, killed = "import", time.monotonic(), False
-        process.send(request)
+        started = time.monotonic()
         tiny = self._adapter in BUILT_IN and len(case.data) < _TINY_BYTES and not (case.external or case.on_disk)
         cpu = max(seconds, Limits.seconds) * _IMPORT_SHARE if tiny else math.inf
-        try:
-            while "stage" in (reply := process.receive(started + seconds, cpu if stage == "import" else math.inf)):
-                stage = reply["stage"]
-        except WorkerLost as lost:
-            self._process, killed = None, lost.killed
-            message = str(lost).replace("its deadline", f"its deadline of {seconds:g} s", 1)
-            reply = {"status": "timeout" if lost.timed_out else "crash", "message": message}
-        if reply["status"] == "exhausted":
-            self.stop()
-            cap = f"passed its memory cap of {self._limits.memory >> 20} MiB"
-            reply = {"status": "crash", "message": f"{cap}: {reply['message']}"}
+        reply = self._exchange(process, request, seconds, cpu)
+        if reply["status"] == "exhausted" and "after" not in request and self._foreground != "pdb":
+            # An allocation that also fails without our cap, such as one of a negative size, is the importer's refusal.
+            with process.without_kernel_cap():
+                reply = self._exchange(process, request, seconds, cpu)
+        status: Status = "refused" if reply["status"] == "exhausted" else reply["status"]
         message = reply.get("message", "").replace(self._target.path(Path(self._scratch.name)), "<folder>")
         if case.on_disk:
             message = message.replace(self._target.path(case.on_disk.folder), "<folder>")
@@ -164,7 +174,23 @@ class Supervisor:
         if import_only := import_only and reply["status"] == "ran":
             outputs = tuple([Inferred(None, None, None)] * len(case.output_ports) for _ in request["feeds"])
         spent = time.monotonic() - started
-        return Outcome(reply["status"], stage, _tidy(message), outputs, spent, fresh, import_only), killed
+        place = (_encodable(reply.get(name, "")) for name in ("site", "anchor", "trace"))
+        outcome = Outcome(status, reply["stage"], _tidy(message), outputs, spent, fresh, import_only, *place)
+        return outcome, reply.get("killed", False)
+
+    def _exchange(self, process: WorkerProcess, request: dict[str, Any], seconds: float, cpu: float) -> dict[str, Any]:
+        """Returns the worker's reply, or one that says how it was lost, with the stage that it had reached."""
+        stage, deadline = "import", time.monotonic() + seconds
+        process.send(request)
+        try:
+            while "stage" in (reply := process.receive(deadline, cpu if stage == "import" else math.inf)):
+                stage = reply["stage"]
+        except WorkerLost as lost:
+            self._process = None
+            message = str(lost).replace("its deadline", f"its deadline of {seconds:g} s", 1)
+            reply = {"status": "timeout" if lost.timed_out else "crash", "message": message, "killed": lost.killed}
+            reply |= sites.located(sites.frames_of_death(lost.log), sites.log_as_trace(lost.log))
+        return reply | {"stage": stage}
 
     def stop(self) -> None:
         """Ends the worker. The next case starts another."""

@@ -1,11 +1,12 @@
 """From an importer's outcome and a case's evidence to a verdict. Pure."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from conformance.core.case import Case, Unspecified, Value
 from conformance.core.graph.types import symbol_sizes
-from conformance.core.result import Result
+from conformance.core.result import FAILURES, Result
 from conformance.execution.supervisor import Outcome
 from conformance.judging.compare import compare, kind_of
 from conformance.judging.evidence import Evidence
@@ -110,4 +111,5 @@ def judge(
         found = _of_invalid(case, evidence, importer, outcome, twin)
     else:
         found = _of_valid(case, evidence, importer, outcome)
-    return Result(case.id, case.digest, importer, *found, round(outcome.seconds, 4), "+".join(evidence.sources))
+    result = Result(case.id, case.digest, importer, *found, round(outcome.seconds, 4), "+".join(evidence.sources))
+    return replace(result, site=outcome.site, anchor=outcome.anchor) if result.verdict in FAILURES else result

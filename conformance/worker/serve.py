@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
+import io
 import os
 import re
 import sys
 import traceback
+from contextlib import suppress
 from typing import IO, Any, Callable
 
-from . import adapters, host, wire
+from . import adapters, host, sites, tracebacks, wire
 from .adapter import Adapter, Died, ExplainedOnStderr, Model
 from .spare import Spare
 
@@ -26,6 +28,29 @@ def _is_ours(error: BaseException) -> bool:
     return isinstance(error, slips) and innermost.startswith(os.path.dirname(__file__))
 
 
+class _Driver(io.TextIOBase):
+    """This is the driver as the worker sees it. In the foreground it is also the worker's `sys.stdin`."""
+
+    def __init__(self, requests: IO[bytes], replies: IO[bytes]) -> None:
+        self._requests, self._replies = requests, replies
+
+    def send(self, message: Any) -> None:
+        self._replies.write(wire.encode(message))
+        self._replies.flush()
+
+    def _ask(self, stream: str) -> Any:
+        os.write(2, wire.CAUGHT_UP)
+        self.send({"asks": stream})
+        return wire.read(self._requests)
+
+    def printed(self) -> str:
+        """Asks for this case's stderr: on Windows a library's C runtime cannot be redirected from here."""
+        return self._ask("stderr")
+
+    def readline(self, size: int | None = -1) -> Any:
+        return self._ask("stdin")
+
+
 def _refusal(adapter: Adapter, error: BaseException) -> dict[str, Any]:
     message = adapter.describe(error)
     if _is_ours(error) or _DISK_FULL.search(message):
@@ -39,23 +64,44 @@ def _refusal(adapter: Adapter, error: BaseException) -> dict[str, Any]:
     return {"status": status, "message": message}
 
 
-def _execute(
-    adapter: Adapter, model: Model, feeds: list[Any], send: Callable[[Any], None], printed: Callable[[], str]
-) -> dict[str, Any]:
+def _execute(adapter: Adapter, model: Model, feeds: list[Any], send: Callable[[Any], None]) -> list[Any]:
+    """Returns the outputs of each data set."""
     os.write(2, wire.CASE_STARTS)
+    loaded = adapter.load(model)
+    if model.until == "import" or adapter.import_only:
+        return []
+    send({"stage": "compile"})
+    compiled = adapter.compile(loaded, model)
+    send({"stage": "run"})
+    # Outputs are copied at once, since an importer may reuse their buffers for the next data set.
+    return [copy.deepcopy(list(adapter.run(compiled, inputs, model))) for inputs in feeds]
+
+
+def _show(error: BaseException, foreground: str) -> None:
+    traceback.print_exception(type(error), error, error.__traceback__)
+    if foreground == "pdb":
+        import pdb
+
+        pdb.post_mortem(tracebacks.up_to_the_cause(error))
+
+
+def _answer(adapter: Adapter, request: Any, hello: dict[str, Any], driver: _Driver) -> dict[str, Any]:
     try:
-        loaded = adapter.load(model)
-        if model.until == "import" or adapter.import_only:
-            return {"status": "ran"}
-        send({"stage": "compile"})
-        compiled = adapter.compile(loaded, model)
-        send({"stage": "run"})
-        # Outputs are copied at once, since an importer may reuse their buffers for the next data set.
-        outputs = [copy.deepcopy(list(adapter.run(compiled, inputs, model))) for inputs in feeds]
-    except ExplainedOnStderr as error:
-        return _refusal(adapter, RuntimeError(f"{error}: {printed()}").with_traceback(error.__traceback__))
-    except Exception as error:
-        return _refusal(adapter, error)
+        outputs = _execute(adapter, Model(request, hello["scratch"]), request["feeds"], driver.send)
+    except Exception as caught:
+        error, log = caught, ""
+        if isinstance(caught, ExplainedOnStderr):
+            log = driver.printed()
+            error = RuntimeError(f"{caught}: {log}").with_traceback(caught.__traceback__)
+        reply = _refusal(adapter, error)
+        if "after" not in request:  # a fork only confirms a verdict, and would parse the importer's source anew
+            reply.update(tracebacks.locate(error, reply["message"]))
+        if log:
+            reply["trace"] = sites.log_as_trace(log)
+        if hello["foreground"]:
+            _show(caught, hello["foreground"])
+        del error  # its frames hold the importer's model, and through this frame the error itself
+        return reply
     return {"status": "ran", "outputs": outputs}
 
 
@@ -77,32 +123,28 @@ def _create(named: Any, scratch: str) -> Adapter:
 
 
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
-    def send(message: Any) -> None:
-        replies.write(wire.encode(message))
-        replies.flush()
-
-    def printed() -> str:
-        """Asks the driver for this case's stderr: on Windows a library's C runtime cannot be redirected from here."""
-        os.write(2, wire.CAUGHT_UP)
-        send({"asks": "stderr"})
-        return wire.read(requests)
-
-    hello = wire.read(requests)
+    driver, hello = _Driver(requests, replies), wire.read(requests)
+    send = driver.send
     if hello["adapter"] is None:
         send({"status": "ready", "about": host.describe()})
         return
+    if hello["foreground"]:
+        sys.stdin = driver
     try:
         adapter = _create(hello["adapter"], hello["scratch"])
         about = {"settings": adapter.settings, "onnx": _onnx_limits() if adapter.uses_onnx else None}
     except Exception as error:
+        if hello["foreground"]:
+            _show(error, hello["foreground"])
         send({"status": "fault", "message": f"{type(error).__name__}: {error}"})
         return
 
     def answer(request: Any) -> None:
-        send(_execute(adapter, Model(request, hello["scratch"]), request["feeds"], send, printed))
+        send(_answer(adapter, request, hello, driver))
 
     def rehearse(request: Any) -> None:
-        _execute(adapter, Model(request, hello["scratch"]), request["feeds"], lambda message: None, str)
+        with suppress(Exception):
+            _execute(adapter, Model(request, hello["scratch"]), request["feeds"], lambda message: None)
 
     spare = Spare(answer, rehearse) if hello["spare"] and sys.platform == "linux" else None
     send({"status": "ready", "about": {**about, "import_only": adapter.import_only, "spare": bool(spare)}})

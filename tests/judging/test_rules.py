@@ -138,3 +138,10 @@ def test_only_a_plain_statement_is_unsupported(error, plain):
 def test_a_limit_of_the_binding_is_no_refusal_of_an_invalid_case():
     stopped = Outcome("unsupported", "run", "BindingLimit: a limit of the Python binding: it cannot take int64")
     assert verdict.judge(invalid(), Evidence(["spec"]), "opencv", stopped, gives(0)).verdict == "unscored"
+
+
+def test_only_a_failure_keeps_its_site():
+    refused = replace(REFUSED, site="a.py:3", anchor="a.py:f:raise")
+    failed, passed = (verdict.judge(case, Evidence(["spec"]), "tvm", refused, gives(0)) for case in (VALID, invalid()))
+    assert (failed.verdict, failed.site, failed.anchor) == ("error", "a.py:3", "a.py:f:raise")
+    assert (passed.verdict, passed.site, passed.anchor) == ("pass", "", "")

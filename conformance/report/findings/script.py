@@ -201,9 +201,8 @@ def attempt() -> None:
         outputs = [copy.deepcopy(list(importer.run(compiled, feed, model))) for feed in feeds]
     except Exception as error:
         message = importer.describe(error)
-        if isinstance(error, MemoryError) or re.search(
-            "(?i)bad.alloc|to allocate|(insufficient|out of) memory", message
-        ):
+        exhausted = re.search("(?i)MemoryError|bad.alloc|to allocate|(insufficient|out of) memory", message)
+        if exhausted and CLAIM["verdict"] == "crash":  # the run found that it was the memory cap
             return tell(stage, "crash", message)
         return tell(stage, "refused" if CLAIM["valid"] else "pass", message)
     if not CLAIM["valid"]:

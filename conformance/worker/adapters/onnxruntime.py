@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -56,8 +57,10 @@ class OnnxRuntime(Adapter):
         options.graph_optimization_level = self.optimization
         options.intra_op_num_threads = self.settings["intra_op_num_threads"]
         options.log_severity_level = 4
-        source = model.path() if model.external else model.data
-        return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+        return ort.InferenceSession(model.path(), options, providers=["CPUExecutionProvider"])
+
+    def describe(self, error: BaseException) -> str:
+        return re.sub(r"Load model from .*? failed:", "", super().describe(error))
 
     def run(self, session: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
         if any(port.dtype in NARROW_BITS for port in model.outputs):

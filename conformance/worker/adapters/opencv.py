@@ -4,13 +4,13 @@ import re
 from typing import Any
 
 import cv2
-import numpy as np
 
 from ..adapter import Adapter, BindingLimit, ExplainedOnStderr, Model
 from ..wire import NARROW_BITS
 from .elements import with_ml_dtypes
 
 _NO_ARRAY = {"string", "complex64", "complex128", *NARROW_BITS}
+_INFO = 4
 
 
 def _require_mat_of_4(dtype: str, rank: int | None) -> None:
@@ -34,14 +34,27 @@ class OpenCv(Adapter):
             self.no_array = _NO_ARRAY
 
     def load(self, model: Model) -> Any:
-        source = model.path() if model.external else np.frombuffer(model.data, np.uint8)
-        net = cv2.dnn.readNetFromONNX(source)
+        net = cv2.dnn.readNetFromONNX(model.path())
         if net.empty():
+            # OpenCV 5 catches the error of a node, and logs it at the level INFO only.
+            logging = getattr(cv2.utils, "logging", cv2)
+            usual = logging.setLogLevel(_INFO)
+            try:
+                cv2.dnn.readNetFromONNX(model.path())
+            finally:
+                logging.setLogLevel(usual)
             raise ExplainedOnStderr("readNetFromONNX returned an empty net")
         return net
 
     def describe(self, error: BaseException) -> str:
-        return re.sub(r"\[ ?(WARN|ERROR):.*?\] global ", "", super().describe(error))
+        """Keeps from a log the first error that OpenCV caught, or else each of its warnings once."""
+        start, *parts = re.split(r"\[ ?(INFO|WARN|ERROR):.*?\] global ", super().describe(error))
+        log = "".join(parts[1::2])
+        caught = re.search(r"(?s)DNN/ONNX: error '(.*?)[\s>]*' occurred when processing node '.*?' \((\w+)\)", log)
+        if caught and "Unsupported operations:" not in log:
+            return f"{start}{caught[1]} [at {caught[2]}]"
+        warnings = (text.strip() for level, text in zip(parts[::2], parts[1::2]) if level != "INFO")
+        return start + "\n".join(dict.fromkeys(warnings))
 
     def run(self, net: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
         for port in model.inputs + model.outputs:

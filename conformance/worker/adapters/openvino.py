@@ -51,7 +51,7 @@ class OpenVino(Adapter):
         self.core = ov.Core()
 
     def load(self, model: Model) -> Any:
-        return self.core.read_model(model.path() if model.external else model.data)
+        return self.core.read_model(model.path())
 
     def compile(self, loaded: Any, model: Model) -> Any:
         return self.core.compile_model(loaded, "CPU", self.settings).create_infer_request()

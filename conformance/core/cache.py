@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import re
 import time
 import zlib
@@ -17,6 +18,7 @@ from conformance.core.storage import cache_dir, write_atomically
 from conformance.worker import wire
 
 _STALE_SECONDS = 14 * 24 * 3600
+_BLOCK_BYTES = 4096
 
 
 def toolchain() -> dict[str, str]:
@@ -65,12 +67,23 @@ class Slot:
     def load(self) -> Any:
         """Returns None where the value is missing or damaged."""
         with suppress(OSError, EOFError, zlib.error, wire.WireError):
+            with suppress(OSError):  # marks it as used, unless the cache is read-only
+                os.utime(self._path)
             return wire.read(io.BytesIO(zlib.decompress(self._path.read_bytes())))
         return None
 
     def store(self, value: Any) -> None:
         with suppress(OSError):  # a cache that cannot be written costs only time
             write_atomically(self._path, zlib.compress(wire.encode(value), 1))
+
+    def trim(self, most_bytes: int) -> None:
+        """Removes the least recently used values of this kind and stamp, until the rest take at most so many bytes."""
+        with suppress(OSError):  # another process may be trimming too
+            files = {path: path.stat() for path in self._path.parent.glob("[0-9a-f]" * len(self._path.name))}
+            for path in sorted(files, key=lambda path: -files[path].st_mtime_ns):
+                most_bytes -= max(files[path].st_size, _BLOCK_BYTES)
+                if most_bytes < 0:
+                    path.unlink(missing_ok=True)
 
     def get(self, make: Callable[[], Any]) -> Any:
         if (value := self.load()) is None:

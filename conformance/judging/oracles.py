@@ -22,6 +22,8 @@ _ADAPTERS = {
     "reference": "reference",
     "onnx tools": ".onnx_tools:OnnxTools",
 }
+_CACHE_BYTES = 256 << 20
+"""The answers for the full tier take a small part of this. Those for a user's cases can be of any number and size."""
 
 
 @cache
@@ -37,6 +39,7 @@ class Oracles:
         self._workers = {name: Supervisor(target, adapter, self.limits) for name, adapter in _ADAPTERS.items()}
         self.unsettled = 0
         """This many of the cases weighed had an answer that may differ next time, such as a timeout."""
+        self._written: Slot | None = None
 
     def execute(self, name: str, case: Case, seconds: float | None = None) -> Outcome:
         return self._workers[name].execute_confirmed(case, seconds)
@@ -71,6 +74,7 @@ class Oracles:
                 found[case.id] = evidence.of_valid(case, allowed.get(case.id) or budgets_of(case), checker, outcomes)
         if keep.keys() != stored.keys():
             slot.store(keep)
+            self._written = slot
         return found
 
     def stop(self) -> None:
@@ -81,3 +85,5 @@ class Oracles:
     def close(self) -> None:
         for worker in self._workers.values():
             worker.close()
+        if self._written:
+            self._written.trim(_CACHE_BYTES)

@@ -268,7 +268,7 @@ def scan(c: Context, form: str, element: str, axes: Any, directions: Any, steps:
     leeway = {}
     if steps == "sequence_lens":
         c.require(c.version == 8)
-        inputs.insert(0, c.parameter([2, length, 1], dtype="i64"))
+        inputs.insert(0, c.parameter([min(2, length), length, 1], dtype="i64"))
         leeway = dict.fromkeys(range(states, states + emitted), Unspecified("the padding is undefined"))
     elif c.version == 8:
         inputs.insert(0, None)

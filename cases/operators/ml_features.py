@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from conformance.authoring import Call, Context, as_dtype, is_float, operator
+from conformance.authoring import Call, Context, Within, as_dtype, is_float, operator
 
 from ._sparing import sparing_operator
 
 SHAPES = {"rank2": "B 4", "rank1": "4", "rank3": "A B 4"}
 WORDS = ["cat", "Dog", "Zürich"]
 NUMBERS = [7, -2, 300]
+VECTOR_OR_ROW = {0: Within("the spec calls the output 1-D, and a row is in use too", squeeze=True)}
 
 
 @sparing_operator(
@@ -53,12 +54,12 @@ def cast_map(c: Context, cast_to: str | None, sparse: bool) -> Call:
     c.require(cast_to != "TO_STRING" or (c.dtype == object and not sparse))
     items = dict(zip([4, 0, 2], map(str if c.dtype == object else float, NUMBERS), strict=True))
     packing: dict[str, Any] = {"map_form": "SPARSE", "max_map": 6} if sparse else {}
-    return c.call(c.map(items, keys="i64"), cast_to=cast_to, **packing)
+    return c.call(c.map(items, keys="i64"), cast_to=cast_to, leeway=VECTOR_OR_ROW, **packing)
 
 
 @cast_map.invalid("form", "the form must be DENSE or SPARSE", shown_by="node")
 def cast_map_form(c: Context, broken: bool) -> Call:
-    return c.call(c.map({0: 1.5}, keys="i64"), map_form="PACKED" if broken else "DENSE")
+    return c.call(c.map({0: 1.5}, keys="i64"), map_form="PACKED" if broken else "DENSE", leeway=VECTOR_OR_ROW)
 
 
 def _looked_up(x: np.ndarray, keys: Sequence[Any], values: Sequence[Any], default: Any) -> np.ndarray:
@@ -98,7 +99,7 @@ def dict_vectorizer(c: Context, keys: str) -> Call:
     present = (2, 0, 1) if c.dtype == object else (2, 0)  # the spec has no zero for strings
     name = "string_vocabulary" if keys == "str" else "int64_vocabulary"
     named: dict[str, Any] = {name: vocabulary}
-    return c.call(c.map({vocabulary[at]: values[at] for at in present}, keys=keys), **named)
+    return c.call(c.map({vocabulary[at]: values[at] for at in present}, keys=keys), leeway=VECTOR_OR_ROW, **named)
 
 
 @sparing_operator(

@@ -93,7 +93,9 @@ def qlinear_mat_mul(c: Context, operands: tuple[str, str], per: str, ties: bool)
         a_steps, b_steps = (c.draw.array(c.shape(shape), "i32", -3, 3) for shape in operands)
         a = c.data(a_steps + zeros[0].value.astype(np.int32))
         b = c.parameter(b_steps + zeros[1].value.astype(np.int32), dtype=kinds[1])
-        scales = [c.parameter(scale, dtype=scale_type) for scale in (0.5, 0.25, 0.25 if ties else 0.0625)]
+        # The spec does not say whether a float8 result is first rounded to a whole number, so its ties are whole.
+        step = (0.25 if is_integer(c.dtype) else 0.125) if ties else 0.0625
+        scales = [c.parameter(scale, dtype=scale_type) for scale in (0.5, 0.25, step)]
     return c.call(a, scales[0], zeros[0], b, scales[1], zeros[1], scales[2], zeros[2])
 
 

@@ -38,6 +38,8 @@ class Within:
     reason: str
     rtol: float = 0
     atol: float = 0
+    squeeze: bool = False
+    """Dims of size 1 are ignored if this is set, since the spec leaves the output's rank in doubt."""
 
 
 @dataclass(frozen=True)

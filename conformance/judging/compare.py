@@ -28,6 +28,10 @@ def kind_of(value: Value) -> str:
     return kinds.get(type(value), f"a Python {type(value).__name__}")
 
 
+def squeezes(budget: Budget | Leeway | None) -> bool:
+    return isinstance(budget, Within) and budget.squeeze
+
+
 def _wrong_elements(expected: np.ndarray, actual: np.ndarray, budget: Budget | Leeway) -> np.ndarray:
     if expected.dtype.kind in "Ob":
         return np.zeros(expected.shape, bool) if isinstance(budget, Unspecified) else np.asarray(expected != actual)
@@ -105,6 +109,8 @@ def _mismatches(expected: Value, actual: Value, budget: Budget | Leeway, where: 
             keys = list(expected)
             yield from _mismatches(_map_values(expected, keys), _map_values(actual, keys), budget, where)
     elif isinstance(expected, np.ndarray):
+        if squeezes(budget) and expected.squeeze().shape == actual.squeeze().shape:
+            actual = actual.reshape(expected.shape)
         if expected.shape != actual.shape:
             shapes = f"expected shape {list(expected.shape)}, got {list(actual.shape)}"
             yield Mismatch("wrong-shape", f"{where}: {shapes}")

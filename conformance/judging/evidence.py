@@ -11,7 +11,7 @@ from conformance.core.dtypes import name_of
 from conformance.core.graph.types import dims_of, fits
 from conformance.execution.supervisor import Outcome
 from conformance.judging.budget import Budget, budgets_of
-from conformance.judging.compare import compare, kind_of
+from conformance.judging.compare import compare, kind_of, squeezes
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def _contradiction(case: Case, outputs: Sequence[list[Value]]) -> str:
     for values in outputs:
         if len(values) != len(case.output_ports):
             return f"gives {len(values)} outputs for {len(case.output_ports)}"
-        for value, port, declared in zip(values, case.output_ports, case.model.graph.output, strict=True):
+        for position, (value, port) in enumerate(zip(values, case.output_ports, strict=True)):
             if value is None and port.kind.startswith("optional"):
                 continue
             kind = port.kind.removeprefix("optional ").split()[0]
@@ -51,7 +51,8 @@ def _contradiction(case: Case, outputs: Sequence[list[Value]]) -> str:
             for item in [value] if kind == "tensor" else value if port.kind.endswith("sequence") else []:
                 if not isinstance(item, np.ndarray) or name_of(item.dtype) != port.dtype:
                     return f"gives {getattr(item, 'dtype', kind_of(item))} for {port.name}, which is {port.dtype}"
-            if port.kind == "tensor" and not fits(value.shape, dims_of(declared.type)):
+            dims = None if squeezes(case.leeway.get(position)) else dims_of(case.model.graph.output[position].type)
+            if port.kind == "tensor" and not fits(value.shape, dims):
                 return f"gives shape {list(value.shape)} for {port.name}, against its declared shape"
     return ""
 

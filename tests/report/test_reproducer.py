@@ -104,3 +104,8 @@ def test_an_importer_without_a_script_gets_the_model_and_a_report(tmp_path):
 @pytest.mark.filterwarnings("error")
 def test_a_narrow_integer_at_its_lowest_is_exact_without_a_warning():
     assert limit_of(Budget(), np.array([-8, 7], ml_dtypes.int4)) == {"rtol": 0.0, "atol": 0.0}
+
+
+def test_the_script_ignores_dims_of_size_1_where_the_verdict_does(tmp_path):
+    expected, budgets = [[np.exp(X)[None]]], [Within("two ranks", atol=1e-3, squeeze=True)]
+    assert reproduce(tmp_path, EXP, expected, "wrong-shape", budgets=budgets).returncode == 0

@@ -135,7 +135,7 @@ def wrong_values(want: np.ndarray, got: np.ndarray, limit: dict[str, Any]) -> np
             return np.zeros(want.shape, bool)
         low, high = (sign * np.inf if limit[end] is None else limit[end] for sign, end in ((-1, "low"), (1, "high")))
         return ~((got.astype(float) >= low) & (got.astype(float) <= high))
-    if want.dtype.kind in "Ob" or (want.dtype.kind in "iu" and not any(limit.values())):
+    if want.dtype.kind in "Ob" or (want.dtype.kind in "iu" and not (limit["rtol"] or limit["atol"])):
         return np.asarray(want != got)
     want, got = (array.astype(complex if array.dtype.kind == "c" else float) for array in (want, got))
     close = np.isfinite(want) & (abs(want - got) <= limit["atol"] + limit["rtol"] * abs(want))
@@ -169,6 +169,8 @@ def differences(want: Any, got: Any, limit: Any, sizes: dict[str, int]) -> list[
         return [found for a, b, own in zip(want, got, limit) for found in differences(a, b, own, sizes)]
     if want is None:
         return []
+    if limit.get("squeeze") and want.squeeze().shape == got.squeeze().shape:
+        got = got.reshape(want.shape)
     if want.shape != got.shape:
         return [("wrong-shape", f"expected shape {want.shape}, got {got.shape}")]
     if want.dtype != got.dtype:

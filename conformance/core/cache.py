@@ -79,10 +79,10 @@ class Slot:
     def trim(self, most_bytes: int) -> None:
         """Removes the least recently used values of this kind and stamp, until the rest take at most so many bytes."""
         with suppress(OSError):  # another process may be trimming too
-            files = {path: path.stat() for path in self._path.parent.glob("[0-9a-f]" * len(self._path.name))}
+            files = {path: path.stat() for path in self._path.parent.iterdir()}
             for path in sorted(files, key=lambda path: -files[path].st_mtime_ns):
                 most_bytes -= max(files[path].st_size, _BLOCK_BYTES)
-                if most_bytes < 0:
+                if most_bytes < 0 and _is_ours(path):
                     path.unlink(missing_ok=True)
 
     def get(self, make: Callable[[], Any]) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -45,8 +45,12 @@ KINDS = {
 
 _EPSILON = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
 _BY_CODE = {TensorProto.BFLOAT16: "bfloat16", TensorProto.FLOAT16: "float16", TensorProto.FLOAT: "float32"}
-_LARGEST_TERM = 8.0
+_HALVES = frozenset({"bfloat16", "float16"})
+_SMALLEST_TERM, _LARGEST_TERM = 2.0**-4, 8.0  # the smallest lets float16 flush subnormal results to zero
 _ITERATIONS = 8
+_TOO_MANY_TO_CANCEL = 4
+_MAGNIFYING = ("GridSample", "RoiAlign", "Mish")
+"""These magnify the rounding of an intermediate value: the position of a sample, or 1 + exp(x)."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +63,11 @@ class Budget:
     length: int = 1
     """The longest reduction is estimated to have this many terms."""
     term: float = 1
-    """The terms that can cancel have this magnitude, which is at least 1."""
+    """The terms that can cancel have this magnitude, or the output's if that is larger."""
     coarsest: str = "float64"
     """This is the least precise float type that the computation goes through."""
+    tight: bool = False
+    """This is set for half precision with a statement in float64, where only the importer's own rounding counts."""
 
     def allowed(self, expected: np.ndarray) -> np.ndarray | float:
         """Returns the largest absolute error that each element may have."""
@@ -74,11 +80,13 @@ class Budget:
         size = np.where(np.isfinite(size), size, 0)
         if self.kind == "rounded":  # the floor lets subnormal results be flushed to zero
             floor = {"float16": 2.0**-14, "float64": 2.0**-1022}.get(name, 2.0**-126)
-            return (2 if half else 4) * epsilon * size + floor
+            return (1.25 if self.tight else 2 if half else 4) * epsilon * size + floor
         peak = float(size.max(initial=0))
         scale = {"curve": 1.0, "shares": peak}.get(self.kind, max(peak, self.term))
         reduction = 0 if self.kind == "curve" else math.sqrt(self.length)
         units = 4 + reduction / 2 if half else 128 + 8 * reduction
+        if self.tight:
+            units = 2 if self.kind == "curve" else 1 + reduction / 6
         if epsilon == _EPSILON["float64"]:
             units *= 256
         return units * math.sqrt(self.steps) * epsilon * (size + scale)
@@ -115,7 +123,8 @@ def _arrays(values: Iterable[object]) -> Iterator[np.ndarray]:
             yield value
 
 
-def _budget(case: Case, nodes: list[onnx.NodeProto]) -> Budget | Unspecified:
+def _budget(case: Case, position: int) -> Budget | Unspecified:
+    nodes = _feeding(case.model, case.model.graph.output[position].name)
     if reason := next(filter(None, (open_point(case, node) for node in nodes)), None):
         return Unspecified(reason)
     inexact = [node for node in nodes if _kind(node) != "exact"]
@@ -144,12 +153,22 @@ def _budget(case: Case, nodes: list[onnx.NodeProto]) -> Budget | Unspecified:
     lengths = [a.size if whole else max(*a.shape, a.size // a.shape[0]) for a in floats if a.ndim]
     peaks = [np.abs(np.nan_to_num(a.astype(np.float64), posinf=0, neginf=0)).max() for a in floats]
     term = min(max([1.0, *map(float, peaks)]), _LARGEST_TERM)
-    return Budget(kind, steps, max(lengths, default=1), term, coarsest)
+    budget = Budget(kind, steps, max(lengths, default=1), term, coarsest)
+    if case.stated and not case.stored:
+        return _tightened(budget, inexact, [*_arrays(outputs[position] for outputs in case.stated)])
+    return budget
+
+
+def _tightened(budget: Budget, inexact: list[onnx.NodeProto], stated: list[np.ndarray]) -> Budget:
+    """Returns the budget of an output that has a statement. Only half precision gets a tighter one."""
+    if _HALVES.isdisjoint([budget.coarsest, *(array.dtype.name for array in stated)]):
+        return budget
+    steps = budget.steps * (4 if any(node.op_type in _MAGNIFYING for node in inexact) else 1)
+    # Several sums do not all cancel by chance, so the largest of them shows the magnitude of their terms.
+    shows_terms = steps == 1 and all(array.size >= _TOO_MANY_TO_CANCEL for array in stated)
+    return replace(budget, steps=steps, term=_SMALLEST_TERM if shows_terms else budget.term, tight=True)
 
 
 def budgets_of(case: Case) -> list[Budget | Leeway]:
     """Returns the budget of each output, or the leeway that replaces it."""
-    return [
-        case.leeway.get(position) or _budget(case, _feeding(case.model, output.name))
-        for position, output in enumerate(case.model.graph.output)
-    ]
+    return [case.leeway.get(position) or _budget(case, position) for position in range(len(case.model.graph.output))]

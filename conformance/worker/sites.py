@@ -91,7 +91,7 @@ def frames_of_refusal(message: str) -> list[Frame]:
     first = re.split(r"\n-- \S+ with a message:", message)[:2]
     frames = _frames(re.split(r"\nException from \S*nodes.reference\.cpp(?s:.*)Cannot fallback", "".join(first))[0])
     # OpenCV's log has the cause first. Its last record says that the model cannot be loaded, or lacks operators.
-    return frames[:1] if "DNN/ONNX" in message and "Unsupported operations:" not in message else frames
+    return frames[:1] if re.search(r"cannot be loaded by the DNN engine\.(?! Unsupported)", message) else frames
 
 
 def frames_of_death(log: str) -> list[Frame]:

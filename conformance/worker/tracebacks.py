@@ -73,7 +73,8 @@ def _python_frame(path: str, line: int, function: str) -> Frame:
 def _frame(path: str, line: int, function: str) -> Frame | None:
     """Returns None for the suite's code, the standard library and glue. TVM adds its C++ frames to a traceback."""
     standard = path.startswith(_STANDARD_LIBRARY) and "-packages" not in path
-    if not line or standard or path.startswith(_OURS):
+    of_the_system = path.endswith(".c")  # a native backtrace goes on into CPython, libc or Wine
+    if not line or standard or of_the_system or path.startswith(_OURS):
         return None
     if re.search(sites.NATIVE_FILE + "$", path):
         return Frame(sites.source_file(path), line, sites.function_name(function))

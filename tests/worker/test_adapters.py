@@ -1,13 +1,14 @@
 """The built-in adapters call the real importers as their users do, and report what those say."""
 
 import sys
+from dataclasses import replace
 from textwrap import dedent
 
 import numpy as np
 import pytest
 
 from conformance.authoring.models import model
-from conformance.core.case import Case
+from conformance.core.case import Case, OnDisk
 from conformance.core.description import Limits
 from conformance.execution.environments import resolve
 from conformance.execution.supervisor import Supervisor
@@ -105,6 +106,14 @@ def test_opencv_keeps_the_reason_that_it_only_logs(worker, env):
     assert outcome.status == "unsupported" and "supports only positive odd values" in outcome.message
     assert outcome.anchor == "modules/dnn/src/layers/lrn_layer.cpp:LRNLayerImpl"
     assert (again.message, again.trace) == (outcome.message, outcome.trace) and "cannot be loaded" in outcome.trace
+
+
+@environment
+@pytest.mark.wine
+def test_opencv_on_windows_reads_a_model_in_a_folder_that_is_not_ascii(worker, tmp_path):
+    (folder := tmp_path / "José 日本").mkdir()
+    relu = replace(case("(float[2,3] x) => (float[2,3] y) { y = Relu(x) }"), on_disk=OnDisk(folder, ""))
+    assert worker("opencv", "windows").execute(relu).status == "ran"
 
 
 @environment

@@ -57,6 +57,19 @@ thread '<unnamed>' ({}) panicked at /rustc/b940084d/library/core/src/panicking.r
             "onnxruntime/core/cpu/llm.h:68",
             "Shapes",
         ),
+        (
+            [
+                "OpenCV(4.10.0) /io/modules/dnn/src/a.cpp:1057: error: (-2:Unspecified error) in function 'handleNode'"
+                "\n> parse error: OpenCV(4.10.0) /io/modules/dnn/src/a.cpp:9: error: DNN/ONNX: no in function 'slice'"
+            ],
+            "modules/dnn/src/a.cpp:9",
+            "slice",
+        ),
+        (
+            ["a.cpp:12 parseNode unknown input\na.cpp:7 parseModel the model cannot be loaded by the DNN engine."],
+            "a.cpp:12",
+            "parseNode",
+        ),
         (["Status Message: col2im.cc:92 Compute 'input' dim[2] (8) does not match"], "col2im.cc:92", "Compute"),
         (['File "/home/me/src/tvm/src/relay/op/../op/nn.cc", line 7\nTVMError: no'], "src/relay/op/nn.cc:7", ""),
     ],
@@ -157,6 +170,19 @@ def test_the_anchor_survives_moved_and_rewrapped_lines(failure):
     wrapped = FRONTEND.replace('("bad axis", fault)', '(  # why\n    "bad axis",\n    fault,\n)')
     before, after = failure("raise"), failure("raise", "# A licence.\n" * 9 + wrapped)
     assert before["site"] != after["site"] and before["anchor"] == after["anchor"]
+
+
+def test_a_native_frame_counts_unless_it_is_the_systems_or_the_ffis():
+    names = {"inner": lambda: [].pop()}
+    for file in (r"D:\a\tvm\src\ffi\dtype.cc", "thread.c", r"D:\a\tvm\src\relax\op.cc", "frontend.py"):
+        exec(compile("def inner(call=inner): call()", file, "exec"), names)
+    with pytest.raises(IndexError) as caught:
+        names["inner"]()
+    entry = caught.tb
+    while not entry.tb_frame.f_code.co_filename.endswith("dtype.cc"):
+        entry = entry.tb_next
+    entry.tb_next = None
+    assert tracebacks.locate(caught.value, "")["site"] == "src/relax/op.cc:1"
 
 
 @pytest.mark.parametrize(

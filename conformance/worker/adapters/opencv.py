@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 import re
 from typing import Any
 
@@ -21,6 +22,18 @@ def _require_mat_of_4(dtype: str, rank: int | None) -> None:
         raise BindingLimit("pass a tensor of fewer than two dims before OpenCV 5")
 
 
+def _read(path: str) -> Any:
+    """On Windows OpenCV opens only ASCII paths, and a temporary folder has the user's name in it."""
+    if path.isascii():
+        return cv2.dnn.readNetFromONNX(path)
+    before = os.getcwd()
+    os.chdir(os.path.dirname(path))
+    try:
+        return cv2.dnn.readNetFromONNX(os.path.join(".", os.path.basename(path)))
+    finally:
+        os.chdir(before)
+
+
 class OpenCv(Adapter):
     refusals = r"Can't create layer|\(-213:"
 
@@ -34,13 +47,13 @@ class OpenCv(Adapter):
             self.no_array = _NO_ARRAY
 
     def load(self, model: Model) -> Any:
-        net = cv2.dnn.readNetFromONNX(model.path())
+        net = _read(model.path())
         if net.empty():
             # OpenCV 5 catches the error of a node, and logs it at the level INFO only.
             logging = getattr(cv2.utils, "logging", cv2)
             usual = logging.setLogLevel(_INFO)
             try:
-                cv2.dnn.readNetFromONNX(model.path())
+                _read(model.path())
             finally:
                 logging.setLogLevel(usual)
             raise ExplainedOnStderr("readNetFromONNX returned an empty net")

@@ -51,7 +51,8 @@ class Model:
         self.data: bytes = request["model"]
         shared = request.get("folder")  # it holds large external data for all workers, so each needs its own file name
         self._path = Path(shared, f"{Path(scratch).name}.onnx") if shared else Path(scratch, "model.onnx")
-        self._unwritten: dict[str, bytes] = {self._path.name: self.data, **request["external"]}
+        self._beside: dict[str, bytes] = request["external"]
+        self._written = False
         self.external = bool(request["external"] or shared)
         """A model with external data must be read from `path()`."""
         self.until: str = request.get("until", "run")
@@ -60,11 +61,11 @@ class Model:
 
     def path(self) -> str:
         """Returns the model's file, which has its external data beside it."""
-        for name, content in self._unwritten.items():
+        for name, content in ({} if self._written else {self._path.name: self.data, **self._beside}).items():
             path = self._path.parent / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-        self._unwritten = {}
+        self._written = True
         return str(self._path)
 
     def proto(self) -> Any:

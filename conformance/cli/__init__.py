@@ -62,6 +62,13 @@ _COMMANDS: dict[str, tuple[str, Options]] = {
         },
     ),
     "diff": ("show what differs between two runs", {"a": {"metavar": "RUN_A"}, "b": {"metavar": "RUN_B"}}),
+    "testcase": (
+        "print a finding as a pytest test for the importer's own repository",
+        {
+            "finding": {"metavar": "FINDING", "help": "its id"},
+            "runs": {"metavar": "RUN", "nargs": "*", "help": "a run, or a folder of runs (default: reports)"},
+        },
+    ),
     "report": (
         "build the dashboard of findings, and the files for CI",
         {

@@ -4,9 +4,10 @@ from argparse import Namespace
 from pathlib import Path
 
 from conformance.core.errors import SuiteError
+from conformance.core.result import FAILURES, Result
 from conformance.core.text import count, one_line
 from conformance.report.board import Comparison, accepted_as_unstable
-from conformance.report.findings.changes import KINDS
+from conformance.report.findings.changes import KINDS, Keys
 from conformance.report.findings.grouping import Findings
 from conformance.results.shards import one_run
 
@@ -23,33 +24,42 @@ def _heading(c: Comparison) -> None:
         origin = run.folder if len(run.parts) == 1 else f"merged from {len(run.parts)} folders"
         print(f"{side}: {run.about.label}, {origin}")
         if alone:
-            print(f"   only here, so not compared: {', '.join(alone)}")
+            print(f"   missing from the other run, so not compared: {', '.join(alone)}")
     for axis, (old, new) in c.axes.items():
         print(one_line(f"{axis}: {old} -> {new}", 300))
     for warning in c.warnings:
         print(f"warning: {warning}")
 
 
-def main(options: Namespace) -> int:
-    a, b = one_run(Path(options.a)), one_run(Path(options.b))
-    later = Findings(b)
-    unstable = accepted_as_unstable(a) | accepted_as_unstable(b)
-    c = Comparison.of("", ("A", "B"), Findings(a, later.by_id), later, unstable)
-    found = c.diff
-    _heading(c)
+def _print_messages(old: Result, new: Result) -> None:
+    for side, result in (("A", old), ("B", new)):
+        if result.message and result.verdict != "pass":
+            print(f"      {side}: {one_line(result.message)}" + f" ({one_line(result.site)})" * bool(result.site))
+
+
+def _print_differences(c: Comparison, unstable: Keys) -> None:
+    a, b, found = c.a, c.b, c.diff
+    ranks = {result.key: shift.rank for shift in c.shifts for result in shift.results}
+
+    def gravest_first(pairs: list[tuple[Result, Result]]) -> list[tuple[Result, Result]]:
+        return sorted(pairs, key=lambda pair: (pair[1].verdict not in FAILURES, ranks.get(pair[1].key, ())))
+
     for kind in (kind for kind in KINDS if c.counts[kind]):
         print(f"\n{KINDS[kind]} in B: {count(c.counts[kind], 'finding')}")
         for s in (shift for shift in c.shifts if shift.kind == kind):
             facts = f"{s.importer} {s.subject}: {s.verdict} {s.condition}"
             print(f"  {one_line(facts, 400)} ({count(len(s.results), 'case')}, {s.finding})")
     print(f"\nChanged verdicts: {len(found.verdicts)} of {count(found.compared, 'result')} compared")
-    for old, new in found.verdicts:
+    for old, new in gravest_first(found.verdicts):
         print(
             f"  {one_line(old.case)}  {old.importer}: {old.state} -> {new.state}{' (unstable)' * (new.key in unstable)}"
         )
-        for side, result in (("A", old), ("B", new)):
-            if result.message and result.verdict != "pass":
-                print(f"      {side}: {one_line(result.message)}")
+        _print_messages(old, new)
+    if found.causes:
+        print(f"The same verdict for another reason: {len(found.causes):,}")
+    for old, new in gravest_first(found.causes):
+        print(f"  {one_line(old.case)}  {old.importer}: {new.state}")
+        _print_messages(old, new)
     sizes = "{0.case} {0.importer}: {0.differing} of {0.values} values, by {0.absolute:.2g} ({0.relative:.1e} relative)"
     _list("Outputs that pass on both sides, yet differ", [sizes.format(drift) for drift in c.drifts])
     if found.unmatched:
@@ -57,6 +67,14 @@ def main(options: Namespace) -> int:
     _list("Cases that A did not run" if a.gaps else "Added cases", found.added)
     _list("Cases that B did not run" if b.gaps else "Removed cases", found.removed)
     _list("Changed cases", found.changed)
-    if found.is_empty and not found.compared:
+
+
+def main(options: Namespace) -> int:
+    a, b = one_run(Path(options.a)), one_run(Path(options.b))
+    unstable = accepted_as_unstable(a) | accepted_as_unstable(b)
+    c = Comparison.of("", ("A", "B"), Findings(a), Findings(b), unstable)
+    if not c.diff.compared and not (c.diff.added or c.diff.removed or c.diff.changed or c.diff.unmatched):
         raise SuiteError("the runs have no result in common, so nothing was compared")
-    return 0 if found.is_empty and not a.gaps and not b.gaps else 1
+    _heading(c)
+    _print_differences(c, unstable)
+    return 0 if c.diff.is_empty and not a.gaps and not b.gaps else 1

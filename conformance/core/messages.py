@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Collection
+from functools import cache, lru_cache
+
+import onnx
 
 NO_SUCH_OPERATOR = "no such operator"
 _PARTICULARS = re.compile(r"0x[0-9a-fA-F]+|\b[xtcS]\d+(?!\d)|-?\d+(\.\d+)?(e[-+]?\d+)?")
@@ -45,6 +48,22 @@ _NO_SUCH_OPERATOR = re.compile(
     r"|No registered implementation for operator|Can't create layer"
 )
 _GIST_LENGTH = 200
+_AT = re.compile(r"\[at (\w+)\]")
+# "Not Implemented" and "Shape mismatch" name no operator.
+_PROSE = re.compile(r"\b(?:And|Constant|If|Not|Or|Range|Shape|Size|Where) (?:[a-z]|Impl)")
+
+
+@cache
+def operator_domains() -> dict[str, str]:
+    return {schema.name: schema.domain for schema in onnx.defs.get_all_schemas_with_history()}
+
+
+@lru_cache(1 << 15)
+def operators_named(message: str) -> tuple[str, ...]:
+    """Returns the words of a refusal that may name the failing operator, the likeliest first."""
+    words = re.findall(r"\b[A-Z][A-Za-z0-9]*", _PROSE.sub("", message.partition("Available implementations")[0]))
+    names = _AT.findall(message) or [name for word in reversed(words) for name in (word, word.rstrip("0123456789"))]
+    return tuple(name for name in names if name in operator_domains())
 
 
 def core(message: str) -> str:

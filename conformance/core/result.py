@@ -32,6 +32,8 @@ class Result:
     """This names the site in a way that survives an edit that only moves lines."""
     trace: str = ""
     """The traceback, or the end of the native log, has this key in `traces.jsonl`."""
+    blamed: str = ""
+    """This operator, or this dtype, fails alike when it is tested alone. It is empty where no test showed that."""
     out_of_scope: str = ""
     """This says what puts the case out of the project's scope, such as "dtype string". It then does not gate."""
     basis: str = ""

@@ -9,6 +9,10 @@ from conformance.core.messages import normalised
 from conformance.core.result import REFUSALS, Result
 
 
+def id_part(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40]
+
+
 class Signature(NamedTuple):
     """Failures with equal signatures count as one, in a model and in a part of it, or across the cases of a run."""
 
@@ -29,5 +33,5 @@ class Signature(NamedTuple):
 
     @property
     def id(self) -> str:
-        words = (re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:40] for text in (self.importer, self.subject))
+        words = map(id_part, (self.importer, self.subject))
         return "-".join([*filter(None, words), hashlib.sha256(json.dumps(self).encode()).hexdigest()[:8]])

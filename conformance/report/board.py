@@ -42,6 +42,8 @@ class Column:
     news: Sequence[Shift]
     unstable: frozenset[tuple[str, str]]
     first_seen: Mapping[str, str]
+    successors: Mapping[str, Sequence[str]]
+    """The cases of each earlier finding in the history that still fail now count under these."""
 
     @cached_property
     def name(self) -> str:
@@ -90,7 +92,7 @@ class Comparison:
     @classmethod
     def of(cls, name: str, labels: tuple[str, str], a: Findings, b: Findings, unstable: Keys) -> "Comparison":
         found = diff(a.run, b.run)
-        shifts = changes.between(a, b, found.verdicts, unstable)
+        shifts = changes.between(a, b, found, unstable)
         return cls(name, labels, a.run, b.run, found, shifts, drifts(a.run, b.run, found))
 
     @cached_property
@@ -112,8 +114,9 @@ class Comparison:
     def unjudged(self) -> dict[tuple[str, str, str], list[Result]]:
         """Groups the changed results that one side did not score by that side, the importer and the reason."""
         found: dict[tuple[str, str, str], list[Result]] = {}
+        newly_failing = {new.key for _, new in self.diff.verdicts if new.verdict in FAILURES}
         for side, result in (each for pair in self.diff.verdicts for each in zip("AB", pair, strict=True)):
-            if result.verdict not in ("pass", *FAILURES):
+            if result.verdict not in ("pass", *FAILURES) and result.key not in newly_failing:
                 reason = normalised(result.message.partition(":")[0])
                 found.setdefault((side, result.importer, reason), []).append(result)
         return found
@@ -150,6 +153,15 @@ class Board:
         return dict(sorted(found.items(), key=lambda item: item[1][0][1].rank))
 
     @cached_property
+    def released(self) -> dict[str, list[str]]:
+        """Maps each earlier id that is no longer one, and whose cases still fail, to the findings that have them."""
+        found: dict[str, dict[str, None]] = {}
+        for column in self.columns:
+            for old, ids in [*column.findings.released.items(), *column.successors.items()]:
+                found.setdefault(old, {}).update(dict.fromkeys(key for key in ids if key in self.findings))
+        return {old: list(ids) for old, ids in found.items() if ids and old not in self.findings}
+
+    @cached_property
     def findings_of(self) -> Counter[str]:
         return Counter(places[0][1].cause.importer for places in self.findings.values())
 
@@ -183,37 +195,23 @@ def _point(past: History, findings: Findings, scored: Mapping[str, Score]) -> di
     }
 
 
-def _record(past: History, point: dict[str, Any], findings: Findings) -> None:
-    """Adds a run to the history, unless the history already has a later one."""
-    if past.is_latest(point["starts"]):
-        facts = {
-            key: dict(zip(("importer", "subject", "verdict"), f.cause, strict=False), condition=f.condition.text)
-            for key, f in findings.by_id.items()
-        }
-        results = findings.run.results.items()
-        past.record(point, ((r, findings.of[key].id if key in findings.of else "") for key, r in results), facts)
-
-
-def _column(runs: Sequence[Merged], past: History, known: set[str]) -> tuple[Column, list[Comparison]]:
+def _column(runs: Sequence[Merged], past: History) -> tuple[Column, list[Comparison]]:
     """Adds one environment's runs, oldest first, to its history, and compares the latest with the others."""
     *earlier, run = runs
     if not earlier and (previous := previous_of(run)) and previous.starts[-1] < run.starts[-1]:
         earlier = [previous]
-    known |= past.findings.keys()
-    findings = Findings(run, known)
-    known |= findings.by_id.keys()
-    olds = [Findings(old, known) for old in earlier]
+    findings, olds = Findings(run), [Findings(old) for old in earlier]
     for old in (old for old in olds if not past.has(old.run.starts)):
-        _record(past, _point(past, old, scores(old.run, tallies(old.run))), old)
+        changes.record(past, _point(past, old, scores(old.run, tallies(old.run))), old)
     counted = tallies(run)
     point = _point(past, findings, scored := scores(run, counted))
-    _record(past, point, findings)
+    changes.record(past, point, findings)
     number = point["number"]
     unstable = {key for key, r in run.results.items() if past.is_unstable(r, number)} | accepted_as_unstable(run)
     points = [*(each for each in past.points if each["number"] < number), point]
     news = changes.since(past, number, findings, unstable) if len(points) > 1 else []
     first_seen = {key: past.findings.get(key, {}).get("first", run.starts[0]) for key in findings.by_id}
-    column = Column(run, findings, counted, scored, points, news, frozenset(unstable), first_seen)
+    column = Column(run, findings, counted, scored, points, news, frozenset(unstable), first_seen, past.successors())
     comparisons = []
     for position, old in enumerate(reversed(olds), start=1):
         labels = f"{column.label} of {old.run.starts[0][:16].replace('T', ' ')}", f"the latest {column.label}"
@@ -246,11 +244,10 @@ def _order(column: Column) -> tuple[Any, ...]:
 def assemble(series: Mapping[str, Sequence[Merged]], folder: Path) -> Board:
     """Reads and updates the history in the folder."""
     columns, over_time = [], []
-    known: set[str] = set()
     for name, runs in sorted(series.items(), key=lambda item: -len(item[1][-1].results)):
         path = folder / f"{slug(name)}{history.SUFFIX}"
         past = history.read(path)
-        column, comparisons = _column(runs, past, known)
+        column, comparisons = _column(runs, past)
         history.write(path, past)
         columns.append(column)
         over_time += comparisons

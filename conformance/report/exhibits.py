@@ -25,9 +25,15 @@ from conformance.judging.oracles import Oracles
 from conformance.report.board import Board, Column
 from conformance.report.drawing import drawing
 from conformance.report.findings import describe, script
+from conformance.report.findings.bug_report import Notes
+from conformance.report.findings.causes import operator_at_fault
+from conformance.report.findings.describe import Element
 from conformance.report.findings.examples import rebuild
-from conformance.report.findings.grouping import ANY_OPERATOR, MODELS, Finding
-from conformance.report.findings.reproducer import limit_of, write_reproducer
+from conformance.report.findings.grouping import Finding
+from conformance.report.findings.pytest_export import NotWritable, pytest_name, pytest_source
+from conformance.report.findings.reproducer import write_reproducer
+from conformance.report.findings.tolerances import limit_of
+from conformance.report.findings.wording import in_plain_words
 from conformance.report.folder import Folder
 from conformance.report.terminal import Progress
 from conformance.results.details import VALUES_KEPT, Kept, kept
@@ -44,8 +50,8 @@ def _outline(tensor: Kept | None) -> str:
     return f"{name_of(tensor.values.dtype)}{list(tensor.shape)}" if tensor else "nothing"
 
 
-def _side_by_side(prepared: Prepared, actual: Sequence[Kept]) -> dict[str, Any] | None:
-    """Returns the first output that is wrong, with its wrong elements and, in the rows that are left, right ones."""
+def _side_by_side(prepared: Prepared, actual: Sequence[Kept]) -> tuple[dict[str, Any] | None, Element | None]:
+    """Returns a table of the first wrong output, with wrong elements before right ones, and the first of them."""
     assert prepared.case
     given, expected = {tensor.at: tensor for tensor in actual}, prepared.evidence.expected
     for want in kept(expected) if actual else ():
@@ -74,8 +80,9 @@ def _side_by_side(prepared: Prepared, actual: Sequence[Kept]) -> dict[str, Any] 
         ]
         name = prepared.case.output_ports[output].name + "".join(f"[{position}]" for position in inner)
         name += f" in data set {data_set}" if len(expected) > 1 else ""
-        return {"name": name, "expected": _outline(want), "actual": _outline(got), "rows": rows, "size": size}
-    return None
+        table = {"name": name, "expected": _outline(want), "actual": _outline(got), "rows": rows, "size": size}
+        return table, Element(data_set, output, int(wrong.argmax())) if wrong.any() and not inner else None
+    return None, None
 
 
 def _as_outputs(actual: Sequence[Kept]) -> list[list[Value]]:
@@ -100,30 +107,45 @@ def _zipped(folder: Path, name: str) -> bytes:
 
 
 def _exhibit(
-    column: Column, finding: Finding, result: Result, prepared: Prepared, actual: Sequence[Kept]
+    column: Column, finding: Finding, result: Result, prepared: Prepared, actual: Sequence[Kept], trace: str
 ) -> tuple[Exhibit, bytes]:
-    case, expected = prepared.case, prepared.evidence.expected
+    case, expected, about = prepared.case, prepared.evidence.expected, column.run.about
     assert case
-    subject = "" if finding.cause.subject in (ANY_OPERATOR, MODELS) else finding.cause.subject
+    sides, first_difference = _side_by_side(prepared, actual)
+    try:
+        test, why_no_test = pytest_source(finding.id, case, prepared.evidence, result, about.plugins), ""
+    except NotWritable as error:
+        test, why_no_test = "", str(error)
+    notes = Notes(
+        actual=_as_outputs(actual),
+        first_difference=first_difference,
+        subject=operator_at_fault(result, column.run.cases[result.case]),
+        condition=in_plain_words(finding.condition.text),
+        trace=trace,
+        is_unstable=result.key in column.unstable,
+        download=finding.id,
+        test=f"{pytest_name(finding.id)}.py" if test else "",
+    )
     with scratch.folder() as draft:
-        notes: dict[str, Any] = {"actual": _as_outputs(actual), "subject": subject, "condition": finding.condition.text}
-        report = write_reproducer(Path(draft), case, prepared.evidence, result, column.run.about, **notes)
+        report = write_reproducer(Path(draft), case, prepared.evidence, result, about, notes)
+        if test:
+            Path(draft, notes.test).write_bytes(test.encode())
         download, scripted = _zipped(Path(draft), finding.id), Path(draft, "reproduce.py").exists()
-
-    def listed(ports: Sequence[Any], sets: Sequence[Sequence[Value]]) -> str:
-        lines = [f"{p.name} = {describe.value_text(v)}" for values in sets for p, v in zip(ports, values, strict=True)]
-        return describe.clipped("\n".join(lines), 30)
-
+    inputs, outputs = ([port.name for port in ports] for ports in (case.input_ports, case.output_ports))
     exhibit = {
         "case": result.case,
+        "trace": trace,
         "text": describe.model_text(case.model),
         "drawing": drawing(case.model.graph),
-        "inputs": listed(case.input_ports, [list(feed.values()) for feed in case.inputs]),
-        "expected": listed(case.output_ports, expected),
-        "sides": _side_by_side(prepared, actual),
+        "inputs": describe.values_text(inputs, [list(feed.values()) for feed in case.inputs]),
+        "expected": describe.values_text(outputs, expected, first_difference),
+        "actual": describe.values_text(outputs, notes.actual, first_difference),
+        "sides": sides,
         "rule": f"{case.invalid.rule}. {case.invalid.spec}".strip() if case.invalid else "",
         "report": report,
         "scripted": scripted,
+        "test": test,
+        "why_no_test": why_no_test,
     }
     return exhibit, download
 
@@ -131,6 +153,7 @@ def _exhibit(
 def _made(column: Column, findings: Sequence[Finding], oracles: Oracles) -> Iterator[tuple[Finding, Exhibit, bytes]]:
     """Yields each finding with its exhibit and download, from the smallest of its cases that can be rebuilt."""
     reasons: dict[str, str] = {}
+    traces = column.run.traces({result.trace for finding in findings for result in finding.results[:_ATTEMPTS]} - {""})
     for attempt in range(_ATTEMPTS):
         waiting = defaultdict(list)
         for finding in (finding for finding in findings if attempt < len(finding.results)):
@@ -146,9 +169,12 @@ def _made(column: Column, findings: Sequence[Finding], oracles: Oracles) -> Iter
                 else:
                     result = finding.results[attempt]
                     done.add(finding.id)
-                    yield finding, *_exhibit(column, finding, result, prepared, outputs.get(result.output, ()))
+                    actual, trace = outputs.get(result.output, ()), traces.get(result.trace, "")
+                    yield finding, *_exhibit(column, finding, result, prepared, actual, trace)
         findings = [finding for finding in findings if finding.id not in done]
-    yield from ((f, {"case": f.results[0].case, "absent": reasons[f.id]}, b"") for f in findings)
+    for finding in findings:
+        first = finding.results[0]
+        yield finding, {"case": first.case, "trace": traces.get(first.trace, ""), "absent": reasons[finding.id]}, b""
 
 
 def exhibits(board: Board, folder: Folder) -> Iterator[tuple[str, Exhibit]]:
@@ -176,7 +202,8 @@ def exhibits(board: Board, folder: Folder) -> Iterator[tuple[str, Exhibit]]:
 def _key(code: str, column: Column, finding: Finding) -> str:
     results = [asdict(replace(result, seconds=0)) for result in finding.results[:_ATTEMPTS]]
     about = column.run.about.to_json()
-    facts = [code, results, finding.condition.text, [about[key] for key in _ABOUT_SHOWN]]
+    unstable = [result.key in column.unstable for result in finding.results[:_ATTEMPTS]]
+    facts = [code, results, unstable, finding.condition.text, [about[key] for key in _ABOUT_SHOWN]]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 

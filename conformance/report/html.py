@@ -1,6 +1,5 @@
 """Renders the dashboard's pages. All but the front page lie in `pages/`."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
@@ -19,7 +18,7 @@ from conformance.report.exhibits import Exhibit
 from conformance.report.findings.changes import KINDS
 from conformance.report.findings.describe import spec_link
 from conformance.report.findings.grouping import subject_of
-from conformance.report.findings.reproducer import HEADLINES, SOURCES, headline
+from conformance.report.findings.wording import HEADLINES, SOURCES, headline, labels_in
 from conformance.report.scores import Score, percent, scored
 from conformance.results.details import CaseInfo
 
@@ -37,18 +36,6 @@ MARKS = {
     "harness-error": ("none", "⚠"),
 }
 """Each verdict has a colour's class and a symbol. The gravest failure comes first."""
-_LABELS = {
-    "source=inputs": "every operand is a run-time input",
-    "source=init": "the operands after the first are initializers",
-    "source=firstinit": "the first operand is an initializer",
-    "source=constnode": "constants come from Constant nodes",
-    "source=allconst": "every operand is constant",
-    "source=fromshape": "a shape operand is computed with Shape",
-    "shapes=symbolic": "dims have names",
-    "shapes=distinct": "equal dims have different names",
-    "shapes=one": "a named dim is 1 at run time",
-    "shapes=rankonly": "dims have neither size nor name",
-}
 _POINTS_DRAWN = 60
 _query = partial(urlencode, errors="replace")
 
@@ -151,8 +138,8 @@ def _subjects(board: Board) -> Pages:
 def _finding(board: Board, key: str, exhibit: Exhibit) -> tuple[str, str]:
     (column, finding), *_ = places = board.findings[key]
     result = column.run.results[exhibit["case"], finding.cause.importer]
-    info, words = column.run.cases[result.case], set(re.findall(r"\w+", finding.condition.text))
-    labels = {label: meaning for label, meaning in _LABELS.items() if info.operator and {*label.split("=")} <= words}
+    info = column.run.cases[result.case]
+    labels = labels_in(finding.condition.text) if info.operator else {}
     elsewhere = {
         other: Counter(r.verdict for each in finding.results if (r := other.run.results.get(each.key)))
         for other in board.columns
@@ -171,6 +158,8 @@ def pages(board: Board, exhibits: Iterable[tuple[str, Exhibit]]) -> Pages:
     for name in ("style.css", "filters.js", "cases.js"):
         yield f"pages/{name}", loader.get_source(_templates(), name)[0]
     yield from (_finding(board, key, exhibit) for key, exhibit in exhibits)
+    for old, ids in board.released.items():
+        yield _page(f"pages/{old}.html", "moved.html", board, old=old, ids=ids)
     yield from _subjects(board)
     subjects = {subject for column in board.columns for subject in column.tallies}
     operators = {info.operator for column in board.columns for info in column.run.cases.values()}

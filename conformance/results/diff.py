@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from conformance.core.description import RunDescription
+from conformance.core.reasons import reason_changed
 from conformance.core.result import Result
 from conformance.results.details import Kept
 from conformance.results.run import Run
@@ -19,6 +20,8 @@ _PAIRS_IN_MEMORY = 4000
 class Diff:
     verdicts: list[tuple[Result, Result]]
     """These pairs have the same case and importer, and another verdict or another failing stage."""
+    causes: list[tuple[Result, Result]]
+    """These pairs have the same verdict and stage, for another reason. They are no difference for `is_empty`."""
     added: list[str]
     removed: list[str]
     changed: list[str]
@@ -34,7 +37,8 @@ class Diff:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.verdicts or self.added or self.removed or self.changed or self.unmatched)
+        missing = self.added or self.removed or self.unmatched or self.only_in_a or self.only_in_b
+        return not (self.verdicts or self.changed or missing)
 
 
 def diff(a: Run, b: Run) -> Diff:
@@ -45,6 +49,7 @@ def diff(a: Run, b: Run) -> Diff:
     pairs = [(a.results[key], b.results[key]) for key in sorted(a.results.keys() & b.results.keys()) if key[0] in same]
     return Diff(
         verdicts=[(old, new) for old, new in pairs if old.state != new.state],
+        causes=[(old, new) for old, new in pairs if old.state == new.state and reason_changed(old, new)],
         added=sorted(after.keys() - before.keys()),
         removed=sorted(before.keys() - after.keys()),
         changed=sorted((before.keys() & after.keys()) - same),
@@ -101,6 +106,10 @@ def drifts(a: Merged, b: Merged, found: Diff) -> list[Drift]:
         return sorted((drift for drift in measured() if drift.differing), key=lambda drift: -drift.relative)
 
 
+def settings_text(about: RunDescription, importer: str) -> str:
+    return " ".join(f"{name}={value}" for name, value in sorted(about.settings.get(importer, {}).items()))
+
+
 def axes(a: RunDescription, b: RunDescription, importers: Sequence[str]) -> dict[str, tuple[str, str]]:
     """Returns what differs between two runs' descriptions. With more than one axis, a change has no single cause."""
 
@@ -111,7 +120,7 @@ def axes(a: RunDescription, b: RunDescription, importers: Sequence[str]) -> dict
             "importers": {name: about.version_of(name) for name in importers if name not in ("reference", "checker")},
             "Python": {"": ".".join(about.python.split(".")[:2]), "numpy": about.packages.get("numpy")},
             "CPU": {"": " ".join(about.cpu.split())},
-            "settings": {name: about.settings.get(name) or "none" for name in importers},
+            "settings": {name: settings_text(about, name) or "none" for name in importers},
             "suite": about.driver,
         }
 

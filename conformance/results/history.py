@@ -3,9 +3,11 @@
 import gzip
 import json
 import zlib
+from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,8 +37,11 @@ def _changes(timeline: str) -> tuple[Change, ...]:
 class History:
     points: list[dict[str, Any]] = field(default_factory=list)
     """The oldest comes first."""
-    findings: dict[str, dict[str, str]] = field(default_factory=dict)
-    """Each id has its `importer`, `subject`, `verdict`, `condition`, and when it was `first` seen."""
+    findings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Each id has its `importer`, `subject`, `verdict`, `condition`, `gravity`, and when it was `first` seen.
+
+    One that the last run lacks may have `successors`, or the time at which it was `fixed`.
+    """
     cases: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
     """Each id has its digest, and each importer's timeline."""
 
@@ -66,14 +71,54 @@ class History:
         """Returns what the same model last gave before a point."""
         return next((change for change in reversed(self._timeline(result)) if change.point < number), None)
 
-    def left_open(self, ran: Container[tuple[str, str]]) -> set[str]:
-        """Returns the findings of the results that a run did not repeat."""
+    def left_open(self, ran: Container[tuple[str, str]], whole_selection: str | None) -> set[str]:
+        """Returns the findings of the results that a run did not repeat.
+
+        A case that an earlier run of the same selection had, and that a whole run lacks, has left the corpus.
+        """
+        repeated = {point["number"] for point in self.points if point["selection"] == whole_selection}
         return {
-            _changes(timeline)[-1].finding
+            last.finding
             for case, (_, timelines) in self.cases.items()
             for importer, timeline in timelines.items()
-            if timeline and (case, importer) not in ran
+            if timeline and (case, importer) not in ran and (last := _changes(timeline)[-1]).point not in repeated
         }
+
+    def _began(self, number: int) -> str:
+        return next((point["starts"][0] for point in self.points if point["number"] == number), "")
+
+    def results_of(self, finding: str) -> list[tuple[str, str]]:
+        """Returns the case and the importer of each result that has counted under a finding."""
+        return [
+            (case, importer)
+            for case, (_, timelines) in self.cases.items()
+            for importer, timeline in timelines.items()
+            if any(change.finding == finding for change in _changes(timeline))
+        ]
+
+    def successors(self) -> dict[str, list[str]]:
+        """Maps each former finding to those under which its cases, that have failed ever since, now count."""
+        return {key: facts["successors"] for key, facts in self.findings.items() if facts.get("successors")}
+
+    def _note_fates(self, current: Container[str]) -> None:
+        """Notes for each former finding when it was `fixed`, or else its `successors`."""
+        ends: dict[str, list[Change]] = defaultdict(list)
+        for timeline in {timeline for _, timelines in self.cases.values() for timeline in timelines.values()}:
+            end = None
+            for change in reversed(_changes(timeline)):
+                end = change if end is None or change.state == "pass" else end
+                ends[change.finding].append(end)
+        for key in (key for key in ends if key in self.findings and key not in current):
+            facts = self.findings[key]
+            facts["successors"] = sorted({end.finding for end in ends[key]} - {"", key})
+            fixed = facts.pop("fixed", "")
+            if all(end.state == "pass" for end in ends[key]):
+                facts["fixed"] = self._began(max(ends[key]).point) or fixed
+
+    def _failing_since(self, timeline: Sequence[Change]) -> str:
+        """Returns when a failure's last state began, whatever findings it has counted under since."""
+        first = list(takewhile(lambda change: change.state == timeline[-1].state, reversed(timeline)))[-1]
+        return self._began(first.point) or self.findings.get(first.finding, {}).get("first", "")
 
     def is_unstable(self, result: Result, number: int) -> bool:
         """Says whether the result lately went back to a verdict that it had left, while no version changed."""
@@ -90,15 +135,16 @@ class History:
         return False
 
     def record(
-        self, point: dict[str, Any], results: Iterable[tuple[Result, str]], findings: Mapping[str, dict[str, str]]
+        self, point: dict[str, Any], results: Iterable[tuple[Result, str]], findings: Mapping[str, dict[str, Any]]
     ) -> None:
         """Adds the latest run, or replaces it. `results` gives the id of each one's finding, if it has one."""
         number = point["number"]
         firsts: dict[str, str] = {}
         for result, finding in results:
             kept = [change for change in self._timeline(result) if change.point < number]
-            if kept and kept[-1].state == result.state and (old := self.findings.get(kept[-1].finding)):
-                firsts[finding] = min(firsts.get(finding, old["first"]), old["first"])  # its message may have changed
+            is_renamed = finding and finding not in self.findings and kept and kept[-1].state == result.state
+            if is_renamed and (since := self._failing_since(kept)):
+                firsts[finding] = min(firsts.get(finding, since), since)
             if not kept or kept[-1][1:] != (result.state, finding):
                 kept.append(Change(number, result.state, finding))
             if self.cases.get(result.case, ("",))[0] != result.digest:
@@ -108,6 +154,7 @@ class History:
             first = self.findings.get(key, {}).get("first") or firsts.get(key) or point["starts"][0]
             self.findings[key] = finding_facts | {"first": first}
         self.points = [*(each for each in self.points if each["number"] < number), point][-_POINTS_KEPT:]
+        self._note_fates(findings)
 
 
 @cache

@@ -11,9 +11,12 @@ from conformance.core.errors import SuiteError
 from conformance.core.result import Result
 from conformance.corpus.selection import entries_of, families_of
 from conformance.execution import environments
+from conformance.judging.inspector import Inspector
+from conformance.judging.model_judge import ModelJudge
 from conformance.judging.oracles import Oracles
 from conformance.results import baseline_file
 from conformance.results.details import CaseInfo
+from conformance.running.attribution import Attribution
 from conformance.running.batch import Prepared, prepare
 from conformance.running.importer_runner import ImporterRunner
 from conformance.running.job import Batch, Job, describe_run
@@ -48,6 +51,7 @@ class JobRunner:
         self.baseline = baseline_file.parse(job.baseline) if job.baseline else None
         self._oracles = Oracles(job.about.limits)
         self._runners: dict[str, ImporterRunner] = {}
+        self._attributions: dict[str, Attribution] = {}
         self._entries: dict[str, Entry] = {}
         self._batch: Batch | None = None
         self._prepared: list[Prepared] = []
@@ -90,6 +94,7 @@ class JobRunner:
             self._runners[importer] = ImporterRunner(self._target, importer, adapter, about.limits, self.baseline)
         runner = self._runners[importer]
         results = list(runner.run(left, self._outputs, self._traces))
+        results = [self._blamed(prepared, result) for prepared, result in zip(left, results, strict=True)]
         reasons = [about.policy.excludes(p.case) if p.case else "" for p in left]
         results = [replace(r, out_of_scope=why) if why else r for r, why in zip(results, reasons, strict=True)]
         traces = "".join(list(self._traces.values())[traces_sent:])
@@ -98,7 +103,16 @@ class JobRunner:
             importer, results, cases, outputs, traces, runner.session.worker.about["settings"], self._remote_cpu
         )
 
+    def _blamed(self, prepared: Prepared, result: Result) -> Result:
+        if result.importer not in self._attributions:
+            adapter, limits = self.job.about.adapters[result.importer], self.job.about.limits
+            judge = ModelJudge(self._target, result.importer, adapter, Inspector(self._oracles), limits)
+            self._attributions[result.importer] = Attribution(judge)
+        return self._attributions[result.importer].blame(prepared, result)
+
     def close(self) -> None:
         self._oracles.close()
+        for attribution in self._attributions.values():
+            attribution.close()
         for runner in self._runners.values():
             runner.session.close()

@@ -1,24 +1,33 @@
 """Grouping failures, and the conditions that separate them from passes."""
 
+import dataclasses
 import itertools
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from made_runs import case, grid, model, write
+from paths import RELEASED
 
 from conformance.core.messages import core, gist
-from conformance.report.findings import changes
 from conformance.report.findings.conditions import Space
 from conformance.report.findings.grouping import ANY_OPERATOR, Findings
-from conformance.results.diff import diff
+from conformance.results.shards import one_run
 
 POOLS = grid("MaxPool", padding=["none", "lower", "upper"], dtype=["f32", "f16", "i8"], version=["8", "11", "12"])
 OPERATORS = ["Abs", "Neg", "Relu", "Sign"]
 
 
-def found(tmp_path, verdicts, **options):
-    return list(Findings(write(tmp_path, verdicts), **options).by_id.values())
+def found(tmp_path, verdicts):
+    return list(Findings(write(tmp_path, verdicts)).by_id.values())
+
+
+def operators_of(findings):
+    return sorted(" ".join(sorted(finding.operators)) for finding in findings)
+
+
+def at(anchor, message="ValueError: no", verdict="error", line=1):
+    return {"verdict": verdict, "message": message, "site": f"{anchor.partition(':')[0]}:{line}", "anchor": anchor}
 
 
 @pytest.mark.parametrize(
@@ -45,11 +54,18 @@ def test_a_condition_is_true_as_written(failing, unscored):
     space, passing = Space(ROWS), ROWS.keys() - failing - unscored
     condition = space.separate(space.of(failing), space.of(passing))
     if condition.text:
-        strength, _, text = condition.text.partition(" when ")
+        strength, _, text = condition.text.partition("when ")
         code = text.replace(", or when", " or").replace("=", "==").replace("≠", "!=")
         meeting = {name for name, row in ROWS.items() if eval(code, {v: v for v in "xyz"} | row)}
         assert (len(meeting & failing), len(meeting & passing)) == (condition.failing, condition.passing)
-        assert (strength == "only") == (failing <= meeting)
+        assert (strength != "mostly ") == (failing <= meeting)
+
+
+def test_only_when_needs_a_passing_case_that_differs_in_nothing_else(tmp_path):
+    fails = case("Pad", dtype="f16", mode="edge"), "crash"
+    (vague,) = found(tmp_path / "a", [fails, (case("Pad", mode="wrap"), "pass")])
+    (proven,) = found(tmp_path / "b", [fails, (case("Pad", mode="edge"), "pass")])
+    assert (vague.condition.text.split()[0], proven.condition.text) == ("when", "only when dtype=f16")
 
 
 def test_a_parameter_that_is_the_empty_string_can_be_the_trigger(tmp_path):
@@ -95,7 +111,7 @@ def test_a_missing_dtype_is_one_finding_with_one_id_in_any_run(tmp_path):
     verdicts = [(i, ("unsupported", "no type bf16") if i.params["dtype"] == "bf16" else "pass") for i in cases]
     (finding,) = found(tmp_path / "all", verdicts)
     assert (finding.cause.subject, finding.condition.text) == (ANY_OPERATOR, "only when dtype=bf16")
-    assert [each.id for each in found(tmp_path / "one", verdicts[:3], known={finding.id})] == [finding.id]
+    assert [each.id for each in found(tmp_path / "one", verdicts[:3])] == [finding.id]
 
 
 @pytest.mark.parametrize("message", ["it cannot be loaded", "No conversion rule found for operations: {}"])
@@ -109,30 +125,92 @@ def test_the_id_depends_on_the_cause_alone(tmp_path):
     assert finding.id == "tvm-div-cd96b060"  # links in other people's trackers hold it
 
 
-def test_a_model_is_counted_under_the_operator_that_explains_it(tmp_path):
+def test_a_model_is_counted_under_the_operator_that_its_message_or_a_test_of_its_nodes_blames(tmp_path):
     lacks = "unsupported", "The following operators are not supported for frontend ONNX: Loop"
-    verdicts = [(case("Loop"), lacks), (model("m/loop", "Add", "Loop"), lacks)]
-    verdicts += [(case("Softmax", version="11"), "wrong-value"), (case("Softmax"), "pass")]
-    verdicts += [(model("m/old", "Softmax", opset=12), "wrong-value"), (model("m/new", "Softmax"), "wrong-value")]
+    verdicts = [(case("Loop"), lacks), (model("m/loop", "Add", "Loop"), lacks), (case("Expand"), "pass")]
+    verdicts += [(model("m/a", "Add", "Expand"), {"verdict": "wrong-shape", "blamed": "Expand"})]
+    verdicts += [(model("m/b", "Add", "Expand"), "wrong-shape")]
     groups = {f.cause.subject: [result.case for result in f.results] for f in found(tmp_path, verdicts)}
-    assert groups == {
-        "Loop": ["Loop/13/f32-static", "m/loop"],
-        "Softmax": ["Softmax/11/f32-static", "m/old"],
-        "m": ["m/new"],
-    }
+    assert groups == {"Loop": ["Loop/13/f32-static", "m/loop"], "Expand": ["m/a"], "m": ["m/b"]}
+
+
+def test_one_site_is_one_finding_whatever_the_operator_the_stage_or_the_line(tmp_path):
+    panic = (
+        "the worker died of SIGABRT; stderr ends:\nthread 'a' panicked at hir/src/ops/nn/reduce.rs:{}:6:\nno such axis"
+    )
+    first = [(case(name), ("crash", panic.format(124))) for name in ("ArgMax", "ReduceSum", "Gather")]
+    moved = at("hir/src/ops/nn/reduce.rs", panic.format(130), "crash", 130) | {"stage": "run"}
+    (without_sites,), (with_sites,) = found(tmp_path / "a", first), found(tmp_path / "b", [(case("Abs"), moved)])
+    assert (without_sites.id, with_sites.site) == (with_sites.id, "hir/src/ops/nn/reduce.rs:130")
+    assert (without_sites.cause.subject, operators_of([without_sites])) == (ANY_OPERATOR, ["ArgMax Gather ReduceSum"])
+
+
+def test_a_python_statement_is_one_cause_whatever_its_message_and_two_are_two(tmp_path):
+    line = "front.py:OneHot._impl_v{}:depth = int(inputs[{}])".format
+    cases = grid("OneHot", form="abc")
+    causes = at(line(9, 1), "TypeError: not a Var"), at(line(11, 1), "TypeError: only scalars"), at(line(9, 2))
+    assert [len(f.results) for f in found(tmp_path, list(zip(cases, causes, strict=True)))] == [2, 1]
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        at("modules/core/src/matrix.cpp:reshape", "modules/core/src/matrix.cpp:1: sizes do not match"),
+        at("tvm/topi/utils.py:get_const_int:raise ValueError('Expect a constant')", "ValueError: Expect a constant"),
+        at("mine.py:load:raise Failed(process)", "Failed: the compiler says that it dislikes this model"),
+        at("front.py:check:raise Lacks(names)", "The following operators are not supported for frontend ONNX"),
+    ],
+)
+def test_a_check_that_serves_every_operator_is_a_finding_for_each(tmp_path, cause):
+    assert operators_of(found(tmp_path, [(case(name), cause) for name in OPERATORS])) == OPERATORS
+
+
+def test_a_wrong_dtype_is_one_finding_for_all_pairs(tmp_path):
+    pairs = {"f32": "float32", "i8": "int8", "bool": "bool"}
+    verdicts = [(case("OneHot", dtype=d), ("wrong-dtype", f"expected {n}, got float64")) for d, n in pairs.items()]
+    assert [len(finding.results) for finding in found(tmp_path, verdicts)] == [3]
+
+
+def test_an_unchecked_rule_is_one_finding(tmp_path):
+    rules = {"Add": "the shapes must broadcast", "Mul": "the shapes must broadcast", "Clip": "min must be a scalar"}
+    verdicts = [(case(name), ("accepts-invalid", f"returned it, although {rule}")) for name, rule in rules.items()]
+    assert operators_of(found(tmp_path, verdicts)) == ["Add Mul", "Clip"]
+
+
+@pytest.mark.parametrize(
+    ("subject", "fields"),
+    [
+        ("float64", {"message": "expected 0.1, got 0.10000000149 (right to float32 precision only)"}),
+        ("float64", {"message": "expected True, got False", "blamed": "float64"}),
+        ("int64", {"message": "expected 1351438412690418956, got 2084236556"}),
+        ("int64", {"message": "expected True, got False", "blamed": "uint64"}),
+        ("large integers", {"message": "expected -116064044, got -116064040"}),
+        ("infinity", {"message": "expected -inf, got -3.40282347e+38"}),
+        ("output types", {"message": "expected int64, got int32", "verdict": "wrong-dtype"}),
+    ],
+)
+def test_a_limit_by_design_is_one_finding_below_the_real_wrong_answers(tmp_path, subject, fields):
+    verdicts = [(case(name), {"verdict": "wrong-value"} | fields) for name in OPERATORS]
+    real, limit = found(tmp_path, [*verdicts, (case("Div"), ("wrong-value", "expected 3, got 4"))])
+    assert (real.is_limit, limit.is_limit, limit.cause.subject, len(limit.results)) == (False, True, subject, 4)
+
+
+def test_one_operator_that_narrows_int64_is_a_bug_where_a_lone_add_does_not(tmp_path):
+    wrong = {"verdict": "wrong-value", "message": "expected 1351438412690418956, got 2084236556", "blamed": "ReduceSum"}
+    (finding,) = found(tmp_path, [(case("ReduceSum", dtype="i64"), wrong)])
+    assert (finding.is_limit, finding.cause.subject) == (False, "ReduceSum")
 
 
 def test_silent_failures_rank_first_and_unsupported_last(tmp_path):
-    verdicts = [(info, "unsupported") for info in POOLS] + [(case("Abs"), "error"), (case("Neg"), "crash")]
-    assert [finding.cause.verdict for finding in found(tmp_path, verdicts)] == ["crash", "error", "unsupported"]
+    invalid = dataclasses.replace(case("Relu"), valid=False)
+    verdicts = [(info, "unsupported") for info in POOLS] + [(case("Abs"), "error"), (invalid, "crash")]
+    verdicts += [(case("Sign"), "crash"), (case("Add"), "accepts-invalid")]
+    assert [finding.cause.subject for finding in found(tmp_path, verdicts)] == ["Sign", "Relu", "Add", "Abs", "MaxPool"]
 
 
-def test_a_diff_tells_the_fixed_cause_of_a_finding_from_the_one_that_stays(tmp_path):
-    def run(name, fails):
-        return Findings(write(tmp_path / name, [(i, "wrong-value" if fails(i.params) else "pass") for i in cases]))
-
-    cases = [info for info in POOLS if info.params["padding"] == "none" or info.params["dtype"] == "f32"]
-    a = run("a", lambda p: p["padding"] == "lower" or p["dtype"] == "i8")
-    b = run("b", lambda p: p["dtype"] == "i8")
-    (shift,) = changes.between(a, b, diff(a.run, b.run).verdicts, ())
-    assert (shift.kind, shift.condition) == ("fixed", "only when padding=lower")
+def test_each_finding_of_a_real_run_has_the_same_id_in_a_run_of_one_of_its_cases():
+    run = one_run(RELEASED / "format_1/reports/runs/linux")
+    findings = Findings(run)
+    assert len(findings.of) > 30
+    for key, finding in findings.of.items():
+        assert list(Findings(dataclasses.replace(run, results={key: run.results[key]})).by_id) == [finding.id]

@@ -15,8 +15,9 @@ from conformance.core.description import RunDescription
 from conformance.core.result import Result
 from conformance.judging.budget import Budget, budgets_of
 from conformance.judging.evidence import Evidence
-from conformance.report.findings.reproducer import limit_of, write_reproducer
+from conformance.report.findings.reproducer import write_reproducer
 from conformance.report.findings.standalone import script_for
+from conformance.report.findings.tolerances import limit_of
 from conformance.worker.adapters import BUILT_IN
 
 ABOUT = RunDescription(os="linux", python="3.12.1", packages={"onnxruntime": "1.2.3", "numpy": "2.0", "private": "1"})

@@ -1,4 +1,4 @@
-"""Importers with planted faults, for the tests of `reduce`. Each is onnx.reference but for its fault."""
+"""Importers with planted faults, for the tests of `reduce` and of blaming. Each is onnx.reference but for its fault."""
 
 import os
 import sys
@@ -7,6 +7,8 @@ import time
 import numpy as np
 from conformance_worker.adapters.reference import Reference
 from onnx import numpy_helper
+
+VAGUE = "something went wrong somewhere in this model"
 
 
 def nodes_in(body):
@@ -92,3 +94,20 @@ class Stalls(NoErf):
             os.remove("stall")
             time.sleep(600)
         super().spoil(proto, nodes, model)
+
+
+class Flawed(SubAdds):
+    """It also refuses Erf without naming it, fuses Sin into a Cos wrongly, and narrows int64 and float64 inputs."""
+
+    def spoil(self, proto, nodes, model):
+        super().spoil(proto, nodes, model)
+        for node, after in zip(nodes, [*nodes[1:], None], strict=True):
+            if node.op_type == "Erf":
+                raise RuntimeError(VAGUE)
+            if node.op_type == "Sin" and after and len(proto.graph.output) == 1:
+                node.op_type = "Identity"
+
+    def run(self, evaluator, inputs, model):
+        narrow = {"int64": np.int32, "float64": np.float32}
+        inputs = {name: x.astype(narrow.get(x.dtype.name, x.dtype)).astype(x.dtype) for name, x in inputs.items()}
+        return super().run(evaluator, inputs, model)

@@ -10,6 +10,8 @@ from functools import reduce
 from operator import or_
 
 UNSET = ""
+HIDDEN = "~"
+"""A parameter with this prefix is never part of a condition, but two cases that differ in it are not alike."""
 _MEANS_UNSET = ("with ", "type ")
 """The absence of these parameters says something: the model lacks the operator, or the type is the usual one."""
 _TERMS_SEARCHED, _TERMS_SHOWN, _TESTS_PER_TERM, _SEEDS, _LONGEST = 12, 4, 3, 6, 120
@@ -26,8 +28,6 @@ class Condition:
     passing: int
     others: int
     """`failing` and `passing` count the cases that meet the condition, and this the passing ones that do not."""
-    branches: Sequence[frozenset[str]] = ()
-    """These failing cases meet each alternative of an "or". Each alternative may have a cause of its own."""
 
 
 class Space:
@@ -52,9 +52,6 @@ class Space:
             bits[position >> 3] |= 1 << (position & 7)
         return int.from_bytes(bits, "little")
 
-    def _cases(self, cases: int) -> frozenset[str]:
-        return frozenset(case for case, bit in zip(self._positions, f"{cases:b}"[::-1], strict=False) if bit == "1")
-
     def _values(self, name: str, cases: int) -> frozenset[str]:
         return frozenset(value for value, holders in self._sets[name].items() if holders & cases)
 
@@ -78,7 +75,7 @@ class Space:
 
     def _narrowed(self, failing: int, passing: int) -> Term:
         """Returns what all these failing cases share, as far as it rules out many of the passing ones."""
-        shared = {name: self._shared(name, failing) for name in self._sets}
+        shared = {name: self._shared(name, failing) for name in self._sets if not name.startswith(HIDDEN)}
         shared = {name: v for name, v in shared.items() if UNSET not in v or name.startswith(_MEANS_UNSET)}
         costs = {name: self._cost(name, values, passing) for name, values in shared.items()}
         outside = {name: passing & ~self._meeting({name: values}) for name, values in shared.items()}
@@ -103,7 +100,8 @@ class Space:
         whole = self._narrowed(failing, passing)
         if len(whole) == 1 and not self._meeting(whole) & passing:
             return whole
-        seeds = sorted((cases for sets in self._sets.values() for cases in sets.values()), key=worth, reverse=True)
+        shown = [sets for name, sets in self._sets.items() if not name.startswith(HIDDEN)]
+        seeds = sorted((cases for sets in shown for cases in sets.values()), key=worth, reverse=True)
         terms = [whole, *(self._narrowed(failing & seed, passing) for seed in seeds[:_SEEDS] if failing & seed)]
         return max(
             terms,
@@ -125,8 +123,18 @@ class Space:
             return f"{name}{'≠' if negated else '='}{names[0]}"
         return f"{name} {'not in' if negated else 'in'} {{{', '.join(names)}}}"
 
+    def _is_isolated(self, term: Term, name: str, failing: int, passing: int) -> bool:
+        """Says whether a passing case differs from the term's failing ones in this parameter and in no other."""
+        failing &= self._meeting(term)
+        others = [other for other in self._sets if other.partition("#")[0] != name.partition("#")[0]]
+        alike = self._meeting({other: self._shared(other, failing) for other in others})
+        return bool(passing & alike & ~self._meeting({name: term[name]}))
+
     def separate(self, failing: int, passing: int) -> Condition:
-        """Returns the condition. "Only when" holds for every failing case, and "mostly when" for more than half."""
+        """Returns the condition. "When" holds for every failing case, and "mostly when" for more than half.
+
+        It says "only when" where each of its tests was also tried alone, so that nothing else can be the trigger.
+        """
         total = failing.bit_count()
         if not passing or not failing:
             return Condition("", total, 0, 0)
@@ -148,9 +156,11 @@ class Space:
         hits, others = (met & failing).bit_count(), (passing & ~met).bit_count()
         if 2 * others < passing.bit_count() or 2 * hits <= total or len(texts[0]) > 2 * _LONGEST:
             return Condition("", total, passing.bit_count(), 0)
-        text = f"{'only' if hits == total else 'mostly'} when {', or when '.join(texts)}"
-        branches = [self._cases(self._meeting(term) & failing) for term in terms if len(terms) > 1]
-        return Condition(text, hits, (met & passing).bit_count(), others, branches)
+        is_proven = all(self._is_isolated(term, name, failing, passing) for term in terms for name in term)
+        if not is_proven and (met & passing).bit_count() > hits:
+            return Condition("", total, passing.bit_count(), 0)
+        strength = "mostly " if hits < total else "only " if is_proven else ""
+        return Condition(f"{strength}when {', or when '.join(texts)}", hits, (met & passing).bit_count(), others)
 
 
 def _joined(terms: Sequence[Term]) -> list[Term]:

@@ -1,22 +1,39 @@
 """Models and values as short text."""
 
 import re
-from functools import cache
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import onnx
 
 from conformance.core.case import Value
 from conformance.core.dtypes import name_of
+from conformance.core.messages import operator_domains
 from conformance.worker.wire import Foreign, Inferred
 
 _LONG_TENSOR = re.compile(r"(\{[^{},\n]+(?:,[^{},\n]+){2})(?:,[^{},\n]+){14,}\}")
 _LARGEST_PRINTED = 1 << 20
 _LINES, _COLUMNS, _ELEMENTS = 80, 300, 64
 
+DataSets = Sequence[Sequence[Value]]
+
+
+class Element(NamedTuple):
+    """This is one element of one output tensor, counted in row-major order."""
+
+    data_set: int
+    output: int
+    position: int
+
+
+def _shortened(row: str) -> str:
+    """Cuts a long row after a space or a comma, so that no number is cut."""
+    return row if len(row) <= _COLUMNS else re.sub(r"(?<=[ ,])[^ ,]*$", "", row[:_COLUMNS]) + "..."
+
 
 def clipped(text: str, lines: int = _LINES) -> str:
-    rows = [row if len(row) <= _COLUMNS else f"{row[: _COLUMNS - 40]} ... {row[-35:]}" for row in text.splitlines()]
+    rows = [_shortened(row) for row in text.splitlines()]
     return "\n".join(rows if len(rows) <= lines else [*rows[:lines], f"... and {len(rows) - lines} more lines"])
 
 
@@ -41,18 +58,28 @@ def outline(value: Value) -> str:
     return value.description if isinstance(value, Foreign) else "no value" if value is None else repr(value)
 
 
-def value_text(value: Value) -> str:
+def value_text(value: Value, marked: int | None = None) -> str:
+    """Returns the type and the first elements. The one at position `marked` stands between »«, wherever it is."""
     if isinstance(value, list):
-        return clipped("\n".join([outline(value), *map(value_text, value[:8])]), 24)
+        return "\n".join([outline(value), *map(value_text, value[:8]), *["..."] * (len(value) > 8)])
     if isinstance(value, np.ndarray):
-        items = ", ".join(repr(x) if isinstance(x, str) else str(x) for x in value.flat[:_ELEMENTS])
-        return f"{outline(value)} {{{items}{', ...' if value.size > _ELEMENTS else ''}}}"
+        start = 0 if marked is None or marked < _ELEMENTS else marked - _ELEMENTS // 2
+        items = [_shortened(repr(x)) if isinstance(x, str) else str(x) for x in value.flat[start : start + _ELEMENTS]]
+        items = [f"»{item}«" if position == marked else item for position, item in enumerate(items, start)]
+        items = [f"... {start} earlier"] * bool(start) + items + ["..."] * (value.size > start + _ELEMENTS)
+        return f"{outline(value)} {{{', '.join(items)}}}"
     return clipped(str(value)) if isinstance(value, dict) else outline(value)
 
 
-@cache
-def operator_domains() -> dict[str, str]:
-    return {schema.name: schema.domain for schema in onnx.defs.get_all_schemas_with_history()}
+def values_text(names: Sequence[str], sets: DataSets, marked: Element | None = None) -> str:
+    """Returns the named values of each data set, under a label where there are several."""
+    lines = []
+    for index, values in enumerate(sets):
+        lines += [f"Data set {index}:"] if len(sets) > 1 and names else []
+        for output, (name, value) in enumerate(zip(names, values, strict=False)):
+            position = marked.position if marked and marked[:2] == (index, output) else None
+            lines.append(f"{'  ' * (len(sets) > 1)}{name} = {value_text(value, position)}")
+    return "\n".join(lines if len(lines) <= _LINES else [*lines[:_LINES], "..."])
 
 
 def spec_link(operator: str) -> str:

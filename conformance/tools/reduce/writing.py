@@ -10,6 +10,7 @@ from conformance.core.description import Limits, RunDescription
 from conformance.core.errors import SuiteError
 from conformance.core.result import WRONG_ANSWERS
 from conformance.judging.model_judge import ModelJudge
+from conformance.report.findings.bug_report import Notes
 from conformance.report.findings.describe import outline, value_text
 from conformance.report.findings.markdown import block
 from conformance.report.findings.reproducer import write_reproducer
@@ -65,8 +66,10 @@ def write(folder: Path, scrubbed: Scrubbed, predicate: FailurePredicate, limits:
         predicate.inspector.expect(case, predicate.runtimes),
         result,
         abouts[0],
-        actual=judge.execute(case).outputs if result.verdict in WRONG_ANSWERS else (),
-        condition=f"{places[0]}, while {' and '.join(verdicts[1:])}" if verdicts[1:] else "",
+        Notes(
+            actual=judge.execute(case).outputs if result.verdict in WRONG_ANSWERS else (),
+            condition=f"{places[0]}, while {' and '.join(verdicts[1:])}" if verdicts[1:] else "",
+        ),
     )
     parts = ["## What is left of the original", "The model was reduced from a larger one, and its names are new."]
     if scrubbed.private:

@@ -1,0 +1,106 @@
+"""Why an importer refused a model or died, as far as one result shows it. `docs/findings.md` has the rules."""
+
+import re
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from conformance.core.messages import NO_SUCH_OPERATOR, gist, operator_domains
+from conformance.core.result import REFUSALS, Result
+from conformance.worker import sites
+
+NO_KERNEL = "no kernel for these types"
+_WORDS_KEPT, _WORDS_OF_A_DETAIL = 10, 4
+_NO_SUCH_TYPE = re.compile(
+    r"(?m)Unknown DatumType|unknown ONNX TensorProto.DataType|MLDataType for|unknown dtype `|unsupported datatype '"
+    r"|Unsupported data type: .*getMatFromTensor|\b(?:Unsupported|Unknown) type$"
+)
+"""With these words an importer lacks an element type altogether, wherever it first meets one."""
+_NO_KERNEL = re.compile(r"(?:Could not find an implementation|Failed to find kernel) for (\w+)\(")
+_NO_SUCH_VERSION = re.compile(r"No implementation for operator")
+_GENERIC_PLACE = re.compile(
+    r"library/\w+/src/|(?:ndarray|smallvec)[\w.-]*/|data/src/|hir/src/infer/"  # Rust, and tract's tensors and rules
+    r"|modules/core/|modules/dnn/(?:include|src/net_impl)|onnx_importer2.cpp:parseModel"  # OpenCV
+    r"|src/core/(?:include|src/(?!op/)|src/op/util/elementwise)|src/frontends/onnx/frontend/src/(?:core|utils/common)"
+    r"|src/(?:ir|te|tirx?|arith|topi|relax/ir)/|src/relax/op/op_common|include/tvm/|tvm/(?:ir|te|tirx?)/|tvm/topi/utils"
+    r"|tvm/relax/(?:block_builder|expr|utils)|onnx/reference/op_run"
+)
+"""These files serve every operator, so a failed check in one of them has as many causes as callers."""
+_OWN_NODE = re.compile(r"""(?s).*(?:#\d+ "[^"]*" |layer '[^']*' \()(\w+)""")
+"""tract and OpenCV name the kind of their own node, which one operator or several are translated to."""
+_ABOUT_NO_OPERATOR = re.compile(
+    r"(?i)^BindingLimit|\b(?:unknown|unsupported|no) (?:\w+ )?(?:d|data ?|datum|element )?type\b"
+    r"|official support for domain|IR version|input `\w*` has no type"
+)
+_DETAILS = re.compile(
+    r"""(?s)^\w+: readNetFromONNX returned an empty net: |\bwhere\s*>.*|Operation name: .*|\bNode: .*|'<[^']*>'"""
+    r"|Issues with types .*Caused by|\nnote: run with.*|Offending call.*|: ErrorContext.*|\bCV_\w+|\(-\d+:[^)]*\)"
+    r"|\berror: |FrontEnd API failed with \w+|\w+: \[ONNXRuntimeError\] : \d+ : \w+|(?<=value_info type).*"
+    r"|Not Implemented:|\nException from .*"
+    r"|Limit: a limit of the Python binding: it|(?<=index out of) .*|range (?:start|end) (?=index)"
+)
+
+
+class Reason(NamedTuple):
+    place: str
+    """This names the code that refused, without a line number. It is empty where that is not known."""
+    text: str
+    """These are the message's first words, without what changes from one model to the next."""
+    is_telling: bool
+    """Equal telling reasons have one cause. Any other reason also needs the operator to tell causes apart."""
+
+
+def _anchor_in(message: str, is_crash: bool) -> tuple[str, str]:
+    """Returns the native place that a message names and the words after it, or else no place and the message."""
+    frames = sites.frames_of_death(message) if is_crash else sites.frames_of_refusal(message)
+    if not frames:
+        return "", "" if is_crash else message
+    location = f"{frames[-1].file.rpartition('/')[2]}:{frames[-1].line}"
+    return frames[-1].anchor, message.partition(location)[2] or message
+
+
+def _python_reason(file: str, function: str, statement: str, error: str, words: list[str]) -> Reason:
+    """The statement says more than the message, and its copy for another version of an operator is the same cause."""
+    place = f"{file}:{function.partition('.')[0]}"
+    if not statement.startswith(("raise", "assert")):
+        return Reason(place, f"{error} {statement}", not _GENERIC_PLACE.match(file))
+    if statement.endswith(")") and sum(word not in statement for word in words) > _WORDS_OF_A_DETAIL:
+        return Reason(place, " ".join(words[:_WORDS_KEPT]), False)  # It passes on what other code has said.
+    return Reason(place, statement, not _GENERIC_PLACE.match(file))
+
+
+@lru_cache(1 << 15)
+def _reason(message: str, anchor: str, is_crash: bool) -> Reason:
+    if not is_crash and (gist(message, ()) == NO_SUCH_OPERATOR or _NO_SUCH_VERSION.search(message)):
+        return Reason("", NO_SUCH_OPERATOR, False)
+    if missing := _NO_KERNEL.search(message):
+        return Reason(missing[1], NO_KERNEL, True)
+    if not is_crash and _NO_SUCH_TYPE.search(message):
+        return Reason("", "unknown element type", True)
+    named, rest = _anchor_in(message, is_crash)
+    place = anchor or named
+    words = gist(_DETAILS.sub("", rest), operator_domains()).split()
+    text = " ".join(words[:_WORDS_KEPT])
+    if python := re.fullmatch(r"([^:]*\.py):([^:]*):(.*)", place, re.DOTALL):
+        return _python_reason(python[1], python[2], python[3], message.partition(":")[0], words)
+    is_specific = bool(place) and not _GENERIC_PLACE.match(place)
+    if text.count(" ") >= 2:  # A file's copies of one check, such as one for each dtype, are one cause.
+        place = place.partition(":")[0]
+    if is_specific or (_ABOUT_NO_OPERATOR.search(message) and not is_crash):
+        return Reason(place, text, True)
+    node = _OWN_NODE.match(message)
+    return Reason(node[1] if node else place, text, bool(node))
+
+
+def reason_of(result: Result) -> Reason:
+    """Returns the reason of a refusal or a crash. That of any other result is empty."""
+    if result.verdict not in ("crash", *REFUSALS):
+        return Reason("", "", False)
+    return _reason(result.message, result.anchor, result.verdict == "crash")
+
+
+def reason_changed(old: Result, new: Result) -> bool:
+    """Says whether two results with one verdict fail for different reasons. A site counts only if both have one."""
+    if not (old.anchor and new.anchor):
+        old, new = replace(old, anchor=""), replace(new, anchor="")
+    return reason_of(old) != reason_of(new)

@@ -1,0 +1,28 @@
+"""Budgets as plain numbers, for the scripts and tests that run without this suite."""
+
+from typing import Any
+
+import numpy as np
+
+from conformance.core.case import Leeway, Unspecified, Value, Within
+from conformance.judging.budget import Budget
+
+
+def limit_of(budget: Budget | Leeway, value: Value) -> Any:
+    """Returns a budget as plain numbers in a dict, or a list with one for each item of a sequence."""
+    if isinstance(value, list):
+        return [limit_of(budget, item) for item in value]
+    if isinstance(budget, Unspecified):
+        ends = {"low": budget.low, "high": budget.high}
+        return {name: None if end is None or np.isinf(end) else float(end) for name, end in ends.items()}
+    if isinstance(budget, Within):
+        return {"rtol": float(budget.rtol), "atol": float(budget.atol)} | ({"squeeze": 1} if budget.squeeze else {})
+    if isinstance(value, dict) and all(isinstance(item, float | np.floating) for item in value.values()):
+        value = np.array(list(value.values()), np.float32)
+    if not isinstance(value, np.ndarray) or value.dtype.kind in "Obiu" or value.itemsize == 1:
+        return {"rtol": 0.0, "atol": 0.0}
+    # What is allowed is linear in the expected magnitude, so zero and the largest magnitude give both terms.
+    sizes = np.abs(value.astype(np.complex128))
+    peak = float(sizes[np.isfinite(sizes)].max(initial=0))
+    atol, most = np.broadcast_to(budget.allowed(np.array([0, peak]).astype(value.dtype)), 2).tolist()
+    return {"rtol": (most - atol) / peak if peak else 0.0, "atol": atol}

@@ -1,0 +1,148 @@
+"""Which operator or dtype is to blame for a failure whose own message does not say.
+
+The tests run in a worker of their own, after the verdict is settled, so they can change none.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from conformance.authoring.models import model
+from conformance.core.case import Case, Value, Within
+from conformance.core.dtypes import element_type, name_of
+from conformance.core.errors import SuiteError
+from conformance.core.graph.tensors import tensors_of
+from conformance.core.graph.walk import made_by, reads
+from conformance.core.messages import operators_named
+from conformance.core.reasons import reason_of
+from conformance.core.result import FAILURES, REFUSALS, WRONG_ANSWERS, Result
+from conformance.core.skeleton import extract
+from conformance.execution import plugins
+from conformance.judging.compare import compare
+from conformance.judging.evidence import Evidence
+from conformance.judging.model_judge import ModelJudge
+from conformance.judging.tolerance import arrays_in, distance
+from conformance.running.batch import Prepared
+
+_MOST_NODES, _MOST_BYTES, _MOST_PROBES = 200, 1 << 20, 16
+_WIDE_INTEGERS = ("int64", "uint64", "uint32")
+_SINGLE = Within("the precision of float32", rtol=1e-5, atol=1e-30)
+
+
+def _computing(case: Case) -> list[onnx.NodeProto]:
+    return [node for node in case.model.graph.node if node.op_type != "Constant" and made_by(node)]
+
+
+def _control(dtype: np.dtype) -> Case:
+    """Returns a lone Add, or an And, on values that need all the bits of the dtype."""
+    value = np.iinfo(dtype).max // 2 if dtype.kind in "iu" else 1 / 3
+    x, kind = np.full((2, 3), value, dtype), onnx.TensorProto.DataType.Name(element_type(dtype)).lower()
+    node = f"y = {'And' if dtype.kind == 'b' else 'Add'}(a, b)"
+    graph = f"control ({kind}[2,3] a, {kind}[2,3] b) => ({kind}[2,3] y) {{ {node} }}"
+    return Case(f"control-{kind}", model(graph, 14), ({"a": x, "b": x},))
+
+
+def _needs_64_bits(array: np.ndarray) -> bool:
+    """The ends of int64 do not count, since they only mean "to the end" in an operator such as Slice."""
+    numbers = array.ravel().tolist() if array.dtype.name in _WIDE_INTEGERS else []
+    return any(not -(2**31) <= n < 2**31 and n not in (-(2**63), 1 - 2**63, 2**63 - 1) for n in numbers)
+
+
+def _in_single_precision(value: Value) -> Value:
+    if isinstance(value, np.ndarray) and value.dtype == np.float64:
+        with np.errstate(all="ignore"):
+            return value.astype(np.float32).astype(np.float64)
+    return value
+
+
+class Attribution:
+    def __init__(self, judge: ModelJudge) -> None:
+        self._judge, self._inspector = judge, judge.inspector
+        self._controls: dict[np.dtype, str] = {}
+
+    def blame(self, prepared: Prepared, result: Result) -> Result:
+        """Returns the result with `blamed` filled in, where a test shows what is to blame."""
+        case, evidence = prepared.case, prepared.evidence
+        if case is None or result.verdict not in FAILURES or plugins.is_command(self._judge.adapter):
+            return result
+        is_small = len(case.data) <= _MOST_BYTES and len(case.model.graph.node) <= _MOST_NODES
+        if case.invalid or case.external or case.on_disk or not is_small:
+            return result
+        try:
+            if result.verdict in WRONG_ANSWERS:
+                return replace(result, blamed=self._of_wrong_answer(case, evidence, result))
+            is_explained = reason_of(result).is_telling or case.operators.intersection(operators_named(result.message))
+            if result.verdict in ("crash", *REFUSALS) and not is_explained and len(_computing(case)) > 1:
+                return replace(result, blamed=self._failing_alone(case, result, _computing(case)))
+        except SuiteError:  # The second worker did not start, which is no reason to lose the verdict.
+            pass
+        return result
+
+    def _of_wrong_answer(self, case: Case, evidence: Evidence, result: Result) -> str:
+        suspects = list(self._demanding_dtypes(case, evidence, result))
+        if dtype := next((each for each in suspects if self._control_verdict(each) == result.verdict), None):
+            return name_of(dtype)
+        nodes = _computing(case)
+        if len(nodes) <= 1:
+            return nodes[0].op_type if nodes and suspects else ""
+        first = self._first_diverging(case, nodes)
+        # A node may be wrong only on operands that the graph computes, such as a shape that is folded.
+        if first and self._judge(extract(case, made_by(first), self._inspector.types(case))).verdict in WRONG_ANSWERS:
+            return first.op_type
+        return self._failing_alone(case, result, nodes)
+
+    def _demanding_dtypes(self, case: Case, evidence: Evidence, result: Result) -> Iterator[np.dtype]:
+        """Yields the dtypes that an importer must have in full to get this case right."""
+        expected = list(arrays_in(evidence.expected))
+        if result.verdict == "wrong-dtype":
+            dtypes = {array.dtype for array in expected} - {np.dtype(np.float32)}
+            yield from (dtype for dtype in dtypes if f"expected {dtype.name}," in result.message)
+        elif result.verdict == "wrong-value":
+            given = list(arrays_in([list(feed.values()) for feed in case.inputs]))
+            stored = [numpy_helper.to_array(t) for t in tensors_of(case.model)]
+            yield from sorted({array.dtype for array in [*given, *stored, *expected] if _needs_64_bits(array)}, key=str)
+            if any(array.dtype == np.float64 for array in given):
+                feeds = tuple({name: _in_single_precision(v) for name, v in feed.items()} for feed in case.inputs)
+                rounded = self._inspector.run(replace(case, inputs=feeds))
+                budgets = [_SINGLE] * len(case.output_ports)
+                if rounded.status == "ran" and compare(evidence.expected, rounded.outputs, budgets):
+                    yield np.dtype(np.float64)
+
+    def _control_verdict(self, dtype: np.dtype) -> str:
+        if dtype not in self._controls:
+            self._controls[dtype] = self._judge(_control(dtype)).verdict if dtype.kind in "biuf" else ""
+        return self._controls[dtype]
+
+    def _first_diverging(self, case: Case, nodes: list[onnx.NodeProto]) -> onnx.NodeProto | None:
+        """Returns the first node whose output is far from the oracle's, in one run with every value as an output."""
+        owners = {name: node for node in nodes for name in made_by(node)}
+        exposed = extract(case, list(owners), self._inspector.types(case))
+        got, wanted = self._judge.execute(exposed), self._inspector.run(exposed)
+        if got.status == wanted.status == "ran" and all(len(values) == len(owners) for values in got.outputs):
+            for position, node in enumerate(owners.values()):
+                a, b = ([[values[position]] for values in each.outputs] for each in (wanted, got))
+                peak = distance(a, [np.zeros_like(array) for array in arrays_in(a)])
+                share = 3e-2 if any(array.itemsize == 2 for array in arrays_in(a)) else 1e-4
+                if compare(a, b, [Within("a hint", atol=share * peak)]):
+                    return node
+        return None
+
+    def _failing_alone(self, case: Case, result: Result, nodes: list[onnx.NodeProto]) -> str:
+        """Returns the operator of the first node that fails as the model does, given the oracle's operands."""
+        computed = [name for node in nodes for name in made_by(node)]
+        values, types = self._inspector.values(case, computed), self._inspector.types(case)
+        firsts = list({node.op_type: node for node in reversed(nodes)}.values())
+        for node in sorted(nodes, key=lambda node: node not in firsts)[:_MOST_PROBES] if values else ():
+            cuts = [{name: each[name] for name in reads(node) if name in each} for each in values or ()]
+            alone = self._judge(extract(case, made_by(node), types, cuts))
+            if result.verdict in WRONG_ANSWERS and alone.verdict in WRONG_ANSWERS:
+                return node.op_type
+            if alone.verdict == result.verdict and reason_of(alone) == reason_of(result):
+                return node.op_type
+        return ""
+
+    def close(self) -> None:
+        self._judge.close()

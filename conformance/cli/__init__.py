@@ -22,7 +22,26 @@ _COMMANDS: dict[str, tuple[str, Options]] = {
     "list": ("print one case id a line", SELECTION),
     "export": (
         "write cases in ONNX's test-data layout",
-        SELECTION | {"--out": {"metavar": "DIR", "required": True, "help": "gets one folder per case"}},
+        SELECTION
+        | {
+            "--out": {"metavar": "DIR", "required": True, "help": "gets one folder per case"},
+            "--layout": {
+                "choices": ["tree", "onnx"],
+                "default": "tree",
+                "help": "DIR/<case id> (tree, the default), or DIR/<kind>/test_<name> for ONNX's own runners (onnx)",
+            },
+        },
+    ),
+    "judge": (
+        "make a run from the outputs that another runner wrote for an export",
+        {flag: RUN[flag] for flag in ("--baseline", "--gate", "--history", "--policy", "--out")}
+        | {
+            "outputs": {"metavar": "OUTPUTS", "help": "mirrors the export, with output_M.pb or .npy, or error.txt"},
+            "--cases": {"metavar": "EXPORT", "required": True, "help": "the folder that export wrote"},
+            "--importer": {"metavar": "NAME", "required": True, "help": "what results and baselines call the runner"},
+            "--importer-version": {"metavar": "VERSION", "help": "shown in the report"},
+            "--env": {"metavar": "NAME", "help": "names the baseline and the history (default: the importer's name)"},
+        },
     ),
     "coverage": (
         "show which operators and versions the cases cover, and which they do not",

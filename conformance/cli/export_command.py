@@ -5,36 +5,33 @@ from contextlib import closing
 from pathlib import Path
 
 from conformance.core.description import Limits
-from conformance.core.errors import SuiteError, print_error
+from conformance.core.errors import print_error
 from conformance.core.text import count
-from conformance.corpus.folders import write_case
 from conformance.corpus.selection import select, selection_of
 from conformance.judging.oracles import Oracles
 from conformance.report import terminal
 from conformance.running.batch import prepare_all
+from conformance.running.export import ExportWriter
 
 
 def main(options: Namespace) -> int:
-    selection, out = selection_of(options), Path(options.out)
-    if selection.cases and out.resolve() == Path(selection.cases):
-        raise SuiteError(f"--out {out} is the source of the cases: choose another folder")
+    selection = selection_of(options)
     chosen = select(selection)
-    written = broken = 0
-    total = sum(len(each.entries) for each in chosen)
-    with closing(Oracles(Limits())) as oracles, terminal.Progress("export", total) as progress:
+    families = {entry.id: each.family.name for each in chosen for entry in each.entries}
+    writer = ExportWriter(Path(options.out), options.layout, selection, families)
+    written, twins = 0, set()
+    with closing(Oracles(Limits())) as oracles, terminal.Progress("export", len(families)) as progress:
         for prepared in prepare_all(chosen, oracles):
-            evidence = prepared.evidence
-            if prepared.case is None or evidence.fault:
-                print_error(f"{prepared.id}: {evidence.fault}")
-                broken += 1
+            if prepared.case is None or prepared.evidence.fault:
+                print_error(f"{prepared.id}: {prepared.evidence.fault}")
                 continue
-            notes = {
-                "evidence": list(evidence.sources),
-                **({"unscored": evidence.problem} if evidence.problem else {}),
-            }
-            # A disputed case keeps its own statement, so that it stays disputed when it is read back.
-            write_case(out / prepared.id, prepared.case, evidence.expected or prepared.case.stated or (), notes)
+            writer.write(prepared.case, prepared.evidence, families[prepared.id])
+            twin = prepared.case.invalid and prepared.case.invalid.twin
+            if twin and options.layout == "onnx" and twin.id not in families and twin.id not in twins:
+                writer.write(twin, oracles.weigh([twin], {})[twin.id], families[prepared.id], twin_only=True)
+                twins.add(twin.id)
             written += 1
             progress.update(written)
-    print(f"Wrote {count(written, 'case')} to {out}")
-    return 2 if broken else 0
+    also = f", and {count(len(twins), 'valid twin')} of the invalid ones," if twins else ""
+    print(f"Wrote {count(written, 'case')}{also} to {writer.root}")
+    return 0 if written == len(families) else 2

@@ -134,6 +134,11 @@ class RunDescription:
     def system(self) -> str:
         return _SYSTEMS.get(self.os, self.os) + (" under Wine" if self.emulated else "")
 
+    @property
+    def ran_outside(self) -> bool:
+        """Says whether `judge` made the run from another runner's outputs, so that the suite cannot repeat it."""
+        return any(settings.get("judged") == "outputs" for settings in self.settings.values())
+
     def packages_of(self, importer: str) -> dict[str, str]:
         """Returns the distribution that an importer comes in, with its version, if the environment names it."""
         stem = re.escape("onnx" if importer in ("reference", "checker") else importer.lower())

@@ -1,9 +1,11 @@
 """Reading and writing ONNX's test-data layout: `model.onnx`, `test_data_set_N/` and our `case.json`."""
 
 import dataclasses
+import hashlib
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +18,12 @@ from conformance.core.case import Case, Value
 from conformance.core.errors import SuiteError
 from conformance.core.graph.tensors import tensor_of
 from conformance.core.graph.walk import runtime_inputs
+from conformance.core.storage import write_atomically
 from conformance.corpus import limits
 from conformance.corpus.model_files import model_in, read_model
 from conformance.corpus.notes import invalid_in, leeway_in
 
+DATA_SET = r"test_data_set_(\d+)"
 _PROTOS: dict[str | None, Any] = {
     "sequence_type": onnx.SequenceProto,
     "optional_type": onnx.OptionalProto,
@@ -71,7 +75,8 @@ def _parse(path: Path, proto: Any) -> Any:
     return proto
 
 
-def _numbered(folder: Path, pattern: str) -> list[Path]:
+def numbered(folder: Path, pattern: str) -> list[Path]:
+    """Returns the entries whose names match, in the order of the number in the pattern's group."""
     found = [(int(m[1]), path) for path in folder.iterdir() if (m := re.fullmatch(pattern, path.name))]
     return [path for _, path in sorted(found)]
 
@@ -86,9 +91,9 @@ def read_value(path: Path, declared: onnx.ValueInfoProto) -> Value:
         raise SuiteError(f"{path} holds no complete value") from None
 
 
-def _read_values(folder: Path, prefix: str, declared: Sequence[onnx.ValueInfoProto]) -> list[Value]:
+def read_values(folder: Path, prefix: str, declared: Sequence[onnx.ValueInfoProto]) -> list[Value]:
     """Returns the values in the graph's order. Tensors are matched by name if all have one, or else by number."""
-    paths = _numbered(folder, rf"{prefix}_(\d+)\.pb")
+    paths = numbered(folder, rf"{prefix}_(\d+)\.pb")
     if len(paths) != len(declared):
         raise SuiteError(f"{folder} has {len(paths)} {prefix} files, and the model has {len(declared)} {prefix}s")
     if all(value.type.HasField("tensor_type") for value in declared):
@@ -113,14 +118,14 @@ def with_data_sets(case: Case, folder: Path) -> Case:
     invalid = invalid_in(folder)
     leeway = {} if invalid else leeway_in(folder, len(model.graph.output))
     declared = runtime_inputs(model.graph)
-    sets = _numbered(folder, r"test_data_set_(\d+)")
+    sets = numbered(folder, DATA_SET)
     if declared and not sets:
         raise SuiteError(f"{folder} has no test_data_set_0 with the model's inputs")
     names = [value.name for value in declared]
-    inputs = tuple(dict(zip(names, _read_values(each, "input", declared), strict=True)) for each in sets) or ({},)
+    inputs = tuple(dict(zip(names, read_values(each, "input", declared), strict=True)) for each in sets) or ({},)
     stated = None
     if not invalid and any(any(each.glob("output_*.pb")) for each in sets):
-        stated = tuple(_read_values(each, "output", model.graph.output) for each in sets)
+        stated = tuple(read_values(each, "output", model.graph.output) for each in sets)
     return dataclasses.replace(case, inputs=inputs, stated=stated, invalid=invalid, leeway=leeway)
 
 
@@ -131,18 +136,34 @@ def read_case(folder: Path, case_id: str) -> Case:
     return with_data_sets(Case(case_id, model, (), external=external, stored=True), folder)
 
 
+def _data_files(folder: Path) -> list[Path]:
+    sets = numbered(folder, DATA_SET) if folder.is_dir() else []
+    return [path for each in sets for path in numbered(each, r"(?:in|out)put_(\d+)\.pb")]
+
+
+def _remove_model_and_data(folder: Path) -> None:
+    (folder / "model.onnx").unlink(missing_ok=True)
+    for path in _data_files(folder):
+        path.unlink()
+        with suppress(OSError):
+            path.parent.rmdir()
+
+
+def _checksum(data_sets: dict[str, bytes], notes: dict[str, Any]) -> str:
+    """Covers what the digest leaves out, and a user may correct: the outputs, the validity and the leeway."""
+    outputs = sorted((name, hashlib.sha256(data).hexdigest()) for name, data in data_sets.items() if "/out" in name)
+    return hashlib.sha256(json.dumps([outputs, notes.get("valid"), notes.get("leeway")]).encode()).hexdigest()[:16]
+
+
 def write_case(folder: Path, case: Case, expected: Sequence[list[Value]], notes: dict[str, Any]) -> None:
+    """Writes the case over any that the folder holds. The caller makes sure that it may."""
     notes = {"id": case.id, "digest": case.digest, "valid": case.invalid is None, **notes}
     if case.invalid:
         notes |= {"rule": case.invalid.rule, "visible": case.invalid.visible, "spec": case.invalid.spec}
         notes |= {"twin": case.invalid.twin.id} if case.invalid.twin else {}
     notes |= {"operators": sorted(case.operators), "params": dict(case.params)}
     notes |= {"leeway": {key: dataclasses.asdict(value) for key, value in case.leeway.items()}}
-    files = {
-        "model.onnx": case.data,
-        "case.json": json.dumps(notes, indent=1).encode() + b"\n",
-        **case.external,
-    }
+    data_sets = {}
     groups = [("input", runtime_inputs(case.model.graph), [list(feed.values()) for feed in case.inputs])]
     groups += [("output", list(case.model.graph.output), list(expected))]
     for prefix, declared, sets in groups:
@@ -150,9 +171,26 @@ def write_case(folder: Path, case: Case, expected: Sequence[list[Value]], notes:
             for position, (value, info) in enumerate(zip(values, declared, strict=True)):
                 proto = _to_proto(value, info.type)
                 proto.name = info.name
-                files[f"test_data_set_{index}/{prefix}_{position}.pb"] = proto.SerializeToString()
-    for stale in folder.glob("test_data_set_*/*put_*.pb"):
-        stale.unlink()
+                data_sets[f"test_data_set_{index}/{prefix}_{position}.pb"] = proto.SerializeToString()
+    notes["checksum"] = _checksum(data_sets, notes)
+    _remove_model_and_data(folder)
+    # The notes come first and the model last, so that a half-written folder is known as ours and is no case.
+    files = {"case.json": json.dumps(notes, indent=1) + "\n", **data_sets, **case.external, "model.onnx": case.data}
     for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+        write_atomically(folder / name, content)
+
+
+def is_as_written(folder: Path, case: Case, notes: dict[str, Any]) -> bool:
+    """Says whether the case that was read from a folder is still the one that `write_case` put there."""
+    data_sets = {path.relative_to(folder).as_posix(): path.read_bytes() for path in _data_files(folder)}
+    checksum = _checksum(data_sets, notes)
+    return case.digest == notes["digest"] and notes.get("checksum", checksum) == checksum  # 0.1.0 wrote none.
+
+
+def remove_case(folder: Path, more: Sequence[str]) -> None:
+    """Removes what `write_case` wrote and the files in `more`, and then the folder if nothing else is in it."""
+    _remove_model_and_data(folder)
+    for name in [*more, "case.json"]:
+        (folder / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()

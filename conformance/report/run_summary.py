@@ -100,7 +100,7 @@ def _findings(recording: Recording) -> Iterator[str]:
         yield from [f"    at {result.site}"] if result.site else []
         yield f"    {result.case}: {one_line(result.message)}"
         yield from [f"    policy: {one_line(note)}"] if (note := run.about.policy.findings.get(finding.id)) else []
-        yield f"    {_rerun_command(recording, finding)}"
+        yield from [] if run.about.ran_outside else [f"    {_rerun_command(recording, finding)}"]
     if len(found) > len(shown):
         command = shlex.join(["onnx-conformance", "report", run.folder.as_posix()])
         yield f"  `{command}` shows the other {len(found) - len(shown):,}."
@@ -124,7 +124,8 @@ def summarise(recording: Recording) -> None:
     if not results:
         return
     state = "" if about.complete else ", incomplete"
-    print(printable(f"\n{about.label}: {count(len(run.digests), 'case')} on {about.os}, Python {about.python}{state}"))
+    where = "run outside the suite" if about.ran_outside else f"on {about.os}, Python {about.python}"
+    print(printable(f"\n{about.label}: {count(len(run.digests), 'case')} {where}{state}"))
     console = Console(markup=False, color_system=None)
     console.print(_table(run), width=max(console.width, 100), crop=False)
     gated = [result for result in results if result.verdict != "harness-error" and not result.out_of_scope]

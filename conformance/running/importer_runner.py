@@ -17,9 +17,9 @@ from conformance.running.batch import Prepared
 from conformance.running.damage import Attempt, DamageCheck
 
 
-def _worth_keeping(attempt: Attempt) -> bool:
-    """Exact outputs that pass are the expected ones, and open ones say nothing."""
-    verdict, budgets = attempt.result.verdict, attempt.evidence.budgets
+def worth_keeping(result: Result, evidence: Evidence) -> bool:
+    """Says whether a run keeps the outputs. Exact ones that pass are the expected ones, and open ones say nothing."""
+    verdict, budgets = result.verdict, evidence.budgets
     if verdict != "pass" or any(isinstance(budget, Unspecified) for budget in budgets):
         return verdict in WRONG_ANSWERS
     return any(budget != Budget() for budget in budgets)
@@ -41,7 +41,7 @@ class ImporterRunner:
                 yield replace(ruled_out, basis=prepared.basis)
             else:
                 attempt, output, trace = self._confirmed(prepared.case, prepared.evidence, outcomes), "", ""
-                if _worth_keeping(attempt):
+                if worth_keeping(attempt.result, attempt.evidence):
                     output, outputs[output] = output_line(attempt.outcome.outputs)
                 if attempt.result.verdict in FAILURES and attempt.outcome.trace:
                     trace, traces[trace] = trace_line(attempt.outcome.trace)

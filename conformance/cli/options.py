@@ -31,6 +31,13 @@ class Once(Action):
         setattr(namespace, self.dest, value)
 
 
+def _tolerance(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < 1e30:
+            return float(text)
+    raise ArgumentTypeError(f"expected a number from 0 up, such as 1e-3, found '{text}'")
+
+
 Options = dict[str, dict[str, Any]]
 
 
@@ -107,7 +114,11 @@ MODEL: Options = {
     "model": {"metavar": "MODEL", "help": "a model in any form that onnx.save writes, or a test-data folder"},
     "--shape": {"action": "append", "metavar": "NAME=DIMS", "help": "an input's shape, as in x=1,3,224,224; repeats"},
     "--dim": {"action": "append", "metavar": "SYMBOL=SIZE", "help": "the size of a symbolic dim; repeats"},
-    "--input": {"action": "append", "metavar": "NAME=FILE", "help": "an input's value, as .npy or .pb; repeats"},
+    "--input": {"action": "append", "metavar": "NAME=VALUE", "help": "a .npy or .pb file, or 9 or 1,2,3; repeats"},
+    "--inputs": {"action": "append", "metavar": "FILE.npz", "help": "a data set, by the inputs' names; repeats"},
+    "--expected": {"action": "append", "metavar": "FILE.npz", "help": "your framework's outputs for it; repeats"},
+    "--rtol": {"type": _tolerance, "metavar": "SHARE", "help": "the relative error that float outputs may have"},
+    "--atol": {"type": _tolerance, "metavar": "SIZE", "help": "the absolute error that they may have on top"},
     "--case-timeout": {"type": positive, "metavar": "SECONDS", "help": "per run (default: scaled to the model)"},
     "--case-memory": {"type": positive, "metavar": "MIB", "help": "per worker (default: scaled to the model)"},
 }

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,30 +11,55 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from conformance.core.case import Case, Value
+from conformance.core.case import Case, Unspecified, Value, Within
 from conformance.core.description import Limits
+from conformance.core.dtypes import is_float
 from conformance.core.graph.edit import copy_of, lowest_ir_version, refill
-from conformance.core.graph.tensors import is_external
 from conformance.core.graph.types import Types, dims_of, type_of
-from conformance.core.graph.walk import graphs_of, opset_of
+from conformance.core.graph.walk import bodies_of, graphs_of, label_of, opset_of
 from conformance.core.skeleton import extract, rebuilt, skeleton
+from conformance.core.weights import SMALL, lightened
+from conformance.execution import scratch
 from conformance.execution.supervisor import Outcome
 from conformance.judging import evidence
+from conformance.judging.disputes import Ruling, settle
 from conformance.judging.evidence import Evidence
 from conformance.judging.oracles import RUNTIMES, Oracles
 from conformance.judging.tolerance import tolerances
 
+Shapes = dict[str, tuple[int, ...]]
 _RECENT_OPSET = 21
 _SLOWER = 50
 """onnx.reference is a second opinion, and not worth waiting for this many times as long as for onnxruntime."""
 
 
+def undeclared(case: Case) -> Case:
+    """Returns the case with its nodes in order, and without the shapes that it declares beyond its inputs."""
+    model = skeleton(case)
+    for body in bodies_of(model):
+        del body.value_info[:]
+    for value in model.graph.output:
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
+    return replace(rebuilt(case, model), stated=case.stated, leeway=case.leeway)
+
+
 class Inspector:
-    def __init__(self, oracles: Oracles) -> None:
-        self.oracles, self._seconds = oracles, oracles.limits.seconds
+    def __init__(self, oracles: Oracles, tolerance: Within | None = None, lenient: bool = False) -> None:
+        """`tolerance` is the user's, for all float outputs.
+
+        A `lenient` inspector is for a model with flaws that leave its meaning clear, such as stale declarations. It
+        does not heed the checker, and gives the runtimes each case without those flaws.
+        """
+        self.oracles, self.tolerance, self.lenient = oracles, tolerance, lenient
+        self._seconds = oracles.limits.seconds
         self._known: WeakKeyDictionary[Case, dict[object, Any]] = WeakKeyDictionary()
         self._too_slow = math.inf
         """onnx.reference has passed its deadline on a model of this many nodes."""
+        self._outvoted: set[str] = set()
+        """The user's own outputs have shown these runtimes wrong, so they cannot dispute a part of the model."""
+        self.doubted: set[str] = set()
+        """These runtimes were wrong on the model or on a part of it."""
 
     def ask(self, case: Case, name: str) -> Outcome:
         """Returns what "checker", "onnxruntime" with its optimizer off, or "reference" makes of the case."""
@@ -42,17 +68,22 @@ class Inspector:
             return Outcome("timeout", "run", "too slow for a model of this size")
         if name not in known:
             # Shape inference cannot read a shape that is stored as external data.
-            given = rebuilt(case, skeleton(case), ()) if case.on_disk else case
-            inputs = ({"task": "check"},) if name == "checker" else case.inputs
-            same = given is case and name != "checker"
-            first = known.get("onnxruntime") if name == "reference" else None
+            asked = rebuilt(case, skeleton(case)) if case.on_disk else case
+            if name == "checker":
+                known[name] = self.oracles.execute("onnx tools", replace(asked, inputs=({"task": "check"},)))
+                return known[name]
+            first = known.get("onnxruntime")
             seconds = Limits.seconds + _SLOWER * first.seconds if first and first.status == "ran" else self._seconds
-            asked = case if same else replace(given, inputs=inputs)
-            worker = "onnx tools" if name == "checker" else name
-            known[name] = self.oracles.execute(worker, asked, min(math.ceil(seconds), self._seconds))
+            asked = undeclared(case) if self.lenient else asked
+            known[name] = self.oracles.execute(name, asked, min(math.ceil(seconds), self._seconds))
             if name == "reference" and known[name].status == "timeout":
                 self._too_slow = nodes
         return known[name]
+
+    def _validity(self, case: Case) -> Outcome:
+        """Returns the checker's outcome, or for a lenient inspector that of onnxruntime if the checker refuses."""
+        checked = self.ask(case, "checker")
+        return self.ask(case, "onnxruntime") if self.lenient and checked.status != "ran" else checked
 
     def run(self, case: Case) -> Outcome:
         """Returns the outcome of onnxruntime, or that of onnx.reference if it alone runs the case."""
@@ -62,12 +93,12 @@ class Inspector:
 
     def accepts(self, case: Case) -> bool:
         """Says whether the case is valid, and a runtime runs it."""
-        return self.ask(case, "checker").status == "ran" and self.run(case).status == "ran"
+        return self._validity(case).status == "ran" and self.run(case).status == "ran"
 
     def expect(self, case: Case, runtimes: tuple[str, ...] = RUNTIMES) -> Evidence:
         known = self._known.setdefault(case, {})
         if runtimes not in known:
-            checker = self.ask(case, "checker")
+            checker = self._validity(case)
             asked = {name: self.ask(case, name) for name in runtimes if case.invalid or checker.status == "ran"}
             if case.invalid:
                 known[runtimes] = evidence.of_invalid(case, checker, asked, None)
@@ -77,34 +108,77 @@ class Inspector:
                 known[runtimes] = self._of_valid(case, checker, asked)
         return known[runtimes]
 
+    def _weighed(self, case: Case, checker: Outcome, outcomes: dict[str, Outcome]) -> Evidence:
+        own = tolerances(case, [each.outputs for each in outcomes.values() if each.status == "ran"])
+        case = undeclared(case) if self.lenient else case
+        if not self.tolerance:
+            return evidence.of_valid(case, own, checker, outcomes)
+        floats = [bool(port.dtype) and is_float(port.dtype) for port in case.output_ports]
+        chosen = [
+            self.tolerance if f and not isinstance(b, Unspecified) else b for f, b in zip(floats, own, strict=True)
+        ]
+        # The oracles need not agree more closely than usual, even where the user asks that of the importers.
+        found = evidence.of_valid(case, own, checker, outcomes)
+        found = evidence.of_valid(case, chosen, checker, outcomes) if found.problem else found
+        return replace(found, budgets=chosen) if found.budgets else found
+
     def _of_valid(self, case: Case, checker: Outcome, asked: dict[str, Outcome]) -> Evidence:
-        def weighed(outcomes: dict[str, Outcome]) -> Evidence:
-            allowed = tolerances(case, [each.outputs for each in outcomes.values() if each.status == "ran"])
-            return evidence.of_valid(case, allowed, checker, outcomes)
-
-        first = weighed(asked)
+        first = self._weighed(case, checker, asked)
+        if case.stated and len(first.sources) > 1:
+            self._outvoted |= {name for name, each in asked.items() if each.status == "ran"} - set(first.sources)
+            self.doubted |= self._outvoted
+        if not first.problem.startswith("disputed") or "reference" not in asked:
+            return first
         # onnx.reference gets older versions of some common operators wrong, such as BatchNormalization and Softmax.
-        disputed = first.problem.startswith("disputed") and "reference" in asked
-        if disputed and 0 < opset_of(case.model) < _RECENT_OPSET:
-            newer = self.converted(skeleton(case), _RECENT_OPSET)
-            if newer and (again := self.ask(rebuilt(case, newer), "reference")).status == "ran":
-                second = weighed(asked | {"reference": again})
-                return first if second.problem else second
-        return first
+        newer = self.converted(skeleton(case), _RECENT_OPSET) if 0 < opset_of(case.model) < _RECENT_OPSET else None
+        if newer and (again := self.ask(rebuilt(case, newer), "reference")).status == "ran":
+            second = self._weighed(case, checker, asked | {"reference": again})
+            if not second.problem:
+                return second
+        return first if case.stated else self._settled(case, checker, asked, first)
 
-    def transformed(self, model: onnx.ModelProto, task: str, **arguments: int) -> onnx.ModelProto | None:
-        """Returns a skeleton after "infer", "inline", or "convert" to an `opset`, or None if onnx fails at that."""
+    def _settled(self, case: Case, checker: Outcome, asked: dict[str, Outcome], disputed: Evidence) -> Evidence:
+        flat = self.transformed(skeleton(case), "inline") if case.model.functions else None
+        searched = rebuilt(case, flat) if flat else case
+        ruling = self._known[case]["ruling"] = settle(searched, self.ask, self.shapes(searched))
+        if ruling and ruling.winner:
+            found = self._weighed(case, checker, {ruling.winner: asked[ruling.winner]})
+            self.doubted |= asked.keys() - {ruling.winner}
+            return found if found.problem else replace(found, sources=[ruling.winner, "statement"])
+        if self._outvoted:
+            return self._weighed(case, checker, {n: each for n, each in asked.items() if n not in self._outvoted})
+        return (
+            replace(disputed, problem=f"{disputed.problem}; they part at {label_of(ruling.node)}")
+            if ruling
+            else disputed
+        )
+
+    def ruling(self, case: Case) -> Ruling | None:
+        """Returns how a dispute between the runtimes about this case ended, if they had one."""
+        self.expect(case)
+        return self._known[case].get("ruling")
+
+    def transformed(self, model: onnx.ModelProto, task: str, **arguments: Any) -> onnx.ModelProto | None:
+        """Returns a skeleton after a task of `OnnxTools`, such as "infer", or None if onnx fails at it."""
         outcome = self.oracles.execute("onnx tools", Case(task, model, ({"task": task, **arguments},)))
         return onnx.ModelProto.FromString(outcome.outputs[0][0]) if outcome.status == "ran" else None
 
     def converted(self, model: onnx.ModelProto, opset: int) -> onnx.ModelProto | None:
         """Returns a skeleton at another opset, or None for a model with functions, which the converter drops."""
         converted = None if model.functions else self.transformed(model, "convert", opset=opset)
-        if converted is not None:  # it also forgets which initializers are stand-ins
-            weights = {tensor.name: tensor for tensor in model.graph.initializer if is_external(tensor)}
-            refill(converted.graph.initializer, (weights.get(t.name, t) for t in converted.graph.initializer))
+        if converted is not None:
             converted.ir_version = max(converted.ir_version, lowest_ir_version(converted))
         return converted
+
+    def optimized(self, case: Case) -> Case | None:
+        """Returns what onnxruntime's basic level makes of the case, with all weights inside, or None if it fails."""
+        with scratch.folder() as folder:
+            path = Path(folder, "optimized.onnx")
+            task = replace(case, inputs=({"task": "optimize", "path": str(path), "small": 8 * SMALL},))
+            if self.oracles.execute("onnx tools", task).status != "ran":
+                return None
+            made = replace(case, model=onnx.ModelProto.FromString(path.read_bytes()), on_disk=None, external={})
+            return lightened(made, folder=path.parent)
 
     def inferred(self, model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
         """Returns what shape inference knows of a skeleton's values, those of subgraphs included."""
@@ -124,7 +198,7 @@ class Inspector:
         outcome = self.run(extract(case, names, {})) if names else Outcome("ran", "", "", ([],) * len(case.inputs))
         return [dict(zip(names, each, strict=True)) for each in outcome.outputs] if outcome.status == "ran" else None
 
-    def _survey(self, case: Case) -> tuple[Types, dict[str, tuple[int, ...]]]:
+    def _survey(self, case: Case) -> tuple[Types, list[Shapes]]:
         known = self._known.setdefault(case, {})
         if "survey" in known:
             return known["survey"]
@@ -136,17 +210,18 @@ class Inspector:
         graph.node.extend(helper.make_node("Shape", [name], [shape]) for shape, name in asked.items())
         outputs = [*asked, *(name for name in names if f"{name}/shape" not in asked)]
         refill(graph.output, (onnx.ValueInfoProto(name=name) for name in outputs))
-        outcome, shapes = self.run(rebuilt(case, model, case.inputs[:1])), {}
-        for output, value in zip(outputs, outcome.outputs[0] if outcome.outputs else (), strict=False):
-            name = asked.get(output, output)
-            if isinstance(value, np.ndarray):
-                shapes[name] = tuple(map(int, value)) if output in asked else value.shape
-            if output not in asked and (name not in types or types[name].HasField("tensor_type")):
-                types[name] = type_of(value, sized=False)
-            elif output in asked and dims_of(types[name]) is None:
-                types[name] = helper.make_tensor_type_proto(types[name].tensor_type.elem_type, [None] * len(value))
-        shapes |= {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
-        shapes |= {name: value.shape for name, value in case.inputs[0].items() if isinstance(value, np.ndarray)}
+        del graph.value_info[:]  # onnxruntime plans its memory by them, also by stale ones
+        stored = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
+        shapes = [stored | {n: v.shape for n, v in feed.items() if isinstance(v, np.ndarray)} for feed in case.inputs]
+        for seen, values in zip(shapes, self.run(rebuilt(case, model)).outputs, strict=False):
+            for output, value in zip(outputs, values, strict=False):
+                name = asked.get(output, output)
+                if isinstance(value, np.ndarray):
+                    seen[name] = tuple(map(int, value)) if output in asked else value.shape
+                if output not in asked and (name not in types or types[name].HasField("tensor_type")):
+                    types[name] = type_of(value, sized=False)
+                elif output in asked and dims_of(types[name]) is None:
+                    types[name] = helper.make_tensor_type_proto(types[name].tensor_type.elem_type, [None] * len(value))
         known["survey"] = types, shapes
         return types, shapes
 
@@ -154,6 +229,6 @@ class Inspector:
         """Returns a type for each value that will do for a graph output: inferred, and completed by a run."""
         return self._survey(case)[0]
 
-    def shapes(self, case: Case) -> dict[str, tuple[int, ...]]:
-        """Returns the shape that each tensor of the main graph has in the first data set."""
-        return self._survey(case)[1]
+    def shapes(self, case: Case, data_set: int = 0) -> Shapes:
+        """Returns the shape that each tensor of the main graph has in one data set."""
+        return self._survey(case)[1][data_set]

@@ -57,7 +57,13 @@ class ModelJudge(ImporterSession):
 
     def __init__(self, target: Target, importer: str, adapter: str, inspector: Inspector, limits: Limits) -> None:
         super().__init__(target, importer, adapter, limits)
-        self.inspector = inspector
+        self.inspector, self.limits = inspector, limits
+        self.seconds: float | None = None
+        """Where this is set, it takes the place of the deadline in the limits."""
+
+    def execute(self, case: Case, until: str = "run") -> Outcome:
+        self.prove()
+        return self.worker.execute_confirmed(case, self.seconds, until)
 
     def __call__(self, case: Case, until: str = "run", thorough: bool = False) -> Result:
         """Runs the case. It fails only if the oracles accept it, or confirm that it is invalid.
@@ -74,7 +80,8 @@ class ModelJudge(ImporterSession):
         if case.invalid or without_values:
             evidence = self.inspector.expect(case) if case.invalid else Evidence()
             return verdict.judge(case, evidence, self.importer, outcome, until=until)
-        if ran and not thorough and (result := self._against(case, RUNTIMES[:1], outcome)).verdict == "pass":
+        quick = ran and not thorough and RUNTIMES[0] not in self.inspector.doubted
+        if quick and (result := self._against(case, RUNTIMES[:1], outcome)).verdict == "pass":
             return result
         return self._against(case, RUNTIMES, outcome)
 
@@ -90,7 +97,7 @@ class ModelJudge(ImporterSession):
             agreement = "".join(f"; it agrees with {name}" for name in sides)
             return replace(imported, verdict="unscored", stage="compare", message=evidence.problem + agreement)
         result = verdict.judge(case, evidence, self.importer, outcome)
-        if result.verdict == "wrong-value" and self._is_noise(case, evidence, outcome):
+        if result.verdict == "wrong-value" and not self.inspector.tolerance and self._is_noise(case, evidence, outcome):
             why = "the model is ill-conditioned on these inputs: their last bits move its outputs as far"
             return replace(result, verdict="unscored", message=f"{why} ({result.message})")
         return result

@@ -18,6 +18,7 @@ from conformance.core.graph.tensors import is_external
 from conformance.core.graph.walk import cone, nodes_of, reads, subgraphs_of
 from conformance.core.skeleton import skeleton
 from conformance.judging.budget import Budget, budgets_of
+from conformance.judging.compare import compare
 
 Outputs = Sequence[list[Value]]
 """There is one list per data set."""
@@ -54,6 +55,37 @@ def distance(a: Value, b: Value) -> float:
     with np.errstate(all="ignore"):
         pairs = [(x, y) for x, y in zip(left, right, strict=True) if x.dtype.kind not in "Oc"]
         return _peak([x.astype(np.float64) - y.astype(np.float64) for x, y in pairs])
+
+
+def clearly_differ(a: Value, b: Value) -> bool:
+    """Says whether two values are further apart than rounding explains in a model's interior. The dtype is `a`'s."""
+    arrays = list(arrays_in(a))
+    share = 0 if not (arrays and is_float(arrays[0].dtype)) else 1e-4 if arrays[0].itemsize > 2 else 3e-2
+    if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
+        return any(map(clearly_differ, a, b))
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and "O" not in (a.dtype.kind, b.dtype.kind):
+        with np.errstate(all="ignore"):
+            b = b.astype(a.dtype)
+    return compare([[a]], [[b]], [Within("a hint", atol=share and share * _peak(arrays))]) is not None
+
+
+def margin(expected: Outputs, actual: Outputs, budgets: Sequence[Budget | Leeway]) -> str:
+    """Says in words how large the largest error of a right answer is, and what its output allows."""
+    errors = {
+        position: distance([values[position] for values in expected], [values[position] for values in actual])
+        for position, budget in enumerate(budgets)
+        if isinstance(budget, Within) or (isinstance(budget, Budget) and budget.kind != "exact")
+    }
+    if not errors:
+        return "exact" if all(isinstance(budget, Budget) for budget in budgets) else ""
+    position = max(errors, key=errors.__getitem__)
+    budget, arrays = budgets[position], list(arrays_in([values[position] for values in expected]))
+    if isinstance(budget, Budget):
+        most = max((float(np.max(budget.allowed(array), initial=0)) for array in arrays), default=0)
+        if not most:
+            return "exact"
+        budget = Within(f"within {most:.1e} where values reach {_peak(arrays):.2g}")
+    return f"largest error {errors[position]:.1e}, {budget.reason}"
 
 
 def _measured(budget: Budget, quantized: bool, answers: list[list[Value]]) -> Budget | Within:

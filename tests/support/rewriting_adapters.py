@@ -50,3 +50,19 @@ class Faulty(Rewriting):
         if node.op_type == "Erf":
             raise RuntimeError("something went wrong")
         return [node]
+
+
+class HidesSin(Faulty):
+    """It cannot return the result of a Sin, so nothing shows whether that is right."""
+
+    def rewrite(self, node, body):
+        if node.op_type == "Sin" and node.output[0] in {value.name for value in body.output}:
+            raise RuntimeError("cannot return this value")
+        return super().rewrite(node, body)
+
+
+class NoFusedOperators(Rewriting):
+    def rewrite(self, node, body):
+        if node.op_type in ("Gelu", "HardSwish", "CastLike"):
+            raise NotImplementedError(f"{node.op_type} is not implemented")
+        return [node]

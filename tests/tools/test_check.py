@@ -1,13 +1,12 @@
 """Judging a user's model, finding the node at fault and curing it, against real importers and planted faults."""
 
 import json
-from contextlib import ExitStack, closing
-from functools import cache
 
 import numpy as np
 import onnx
 import pytest
 from buried import bury
+from clinic import FAULTY, small
 from paths import SUPPORT
 
 from conformance.authoring.draw import Draw
@@ -17,53 +16,10 @@ from conformance.core.description import Limits, Selection
 from conformance.core.graph.types import dims_of
 from conformance.corpus.folders import write_case
 from conformance.corpus.selection import select
-from conformance.execution.environments import resolve
-from conformance.judging.inspector import Inspector
-from conformance.judging.model_judge import ModelJudge, limits_for
-from conformance.judging.oracles import Oracles
-from conformance.tools.check import text
+from conformance.judging.model_judge import limits_for
 from conformance.tools.check.cures import INLINING
-from conformance.tools.check.diagnosis import Diagnoser
 from conformance.tools.model import draws
 from conformance.tools.model.loading import load
-from conformance.tools.model.overrides import Overrides
-from conformance.tools.model.subject import subject_of
-
-FAULTY = f"{SUPPORT / 'rewriting_adapters.py'}:Faulty"
-
-
-class Clinic:
-    """Keeps the workers between tests."""
-
-    def __init__(self, stack):
-        self.inspector = Inspector(stack.enter_context(closing(Oracles(Limits()))))
-        self.judge = cache(
-            lambda name: stack.enter_context(
-                closing(ModelJudge(resolve(None, None), name, name, self.inspector, Limits()))
-            )
-        )
-
-    def subject(self, source):
-        case = source if isinstance(source, Case) else Case("m", source, (), stored=True)
-        return subject_of(case, Overrides(), self.inspector, Limits(), [])
-
-    def __call__(self, source, importer=FAULTY):
-        subject, judge = self.subject(source), self.judge(importer)
-        assert not subject.problem
-        diagnoser = Diagnoser(subject)
-        diagnosis = diagnoser.diagnose(judge, diagnoser.verdict(judge))
-        self.printed = "\n".join([*text.heading(subject), *text.block(diagnosis, self.inspector, 1)])
-        return diagnosis
-
-
-@pytest.fixture(scope="module")
-def clinic():
-    with ExitStack() as stack:
-        yield Clinic(stack)
-
-
-def small(body, opset=17, constants=None, shape="[2,3]", **more):
-    return model(f"g (float{shape} x) => (float{shape} y) {{ {body} }}", opset, constants, **more)
 
 
 def buried(proto, **feed):
@@ -95,6 +51,10 @@ def test_one_layer_that_is_off_by_a_fifth_of_a_percent_shows_and_is_found(clinic
 def test_a_fault_that_exposing_values_hides_is_found(clinic):
     found = clinic(buried(small("s = Sin(x) \n y = Abs(s)")))
     assert (found.result.verdict, found.fault.node.name, found.fault.alone) == ("wrong-value", "own1", False)
+    assert [node.name for node in found.fault.group] == ["own0", "own1"] and found.fault.confirmed
+    assert (
+        "in a group of 2, and the nodes before the last pass.\n        Sin 'own0'\n        Abs 'own1'" in clinic.printed
+    )
 
 
 def test_an_error_that_names_nothing_is_found(clinic):
@@ -115,6 +75,28 @@ def test_the_search_goes_into_branches_and_functions(clinic):
     branches = "then_branch = t () => (p) { p = f.F(x) }, else_branch = e () => (q) { q = Relu(x) }"
     found = clinic(small(f"y = If(yes) <{branches}>", 17, {"yes": np.True_}, functions=[function]))
     assert [node.op_type for node in [*found.fault.inside, found.fault.node]] == ["If", "F", "Softsign"]
+
+
+LOOPS = {
+    "Loop": """y = Loop(three, go, zeros) <body = b (int64 i, bool c, float[2,3] v) => (bool d, float[2,3] w) {
+        d = Identity(c)  s = Softsign(v)  w = Add(s, x) }>""",
+    "Scan": """z, y = Scan(row, x) <num_scan_inputs = 1, body = b (float[3] v, float[3] r) => (float[3] w, float[3] o) {
+        s = Softsign(v)  w = Add(s, r)  o = Neg(w) }>""",
+}
+
+
+@pytest.mark.parametrize("operator", LOOPS)
+def test_the_search_goes_into_a_loop_whose_first_turn_is_right(clinic, operator):
+    constants = {"three": np.int64(3), "go": np.True_, "zeros": np.zeros((2, 3), "f"), "row": np.zeros(3, "f")}
+    found = clinic(small(LOOPS[operator], 17, constants))
+    assert [node.op_type for node in [*found.fault.inside, found.fault.node]] == [operator, "Softsign"]
+    assert found.fault.alone
+
+
+def test_a_node_is_not_confirmed_while_those_before_it_fail_otherwise(clinic):
+    found = clinic(small("a = Sin(x) \n y = Abs(a)"), f"{SUPPORT / 'rewriting_adapters.py'}:HidesSin")
+    assert (found.fault.node.op_type, found.fault.confirmed) == ("Abs", False)
+    assert "Not confirmed" in clinic.printed and "Confirmed" not in clinic.printed
 
 
 def test_all_unsupported_operators_are_listed(clinic):

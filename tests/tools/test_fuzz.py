@@ -13,10 +13,12 @@ from conformance.authoring import Draw
 from conformance.authoring.random import portable
 from conformance.authoring.random.generator import generate
 from conformance.authoring.random.graph import Form
+from conformance.core.errors import SuiteError
 from conformance.core.messages import normalised
 from conformance.corpus.folders import read_case
 from conformance.tools.fuzz.avoidance import Avoidance
 from conformance.tools.fuzz.isolating import isolate
+from conformance.tools.fuzz.saved import SavedFailures
 
 ADAPTERS = """
 from conformance_worker.adapters.onnxruntime import Unoptimized as Sound
@@ -215,3 +217,11 @@ def test_bad_usage(cli, argument, message):
     done = cli("fuzz", argument)
     assert done.status == 2
     assert message in done.err
+
+
+def test_a_folder_of_the_users_with_a_failures_name_is_left_alone(tmp_path):
+    (notes := tmp_path / "tvm/wrong-value-Sub-0123abcd/notes.txt").parent.mkdir(parents=True)
+    notes.write_text("mine")
+    with pytest.raises(SuiteError, match="in the way"):
+        SavedFailures(tmp_path)
+    assert notes.read_text() == "mine"

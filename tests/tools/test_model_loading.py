@@ -145,7 +145,9 @@ def test_nesting_up_to_the_limit_is_taken(tmp_path):
 
 def invented(proto, **options):
     graph = proto.graph
-    given = overrides_of(Namespace(**{"shape": None, "dim": None, "input": None} | options), graph)
+    given = overrides_of(
+        Namespace(**{"shape": None, "dim": None, "input": None, "inputs": None, "expected": None} | options), graph
+    )[0]
     types = {t.name: helper.make_tensor_type_proto(t.data_type, t.dims) for t in graph.initializer}
     return next(inputs.attempts(graph, types | {value.name: value.type for value in graph.input}, given))
 
@@ -180,6 +182,24 @@ def test_a_decoders_mask_covers_its_cache(total):
     assert feed["mask"].shape[1] == feed["ids"].shape[1] + feed["k"].shape[2]
 
 
+@pytest.mark.parametrize(
+    ("ids", "options", "sizes"),
+    [("n", {}, (5, 7, 12)), ("1", {}, (1, 5, 6)), ("n", {"dim": ["all=20", "n=3"]}, (3, 17, 20))],
+)
+def test_a_sum_of_dims_is_read_from_the_graph_whatever_their_names(ids, options, sizes):
+    ports = f"int64[b,{ids}] ids, float[b,old,4] cache, int64[b,all] m"
+    feed = invented(model(f"g ({ports}) => (float[b,all,4] y) {{ y = Concat<axis=1>(cache, new) }}", 17), **options)
+    assert tuple(value.shape[1] for value in feed.values()) == sizes
+
+
+@pytest.mark.parametrize(
+    ("frames", "length"), [("[T,16]", ""), ("[B,T,16]", "[B]"), ("[T,B,16]", "[B]"), ("[B,T]", "")]
+)
+def test_a_length_fits_the_axis_that_it_measures(frames, length):
+    proto = model(f"g (float{frames} feats, int64{length} feat_len) => (float{frames} y) {{ y = Relu(feats) }}", 17)
+    assert invented(proto, dim=["T=9"])["feat_len"].max() == 9
+
+
 def test_overrides_reach_the_inputs_that_share_a_dim(tmp_path):
     np.save(tmp_path / "l.npy", np.array([1, 2, 3]))
     feed = invented(TOKENS, shape=["ids=3x11"], dim=["H=32"], input=[f"lengths={tmp_path / 'l.npy'}"])
@@ -199,16 +219,45 @@ def test_overrides_reach_the_inputs_that_share_a_dim(tmp_path):
         ({"input": ["lengths=half.npy"]}, "do not fit lengths"),
         ({"input": ["lengths=objects.npy"]}, "without Python objects"),
         ({"input": ["lengths=cut.npy"]}, "neither a whole"),
+        ({"input": ["lengths=nine"]}, "no file, and no value"),
+        ({"input": ["lengths=1.5"]}, "do not fit lengths"),
+        ({"input": ["lengths=[1,[2]]"]}, "no file, and no value"),
+        ({"input": ["lengths=" + "9" * 30]}, "does not fit"),
+        ({"input": ["lengths=typo.npz"]}, "give it with --inputs"),
+        ({"inputs": ["typo.npz"]}, "Did you mean 'lengths'"),
+        ({"inputs": ["half.npy"]}, "no whole .npz"),
+        ({"inputs": ["objects.npz"]}, "without Python objects"),
+        ({"expected": ["typo.npz"]}, "unknown output"),
+        ({"dim": ["H=1", "H=2"], "expected": ["typo.npz"]}, "once for each"),
+        ({"dim": ["H=1", "H=2", "W=1", "W=2", "W=3"]}, "once per data set"),
         ({"input": ["lengths=gone.npy"]}, "there is no file"),
     ],
 )
 def test_bad_overrides(options, cause, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("half.npy", np.array([0.5, 1]))
+    np.savez("typo.npz", lenghts=[1, 2])
+    np.savez("objects.npz", lengths=np.array([{}]))
     np.save("objects.npy", np.array([{}]))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "half.npy").read_bytes()[:-1])
     with pytest.raises(SuiteError, match=cause):
         invented(TOKENS, **options)
+
+
+@pytest.mark.parametrize(
+    ("port", "text", "value"),
+    [
+        ("int64", "9", 9),
+        ("int32[1]", "9", [9]),
+        ("int64[N]", "9,4", [9, 4]),
+        ("float[1,2]", "[[0.5, 1]]", [[0.5, 1]]),
+        ("bool", "True", True),
+        ("string[1]", "a b", ["a b"]),
+    ],
+)
+def test_a_literal_takes_its_inputs_type(port, text, value):
+    given = invented(model(f"g ({port} x) => ({port} y) {{ y = Identity(x) }}", 17), input=[f"x={text}"])["x"]
+    assert given.tolist() == value and given.dtype.name.startswith(port.split("[")[0].replace("string", "object"))
 
 
 def test_static_inputs_are_tried_in_two_ranges_only():

@@ -125,6 +125,21 @@ def test_what_only_a_subgraph_reads_survives_a_fix():
 
 LAYER_NORM = """m = ReduceMean<axes=[-1]>(x)  d = Sub(x, m)  p = Pow(d, two)  v = ReduceMean<axes=[-1]>(p)
     e = Add(v, two)  s = Sqrt(e)  y = Div(d, s)"""
+
+
+def patches(rows, columns, joined):
+    """Every other row and column in all four ways, as a Swin transformer merges patches."""
+    names, starts = (
+        ["zero", "one", "pair", "last"],
+        [("zero", "zero"), ("one", "zero"), ("zero", "one"), ("one", "one")],
+    )
+    lines = [
+        f"r{n} = Slice(x, {a}, end, {names[rows]}, pair)  c{n} = Slice(r{n}, {b}, end, {names[columns]}, pair)"
+        for n, (a, b) in enumerate(starts)
+    ]
+    return f"{' '.join(lines)}  y = Concat<axis={joined}>(c0, c1, c2, c3)"
+
+
 NODES = [
     ("y = Conv<strides=[2,2]>(x, w7)", "", "", ""),
     ("y = Conv<strides=[2,2]>(x, w4)", "conv-stride-2", "conv-stride-2", ""),
@@ -148,7 +163,36 @@ NODES = [
     ("y = Mul(x, row)", "mul-broadcast", "", ""),
     ("y = Mul(x, two)", "", "", ""),
     ("y = Erf(x)", "unlisted", "unlisted", "only-fused"),
-    (LAYER_NORM, "sub unlisted", "", ""),
+    (LAYER_NORM, "reduce-mean sub unlisted", "", ""),
+    (
+        LAYER_NORM.replace("-1", "1"),
+        "reduce-mean sub unlisted",
+        "reduce-mean sub unlisted",
+        "reduce-mean stored-shapes sub",
+    ),
+    ("y = ReduceMax(x)", "unlisted", "unlisted", "reduce"),
+    ("y = Slice(x, zero, four, last)", "unlisted", "slice-axis", ""),
+    ("y = Slice(x, zero, one, one)", "unlisted", "", ""),
+    ("y = Slice(x, zero, end, last)", "unlisted", "", ""),
+    (patches(1, 2, 3), "unlisted", "", ""),
+    (patches(2, 3, 1), "unlisted", "slice-axis slice-step", "slice-step"),
+    (
+        "a = Slice(x, zero, end, last, pair)  b = Slice(a, zero, one, one)  y = Concat<axis=1>(b, b)",
+        "unlisted",
+        "slice-axis slice-step",
+        "slice-step",
+    ),
+    ("a = Slice(x, four, end, last)  b = Slice(x, zero, four, last)  y = Concat<axis=3>(a, b)", "unlisted", "", ""),
+    ("a = Reshape(x, split)  b = Transpose<perm=[0,2,1,3,4]>(a)  y = Reshape(b, joined)", "", "", ""),
+    ("a = Reshape(x, split)  b = Transpose<perm=[0,1,2,4,3]>(a)  y = Reshape(b, joined)", "unlisted", "", ""),
+    ("w = DequantizeLinear(bytes, two)  y = Conv(x, w)", "unlisted", "unlisted", ""),
+    ("q = QuantizeLinear(w4, two)  w = DequantizeLinear(q, two)  y = Conv(x, w)", "unlisted", "unlisted", ""),
+    (
+        "q = QuantizeLinear(x, two)  w = DequantizeLinear(q, two)  y = Conv(x, w)",
+        "unlisted",
+        "unlisted",
+        "one-variable",
+    ),
 ]
 
 
@@ -157,9 +201,31 @@ def test_the_published_limits(row):
     constants = {"w7": weights(4, 4, 7, 7), "w4": weights(4, 4, 4, 4), "deep5": weights(4, 1, 5, 5), "row": weights(16)}
     constants |= {"twice": np.float32([1, 1, 2, 2]), "thrice": np.float32([1, 1, 3, 3]), "two": np.float32(2)}
     constants |= {"channels": np.int64([0, 1, 0, 0, 0, 0, 0, 0])}
+    vectors = {"zero": [0], "one": [1], "pair": [2], "last": [3], "four": [4], "end": [99]}
+    vectors |= {"split": [1, 2, 2, 16, 16], "joined": [1, 4, 16, 16]}
+    constants |= {name: np.int64(items) for name, items in vectors.items()} | {"bytes": np.ones((4, 4, 1, 1), np.int8)}
     made = model(f"g (float[1,4,16,16] x) => (float[A,B,C,D] y) {{ {row[0]} }}", 13, constants)
     broken = [" ".join(sorted({flag.rule for flag in profiles.flags(made, profile)})) for profile in (V8, V9, V11)]
     assert broken == list(row[1:])
+
+
+@pytest.mark.parametrize(("keepdims", "after"), [(1, []), (0, ["Flatten"])])
+def test_a_dynamo_export_loses_its_allowzero_and_its_spatial_mean(keepdims, after):
+    graph = f"""g (float[N,4,6,6] x) => (float[N,4] y) {{
+        m = ReduceMean<keepdims={keepdims}>(x, axes)  y = Reshape<allowzero=1>(m, target) }}"""
+    made = model(graph, 20, {"axes": np.int64([-1, -2]), "target": np.int64([-1, 4])})
+    assert "GlobalAveragePool" in profiles.flags(made, V11)[0].cure
+    fixed = profiles.fix(made, V11)
+    assert (fixed.left, [n.op_type for n in fixed.model.graph.node]) == ([], ["GlobalAveragePool", *after, "Reshape"])
+    before, now = (ReferenceEvaluator(each).run(None, {"x": weights(2, 4, 6, 6)}) for each in (made, fixed.model))
+    np.testing.assert_allclose(now, before, atol=1e-6)
+
+
+def test_allowzero_stays_where_a_dim_is_0_and_a_mean_where_it_is_not_spatial():
+    graph = """g (float[2,4,6,6] x, float[0,3] e) => (float[2,1,6,6] m, float[3,0] y) {
+        m = ReduceMean(x, axes)  y = Reshape<allowzero=1>(e, target) }"""
+    fixed = profiles.fix(model(graph, 20, {"axes": np.int64([1]), "target": np.int64([3, 0])}), V11)
+    assert (fixed.changes, found(fixed.left)) == ([], {("m", "reduce-mean"), ("y", "allowzero")})
 
 
 def test_weights_in_an_external_file_are_not_needed():

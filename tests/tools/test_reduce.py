@@ -18,15 +18,18 @@ from paths import SUPPORT
 from conformance.authoring.models import model
 from conformance.core.case import Case
 from conformance.core.description import Limits
+from conformance.core.errors import SuiteError
 from conformance.core.graph.tensors import tensors_of
 from conformance.core.graph.walk import all_nodes, graphs_of, runtime_inputs, subgraphs_of
 from conformance.corpus.folders import read_case, write_case
 from conformance.judging.oracles import Oracles
+from conformance.tools.reduce.budget import Costs, TimeBudget
 from conformance.tools.reduce.names import anonymous
 from conformance.tools.reduce.passes import shrink
 from conformance.tools.reduce.predicate import Observer
 from conformance.tools.reduce.reduction import Reduction
 from conformance.tools.reduce.values import private_names, scrub, values_of
+from conformance.tools.reduce.writing import replaced_files
 
 FAULTY = SUPPORT / "faulty_importers.py"
 WEIGHT, INTEGER = 1234.5625, 987654321
@@ -124,7 +127,8 @@ def reduce(cli):
     def call(case, importer, *more, how=cli):
         write_case(cli.folder / "SECRET", case, (), {})
         named = f"{FAULTY}:{importer}" if importer[0].isupper() else importer
-        return how("reduce", "SECRET", f"--importer={named}", "--out=written/out", *more)
+        out = [] if any(each.startswith("--out") for each in more) else ["--out=written/out"]
+        return how("reduce", "SECRET", f"--importer={named}", *out, *more)
 
     call.written, call.out = cli.folder / "written", cli.folder / "written/out"
     call.result = lambda: read_case(call.out, "reduced")
@@ -241,7 +245,7 @@ def test_it_keeps_passing_in_the_environment_that_passes(cli, reduce, not_under_
 
 def test_bad_usage_is_one_line_and_changes_nothing(cli, reduce):
     case = case_of("g (float[2] x) => (float[2] y) { y = Erf(x) }", x=ramp(2))
-    for importer, more, message in [("SubAdds", [], "no failure to reduce"), ("NoErf", ["--out=SECRET"], "overwrite")]:
+    for importer, more, message in [("SubAdds", [], "no failure to reduce"), ("NoErf", ["--out=SECRET"], "in the way")]:
         done = reduce(case, importer, *more)
         assert (done.status, message in done.err, done.err.count("\n")) == (2, True, 1)
         assert read_case(cli.folder / "SECRET", "any").digest == case.digest
@@ -293,6 +297,36 @@ def test_bodies_are_hoisted_unless_the_failure_needs_them(shrunk):
     best = shrunk(case, in_a_loop).best
     assert operators(best) == ["Loop", "Identity", "Mul"]
     assert len(best.model.graph.output) == 1
+
+
+def test_a_length_does_not_become_0(shrunk):
+    graph = "g (float[4,2] x, int64[2] lengths) => (float[4,2] y) { y = ReverseSequence(x, lengths) }"
+    case = case_of(graph, x=ramp(4, 2), lengths=np.array([4, 3]))
+    reduction = shrunk(case, lambda each: "ReverseSequence" in each.operators and each.inputs[0]["x0"].shape == (4, 2))
+    lengths = scrub(reduction, bool, bool).case.inputs[0]["x1"]
+    assert lengths.min() > 0 and lengths.tolist() != [4, 3]
+
+
+@pytest.mark.parametrize(("costs", "stop"), [(Costs(1, 0.01), 154), (Costs(14, 5), 93), (Costs(100, 60), 73)])
+def test_a_slow_importer_leaves_more_of_the_budget_for_finishing(costs, stop):
+    now = 0
+    budget = TimeBudget(180, lambda: now)
+    while not budget.must_stop_shrinking(costs):
+        now += 1
+    assert now == stop
+
+
+def test_only_an_earlier_reduction_is_replaced(reduce):
+    case = case_of("g (float[2] x) => (float[2] y) { y = Erf(x) }", x=ramp(2))
+    assert reduce(case, "NoErf").status == 0
+    files = {path: path.read_bytes() for path in reduce.out.rglob("*") if path.is_file()}
+    assert set(replaced_files(reduce.out, ())) == files.keys()
+    theirs = {"model.onnx": case.data, "report.md": b"# Notes", "reproduce.py": b"pass", "c7.bin": b"1"}
+    for name, content in (theirs | {"test_data_set_0/input_9.pb": b""}).items():
+        (path := reduce.out / name).write_bytes(content)
+        with pytest.raises(SuiteError, match="in the way"):
+            replaced_files(reduce.out, ())
+        path.write_bytes(files[path]) if path in files else path.unlink()
 
 
 def test_what_was_computed_from_a_weight_is_no_small_constant(shrunk):

@@ -1,6 +1,7 @@
 """Changing a graph in place."""
 
 from collections.abc import Callable, Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,21 @@ def prune(body: Body, spared: Iterable[onnx.ValueInfoProto] = (), deep: bool = F
         keep_only(body.input, lambda value: value.name in needed)
         keep_only(body.initializer, lambda tensor: tensor.name in needed)
         keep_only(body.sparse_initializer, lambda tensor: tensor.values.name in needed)
+
+
+def sort_nodes(body: Body) -> bool:
+    """Moves each node behind those whose results it reads, and says whether any moved. A cycle stays as it is."""
+    makers = {name: position for position, node in enumerate(body.node) for name in made_by(node)}
+    needs = {
+        position: [makers[name] for name in reads(node) if name in makers] for position, node in enumerate(body.node)
+    }
+    if all(earlier < position for position, earlier_ones in needs.items() for earlier in earlier_ones):
+        return False
+    try:
+        refill(body.node, [body.node[position] for position in TopologicalSorter(needs).static_order()])
+    except CycleError:
+        return False
+    return True
 
 
 def lowest_ir_version(model: onnx.ModelProto) -> int:

@@ -72,6 +72,11 @@ def key_of(node: onnx.NodeProto) -> str:
     return next(iter(made_by(node)), "")
 
 
+def label_of(node: onnx.NodeProto) -> str:
+    """Returns the words by which a user can find the node."""
+    return f"{node.op_type} " + (repr(node.name) if node.name else f"that gives {key_of(node)!r}")
+
+
 def reads(node: onnx.NodeProto) -> list[str]:
     """Returns the values that a node needs, those that its subgraphs capture included."""
     names = [name for name in node.input if name]

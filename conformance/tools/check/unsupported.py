@@ -14,8 +14,9 @@ from conformance.core.case import Case
 from conformance.core.graph.edit import copy_of
 from conformance.core.graph.tensors import tensor_of
 from conformance.core.graph.types import dims_of, forget_dims
-from conformance.core.graph.walk import graphs_of, nodes_of, reads, runtime_inputs, subgraphs_of
-from conformance.core.skeleton import SMALL, rebuilt, skeleton
+from conformance.core.graph.walk import graphs_of, made_by, nodes_of, reads, runtime_inputs, subgraphs_of
+from conformance.core.skeleton import rebuilt, skeleton
+from conformance.core.weights import SMALL
 from conformance.judging.model_judge import ModelJudge
 from conformance.tools.model.draws import RANDOM
 from conformance.tools.model.subject import Subject
@@ -95,6 +96,7 @@ class Probes:
             # Anything but a faithful probe could be refused for a reason of its own, so the message must agree.
             inputs = [value.name for value in runtime_inputs(lone.model.graph)]
             faithful = inputs and all(name in self._shapes and name not in self._fixed for name in inputs)
+            faithful = faithful and all(name in self._shapes for name in made_by(node))  # few return a sequence
             named = re.search(rf"(?<!\[at )\b{re.escape(node.op_type)}\b", outcome.message)
             if named or (faithful and not subgraphs_of(node) and self._inspector.ask(lone, "checker").status == "ran"):
                 yield Missing(nodes, outcome.message)

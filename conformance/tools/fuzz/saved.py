@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-import shutil
+import re
 import tempfile
 from pathlib import Path
 
 from conformance.authoring.random.graph import Graph
 from conformance.core.case import Case
 from conformance.core.errors import SuiteError
-from conformance.core.result import REFUSALS, Result
+from conformance.core.ownership import refuse_foreign, require_folder
+from conformance.core.result import FAILURES, REFUSALS, Result
 from conformance.core.signature import Signature
 from conformance.corpus.folders import write_case
 from conformance.judging.evidence import Evidence
@@ -22,6 +23,8 @@ _STORED_AS = {
     "message": "reason",
 }
 """Each key of a signature in `case.json` holds this field."""
+_NAME = re.compile(rf"({'|'.join(FAILURES)})(-\w+)?-[0-9a-f]{{8}}")
+"""A failure's folder has such a name."""
 
 
 def signature_of(result: Result, smallest: Graph) -> Signature:
@@ -34,10 +37,11 @@ class SavedFailures:
     """This holds the failures in a folder: those of earlier searches, and those that this one adds."""
 
     def __init__(self, folder: Path) -> None:
-        if folder.exists() and not folder.is_dir():
-            raise SuiteError(f"--out {folder} is a file, not a folder")
+        require_folder(folder)
         self.folder = folder
-        self._known = {signature for path in folder.rglob("case.json") if (signature := self._read(path))}
+        stored = {path.parent: signature for path in folder.rglob("case.json") if (signature := self._read(path))}
+        self._known = set(stored.values())
+        refuse_foreign(path for path in folder.glob("*/*") if _NAME.fullmatch(path.name) and path not in stored)
         self.new: dict[Signature, Path] = {}
 
     @staticmethod
@@ -58,11 +62,11 @@ class SavedFailures:
         key = hashlib.sha256(json.dumps(list(stored.values())).encode()).hexdigest()[:8]
         path = self.folder / signature.importer / "-".join(filter(None, [signature.verdict, signature.subject, key]))
         notes = {"evidence": list(evidence.sources), "message": message, "signature": stored}
+        refuse_foreign([path])
         path.parent.mkdir(parents=True, exist_ok=True)
         # Moved into place at the end, so that an interrupt leaves no half of a case.
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as scratch:
             write_case(Path(scratch, "case"), case, evidence.expected, notes)
-            shutil.rmtree(path, ignore_errors=True)
             Path(scratch, "case").rename(path)
             self._known.add(signature)
             self.new[signature] = path

@@ -7,7 +7,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
@@ -18,14 +18,16 @@ from conformance.core.case import Value
 from conformance.core.dtypes import as_dtype, is_integer
 from conformance.core.errors import SuiteError
 from conformance.core.graph.types import Types, dims_of, port_of, unwrapped
-from conformance.core.graph.walk import attributes_of, nodes_of, runtime_inputs
+from conformance.core.graph.walk import attributes_of, nodes_of, runtime_inputs, subgraphs_of
 from conformance.corpus.limits import in_units
 from conformance.tools.model.overrides import Overrides
+from conformance.tools.model.sizes import Sums, batch_symbol, input_symbols, possible_sums, solve
 from conformance.worker.adapters.elements import ELEMENT_NAMES
 
 INPUT_ELEMENTS = 1 << 28
 """At most this many elements are invented for one data set."""
 _GUESSED_ELEMENTS = 1 << 24
+_WAYS = 14
 _KEEPING = ("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile", "Slice")
 _KEEPING += ("Split", "Gather", "GatherElements", "GatherND", "Compress", "Pad")  # type: ignore[assignment]
 _LENGTH = re.compile(r"(?<![a-z])(seq)?len(s|gths?)?(?![a-z])")
@@ -39,14 +41,17 @@ class _Attempt:
     """The other symbols count up from `start`."""
     plain: bool = False
     """Floats are positive and integers 0 or 1, in case the wider ranges were the trouble."""
+    sums: Sums = field(default_factory=dict)
 
 
-_ATTEMPTS = (
-    *(_Attempt(first, 5, 2, plain) for first in (2, 1) for plain in (False, True)),
-    _Attempt(1, 8, 0),
-    *(_Attempt(first, 64, 32) for first in (2, 1)),
-    *(_Attempt(1, size, 0) for size in (1, 224, 256, 512, 3000, 16000)),
-)
+def _attempts(ways: list[Sums]) -> Iterator[_Attempt]:
+    """A size of 1 tests little, so it comes last."""
+    for first in (2, 1):
+        usual = _Attempt(first, 5, 2, sums=ways[0])
+        yield from (usual, replace(usual, plain=True), *(replace(usual, sums=sums) for sums in ways[1:_WAYS]))
+        yield _Attempt(first, 8, 0)
+    yield from (_Attempt(first, 64, 32, sums=ways[0]) for first in (2, 1))
+    yield from (_Attempt(1, size, 0) for size in (224, 256, 512, 3000, 16000, 1))
 
 
 class _Uses:
@@ -94,15 +99,10 @@ def _sizes(graph: onnx.GraphProto, uses: _Uses, given: Overrides, attempt: _Atte
             if isinstance(size, int) and 0 <= axis < len(dims) and not isinstance(dims[axis], int):
                 sizes.setdefault(dims[axis] or (name, axis), size)
     fresh = (n for n in count(attempt.start, attempt.step) if not attempt.step or n not in sizes.values())
-    symbols = dict.fromkeys(dim for dims in inputs.values() for dim in dims if isinstance(dim, str))
-    leading = [dims[0] for dims in inputs.values() if len(dims) > 1 and isinstance(dims[0], str)]
-    for symbol in [symbol for symbol in symbols if "batch" in symbol.lower()][:1] or leading[:1]:
-        sizes.setdefault(symbol, attempt.first)
-    past = [symbol for symbol in symbols if re.fullmatch(r"past_\w+", symbol) and symbol[5:] in symbols]
-    sums = {symbol: [part.strip() for part in symbol.split("+")] for symbol in symbols if "+" in symbol}
-    for symbol in symbols if past else ():  # a decoder's mask covers the cached tokens and the new ones
-        if symbol == f"total_{past[0][5:]}" or past[0] in sums.get(symbol, ()):
-            sums[symbol] = [past[0], past[0][5:]]
+    symbols, sums = input_symbols(graph), attempt.sums
+    if batch := batch_symbol(graph):
+        sizes.setdefault(batch, attempt.first)
+    solve(sums, sizes)
     for symbol in [*symbols, *(part for parts in sums.values() for part in parts)]:
         if symbol not in sizes and symbol not in sums and not symbol.isdecimal():
             sizes[symbol] = next(fresh)
@@ -137,13 +137,21 @@ class _Inventor:
     def _longest(self, name: str) -> int:
         """Returns the size of the axis that a length most likely measures."""
         stem = _LENGTH.sub("", name.lower()).strip("_")
-        others = [other for other, shape in self.shapes.items() if len(shape) > 1]
-        others.sort(key=lambda other: not other.lower().startswith(stem))
+        own = self._uses.dims(name)[:1]  # with one length per item of a batch, this is the batch dim
+        others = [other for other, shape in self.shapes.items() if other != name and len(shape) > len(own)]
+        others.sort(key=lambda other: (not other.lower().startswith(stem), len(self.shapes[other]) < 2))
         if not others:
             return 3
         shape, dims = self.shapes[others[0]], self._uses.dims(others[0])
-        free = [size for size, dim in zip(shape[1:], dims[1:], strict=False) if not isinstance(dim, int)]
-        return min(free or shape[1:2])
+        free = {dim or axis: shape[axis] for axis, dim in enumerate(dims[: len(shape)]) if not isinstance(dim, int)}
+        batch = own[0] if own and own[0] in free else 0 if own else next(iter(free)) if len(free) > 1 else None
+        return min([size for key, size in free.items() if key != batch] or shape[len(shape) > 1 :][:1])
+
+    def _turns(self, loop: onnx.NodeProto) -> list[int]:
+        """Returns the sizes of the axes that a Loop's body indexes with the number of the turn."""
+        reads = self._uses.of(subgraphs_of(loop)[0].input[0].name)
+        gathers = [node for node, position in reads if (node.op_type, position) == ("Gather", 1)]
+        return [n for node in gathers if (n := self._extent(node.input[0], attributes_of(node).get("axis", 0)))]
 
     def _integers(self, name: str, shape: tuple[int, ...], draw: Draw) -> np.ndarray:
         size, tables = math.prod(shape), []
@@ -159,6 +167,8 @@ class _Inventor:
             elif use in (("LSTM", 4), ("GRU", 4), ("RNN", 4), ("ReverseSequence", 1)):
                 time_axis = next((a.i for a in node.attribute if a.name in ("layout", "time_axis")), 0)
                 longest = self._extent(node.input[0], time_axis) or longest or 1
+            elif use == ("Loop", 0):
+                longest = min(self._turns(node), default=longest)
             elif use in (("Split", 1), ("SplitToSequence", 1)) and len(shape) == 1 and size:
                 if total := self._extent(node.input[0], axis):
                     return np.array([len(part) for part in np.array_split(range(total), size)])
@@ -203,7 +213,7 @@ class _Inventor:
 def attempts(graph: onnx.GraphProto, types: Types, given: Overrides) -> Iterator[Mapping[str, Value]]:
     """Yields different data sets, the most telling one first."""
     uses, tried = _Uses(graph, types), list[object]()
-    for attempt in _ATTEMPTS:
+    for attempt in _attempts(possible_sums(graph)):
         inventor = _Inventor(graph, uses, given, attempt)
         open_shapes = {name: shape for name, shape in inventor.shapes.items() if name not in given.values}
         elements, key = sum(map(math.prod, open_shapes.values())), (open_shapes, attempt.plain and bool(open_shapes))

@@ -13,7 +13,7 @@ from conformance.core.case import Case, OnDisk
 from conformance.core.errors import SuiteError
 from conformance.core.graph.tensors import is_external, tensors_of
 from conformance.core.graph.walk import all_nodes
-from conformance.core.skeleton import SMALL
+from conformance.core.weights import SMALL, lightened
 from conformance.corpus import folders
 from conformance.corpus.limits import FILE_BYTES, external_files, in_units, screen
 from conformance.corpus.model_files import model_in, read_model
@@ -29,9 +29,8 @@ def _check_content(path: Path, model: onnx.ModelProto) -> None:
     names = [name for node in nodes for name in (node.name, node.op_type, *node.input, *node.output)]
     if not all(isinstance(name, str) for name in [*names, *(value.name for value in model.graph.input)]):
         raise SuiteError(f"{path} is damaged: it has a name that is no UTF-8")
-    large = {tensor.name for tensor in model.graph.initializer if math.prod(tensor.dims) > SMALL}
     for tensor in tensors_of(model):
-        if tensor.name not in large and not is_external(tensor) and tensor.data_type in ELEMENT_NAMES:
+        if math.prod(tensor.dims) <= SMALL and not is_external(tensor) and tensor.data_type in ELEMENT_NAMES:
             try:
                 numpy_helper.to_array(tensor)
             except ValueError:
@@ -71,4 +70,4 @@ def load(path: Path, scratch: Path) -> tuple[Case, list[Path]]:
                 screen(each, FILE_BYTES)
         case = folders.with_data_sets(case, path) if data else replace(case, invalid=invalid_in(path))
         sources += [*data, path / "case.json"]
-    return replace(case, on_disk=_copied(files, scratch) if files else None), sources
+    return lightened(replace(case, on_disk=_copied(files, scratch) if files else None)), sources

@@ -24,6 +24,7 @@ from conformance.core.graph.walk import (
     runtime_inputs,
 )
 from conformance.core.skeleton import array_of
+from conformance.core.weights import is_in_a_file, lightened
 
 Rewrite = Callable[[str, np.ndarray], np.ndarray]
 """A rewrite maps a name and its value to the new value. Returning the same array leaves the value alone."""
@@ -89,7 +90,7 @@ class Draft:
     def store(self, tensor: TensorProto, value: np.ndarray, internal: bool = False) -> None:
         """Replaces a tensor's content, and keeps the way in which it is stored. External data gets its own file."""
         made, external = tensor_of(value, tensor.name), is_external(tensor)
-        if external and not internal and not self.base.on_disk:
+        if is_in_a_file(tensor) and not internal and not self.base.on_disk:
             location = f"{self.fresh('c')}.bin"
             self.external[location], made.data_location = made.raw_data, TensorProto.EXTERNAL
             made.external_data.add(key="location", value=location)
@@ -119,8 +120,13 @@ class Draft:
 
     def case(self) -> Case:
         names = [value.name for value in runtime_inputs(self.graph)]
-        files = {item.value for _, tensor in named_tensors(self.model) for item in tensor.external_data}
-        return replace(
+        files = {
+            item.value
+            for _, tensor in named_tensors(self.model)
+            if is_in_a_file(tensor)
+            for item in tensor.external_data
+        }
+        made = replace(
             self.base,
             model=self.model,
             inputs=tuple({name: feed[name] for name in names} for feed in self.feeds),
@@ -130,3 +136,4 @@ class Draft:
             on_disk=self.base.on_disk if files else None,
             stored=True,
         )
+        return lightened(made)

@@ -16,6 +16,7 @@ from conformance.core.case import Case
 from conformance.core.graph.tensors import is_external
 from conformance.core.graph.walk import called, function_key, runtime_inputs
 from conformance.core.skeleton import inlined
+from conformance.core.weights import is_in_a_file, lightened
 
 Scope = dict[str, str]
 _PUBLIC_DOMAINS = {"ai.onnx", "com.microsoft", *(schema.domain for schema in onnx.defs.get_all_schemas())}
@@ -87,7 +88,7 @@ class _Renaming:
 
     def _tensor(self, old: TensorProto, name: str | None = None) -> TensorProto:
         new = TensorProto(name=name, **_fields(old, "dims", "data_type", *_DATA))
-        if is_external(old) and self._own_files:
+        if is_in_a_file(old) and self._own_files:
             location = f"{self._next('c')}.bin"
             self.external[location], new.data_location = inlined(self._case, old).raw_data, TensorProto.EXTERNAL
             new.external_data.add(key="location", value=location)
@@ -192,5 +193,5 @@ def anonymous(case: Case, own_files: bool = True) -> tuple[Case, Scope]:
     renaming, scope = _Renaming(case, own_files), Scope()
     model = renaming.model(scope)
     inputs = tuple({scope[name]: value for name, value in feed.items()} for feed in case.inputs)
-    renamed = Case("reduced", model, inputs, case.stated, external=renaming.external, stored=True)
+    renamed = lightened(Case("reduced", model, inputs, case.stated, external=renaming.external, stored=True), like=case)
     return renamed if own_files else replace(renamed, external=case.external, on_disk=case.on_disk), renaming.origins

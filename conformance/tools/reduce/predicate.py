@@ -1,6 +1,7 @@
 """The workers that a reduction asks: the importer in each environment, and a runtime that shows values."""
 
 import re
+import time
 from collections.abc import Sequence
 
 from conformance.core.case import Case, Value
@@ -8,6 +9,7 @@ from conformance.core.result import FAILURES, WRONG_ANSWERS, Result
 from conformance.core.signature import Signature
 from conformance.judging.model_judge import ModelJudge
 from conformance.judging.oracles import RUNTIMES, Oracles
+from conformance.tools.reduce.budget import Costs
 
 _LEAST_SECONDS, _SLOWDOWN = 5, 20
 _NO_SUCH_DTYPE = re.compile("numpy", re.IGNORECASE)
@@ -43,39 +45,39 @@ def _is_same(before: Result, now: Result) -> bool:
     return _has_same_verdict(before, now) and Signature.of(before) == Signature.of(now)
 
 
+def _does_the_same(judge: ModelJudge, before: Result, case: Case) -> bool:
+    """A candidate that hangs is soon given up, unless a hang is the very failure."""
+    early = before.verdict in FAILURES and before.stage in ("import", "compile")
+    if before.verdict != "timeout":
+        judge.seconds = min(2 * _LEAST_SECONDS + _SLOWDOWN * before.seconds, judge.limits.seconds)
+    try:
+        return _is_same(before, judge(case, before.stage if early else "run"))
+    finally:
+        judge.seconds = None
+
+
 class FailurePredicate:
     """A case fails if the importer does with it, in each environment, what it does with the first case."""
 
     def __init__(self, judges: Sequence[ModelJudge], case: Case) -> None:
         self.inspector = judges[0].inspector
-        self.runtimes: tuple[str, ...] = RUNTIMES
+        started = time.monotonic()
         found = sorted(((judge(case), judge) for judge in judges), key=lambda pair: pair[0].verdict not in FAILURES)
         self.results, self.judges = [result for result, _ in found], [judge for _, judge in found]
         """An environment in which the importer fails comes first."""
         self.tries = 0
-        if self.results[0].verdict in WRONG_ANSWERS:
-            # A runtime that the stored outputs have shown wrong would dispute every smaller model.
-            sources = self.results[0].evidence.split("+")
-            outvoted = [n for n in RUNTIMES if n not in sources and self.inspector.ask(case, n).status == "ran"]
-            self.runtimes = tuple(name for name in RUNTIMES if name not in outvoted)
-
-    def _result(self, judge: ModelJudge, case: Case, until: str = "run", thorough: bool = False) -> Result:
-        if self.runtimes == RUNTIMES:
-            return judge(case, until, thorough=thorough)
-        return judge.judge(case, self.inspector.expect(case, self.runtimes))
+        self.costs = Costs(time.monotonic() - started, 0)
 
     def fails(self, case: Case) -> bool:
-        self.tries += 1
-        for judge, before in zip(self.judges, self.results, strict=True):
-            early = before.verdict in FAILURES and before.stage in ("import", "compile")
-            now = self._result(judge, case, before.stage if early else "run")
-            if not _is_same(before, now):
-                return False
-        return True
+        started, self.tries = time.monotonic(), self.tries + 1
+        try:
+            return all(_does_the_same(*pair, case) for pair in zip(self.judges, self.results, strict=True))
+        finally:  # the latest candidates say the most about the next ones
+            self.costs = self.costs._replace(candidate=(3 * self.costs.candidate + time.monotonic() - started) / 4)
 
     def adopt(self, case: Case) -> bool:
         """Goes on from a renamed case, if its verdicts are the same. Its messages quote the new names."""
-        results = [self._result(judge, case) for judge in self.judges]
+        results = [judge(case) for judge in self.judges]
         if same := all(map(_has_same_verdict, self.results, results)):
             self.results = results
         return same
@@ -83,7 +85,7 @@ class FailurePredicate:
     def confirm(self, case: Case) -> bool:
         """Judges the case with every oracle, in workers that have seen nothing else."""
         self.stop()
-        results = [self._result(judge, case, thorough=True) for judge in self.judges]
+        results = [judge(case, thorough=True) for judge in self.judges]
         if same := all(map(_is_same, self.results, results)):
             self.results = results
         return same

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from conformance.core.case import Case
-from conformance.core.graph.tensors import is_external, named_tensors
+from conformance.core.graph.tensors import named_tensors
 from conformance.core.graph.types import dim_protos, symbol_of
 from conformance.core.graph.walk import all_nodes, declarations, graphs_of
+from conformance.core.weights import is_in_a_file
 from conformance.tools.reduce.dataflow import downstream
 from conformance.tools.reduce.draft import Draft
 from conformance.tools.reduce.tracing import Run, Trace, declared, free_sizes, symbols_of
@@ -35,7 +36,7 @@ def _bulk(case: Case) -> tuple[int, ...]:
         len(graphs_of(model)),
         len(nodes),
         sum(node.op_type != "Identity" for node in nodes),
-        sum(is_external(tensor) for tensor in tensors),
+        sum(is_in_a_file(tensor) for tensor in tensors),
         sum(map(len, parts)) + len(tensors),
         len(symbols_of(case)),
         sum(symbol_of(dim) != "" for value in model.graph.output for dim in dim_protos(value)),

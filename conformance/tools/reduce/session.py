@@ -1,6 +1,5 @@
 """From a user's failing model to one that is small, and safe to share."""
 
-import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -10,6 +9,7 @@ import onnx.inliner
 from conformance.core.case import Case
 from conformance.core.graph.walk import all_nodes
 from conformance.core.skeleton import size_of
+from conformance.tools.reduce.budget import TimeBudget
 from conformance.tools.reduce.names import anonymous
 from conformance.tools.reduce.passes import shrink
 from conformance.tools.reduce.predicate import FailurePredicate, Observer
@@ -17,8 +17,6 @@ from conformance.tools.reduce.reduction import OutOfTime, Reduction
 from conformance.tools.reduce.values import Scrubbed, private_names, scrub
 
 _MOST_BYTES_HELD = 1 << 28
-_FINISHING_SECONDS = 180
-_HURRIED_SECONDS = 15
 
 
 class NotShareable(Exception):
@@ -67,10 +65,9 @@ class Session:
             return "Interrupted"
         return ""
 
-    def finish(self, deadline: float) -> Scrubbed:
-        """Returns the best case with our values, confirmed. That cannot be skipped, so it may pass `deadline`."""
-        now, reduction = time.monotonic(), self._reduction
-        hurry, end = max(deadline, now + _HURRIED_SECONDS), max(deadline, now + _FINISHING_SECONDS)
+    def finish(self, budget: TimeBudget) -> Scrubbed:
+        """Returns the best case with our values, confirmed. Only the private ones may take longer than the budget."""
+        reduction, over = self._reduction, budget.grace()
         if (last := _renamed(self._predicate, reduction.best, reduction.private, True)) is None:
             raise NotShareable("the failure comes and goes: the smallest model does not show it again")
         case, private = last
@@ -78,7 +75,7 @@ class Session:
         final = Reduction(case, self._predicate.fails, self._observer, bool, private)
         final.faithful = reduction.faithful
         try:
-            scrubbed = scrub(final, lambda: time.monotonic() > end, lambda: time.monotonic() > hurry)
+            scrubbed = scrub(final, over, lambda: budget.must_hurry(self._predicate.costs))
         except OutOfTime:
             raise NotShareable("the time ran out before every value was replaced. Give more --minutes") from None
         if not self._predicate.confirm(scrubbed.case):

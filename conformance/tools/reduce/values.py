@@ -128,6 +128,12 @@ def _floats(draw: Draw, old: np.ndarray, style: int) -> np.ndarray:
 
 
 def _integers(draw: Draw, old: np.ndarray, style: int) -> np.ndarray:
+    """Positive integers stay positive: a length or a count of 0 is another failure than the user's."""
+    values = _any_integers(draw, old, style)
+    return np.where(values == 0, 2 if style == 0 else 1, values) if (old > 0).all() else values
+
+
+def _any_integers(draw: Draw, old: np.ndarray, style: int) -> np.ndarray:
     if style == 0:
         return 1 - np.arange(old.size) % 2
     if style == 1:

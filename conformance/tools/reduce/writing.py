@@ -1,6 +1,7 @@
 """The folder that `reduce` writes, and what it says about it."""
 
 import json
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,7 +9,11 @@ from pathlib import Path
 
 from conformance.core.description import Limits, RunDescription
 from conformance.core.errors import SuiteError
+from conformance.core.ownership import refuse_foreign, require_folder
 from conformance.core.result import WRONG_ANSWERS
+from conformance.core.skeleton import size_of
+from conformance.core.weights import whole
+from conformance.corpus.folders import read_case
 from conformance.judging.model_judge import ModelJudge
 from conformance.report.findings.bug_report import Notes
 from conformance.report.findings.describe import outline, value_text
@@ -19,19 +24,54 @@ from conformance.tools.reduce.predicate import FailurePredicate
 from conformance.tools.reduce.values import Scrubbed, Values
 from conformance.worker.adapters import BUILT_IN
 
-_OURS = ("model.onnx", "case.json", "report.md", "reproduce.py", "test_data_set_*/*put_*.pb", "c[0-9]*.bin")
+_WRITTEN = ("model.onnx", "case.json", "report.md", "reproduce.py", "test_data_set_*/*put_*.pb", "c[0-9]*.bin")
+_LAST_LINE = "values are invented.\n"
+_PRINTED_BYTES = 1 << 24
+
+
+def _own_files(folder: Path) -> set[Path]:
+    """Returns the files of an earlier reduction, if its model and inputs still have the digest in its `case.json`."""
+    with suppress(SuiteError, OSError, ValueError, LookupError, TypeError, RecursionError):
+        notes = json.loads((folder / "case.json").read_bytes())
+        if notes["id"] != "reduced" or (case := read_case(folder, "reduced")).digest != notes["digest"]:
+            return set()
+        names = {"model.onnx", "case.json", *case.external}
+        for kind, ports in {"input": case.input_ports, "output": case.output_ports}.items():
+            names |= {f"test_data_set_{n}/{kind}_{m}.pb" for n in range(len(case.inputs)) for m in range(len(ports))}
+        texts = {
+            name: (folder / name).read_bytes() for name in ("report.md", "reproduce.py") if (folder / name).is_file()
+        }
+        names |= {"report.md"} if texts.get("report.md", b"").endswith(_LAST_LINE.encode()) else set()
+        names |= (
+            {"reproduce.py"}
+            if b"Reproduces the failure in report.md" in texts.get("reproduce.py", b"")[:200]
+            else set()
+        )
+        return {folder / name for name in names if not (folder / name).is_symlink()}
+    return set()
 
 
 def replaced_files(folder: Path, sources: Sequence[Path]) -> list[Path]:
     """Returns what an earlier reduction left in the folder. Nothing else may be in the way."""
-    if folder.exists() and not folder.is_dir():
-        raise SuiteError(f"--out {folder} is a file, not a folder")
-    found, earlier = [path for pattern in _OURS for path in folder.glob(pattern)], False
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        earlier = json.loads((folder / "case.json").read_bytes())["id"] == "reduced"
-    if found and (not earlier or any(path.samefile(source) for path in found for source in sources)):
-        raise SuiteError(f"--out {folder} would overwrite {found[0]}: choose another folder")
+    require_folder(folder)
+    found = [path for pattern in _WRITTEN for path in (folder.glob(pattern) if "*" in pattern else [folder / pattern])]
+    found = [path for path in found if os.path.lexists(path)]
+    for path in found:
+        if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
+            raise SuiteError(f"--out {folder} would overwrite {path}, which belongs to the model that is reduced")
+    own = _own_files(folder)
+    refuse_foreign(
+        [*(p for p in found if p not in own), *(p for p in folder.glob("test_data_set_*") if not p.is_dir())]
+    )
     return found
+
+
+def clear(folder: Path, sources: Sequence[Path]) -> None:
+    """Removes an earlier reduction from the folder."""
+    for path in replaced_files(folder, sources):
+        path.unlink()
+        if path.parent != folder and not any(path.parent.iterdir()):
+            path.parent.rmdir()
 
 
 def listed(values: Values) -> list[str]:
@@ -62,8 +102,8 @@ def write(folder: Path, scrubbed: Scrubbed, predicate: FailurePredicate, limits:
     verdicts = [f"the verdict is {each.state} {place}" for each, place in zip(predicate.results, places, strict=True)]
     report = write_reproducer(
         folder,
-        case,
-        predicate.inspector.expect(case, predicate.runtimes),
+        whole(case) if size_of(case) <= _PRINTED_BYTES else case,
+        predicate.inspector.expect(case),
         result,
         abouts[0],
         Notes(
@@ -77,5 +117,5 @@ def write(folder: Path, scrubbed: Scrubbed, predicate: FailurePredicate, limits:
         parts += [warning, block(outlined(scrubbed.private))]
     if scrubbed.constants:
         parts += ["These small constants were kept:", block("\n".join(listed(scrubbed.constants)))]
-    parts += [f"All {'other ' if scrubbed.private or scrubbed.constants else ''}values are invented."]
-    (folder / "report.md").write_bytes("\n".join([report, "\n\n".join(parts), ""]).encode())
+    parts += [f"All {'other ' if scrubbed.private or scrubbed.constants else ''}{_LAST_LINE}"]
+    (folder / "report.md").write_bytes("\n".join([report, "\n\n".join(parts)]).encode())

@@ -118,8 +118,36 @@ class Facts:
 
     @property
     def reduced_axes(self) -> list[int | None] | None:
+        """Returns them counted from the end. A node that names none reduces all."""
         axes = self._given("axes", 1)
-        return None if axes is None or self._first is None else [self._from_end(axis) for axis in axes]
+        if self._first is None or (axes is None and self._input(1) in self._variables):
+            return None
+        if not axes:
+            return [] if self._attribute("noop_with_empty_axes") else [*range(-len(self._first), 0)]
+        return [self._from_end(axis) for axis in axes]
+
+    @property
+    def starts(self) -> list[int] | None:
+        return self._given("starts", 1)
+
+    @property
+    def ends(self) -> list[int] | None:
+        return self._given("ends", 2)
+
+    @property
+    def sliced_axes(self) -> list[int] | None:
+        """Returns the axes that a Slice shortens, or may shorten, counted from the end."""
+        named = self._input(3) or self._attribute("axes")
+        axes = self._given("axes", 3) if named else self.starts and range(len(self.starts))
+        if axes is None or self._first is None:
+            return None
+        rank, after = len(self._first), self._graph.shape(self._node.output[0])
+        return sorted(axis % rank - rank for axis in axes if not after or after[axis] != self._first[axis])
+
+    @property
+    def batch(self) -> int | None:
+        """Returns the first dim of a 4-D input, if it is fixed."""
+        return self._first[0] if self._first and len(self._first) == 4 and isinstance(self._first[0], int) else None
 
     @property
     def kernel(self) -> Shape | None:

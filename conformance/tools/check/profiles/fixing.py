@@ -11,6 +11,7 @@ from onnx import helper
 
 from conformance.core.graph.edit import add_initializer, copy_of, prune, refill
 from conformance.core.graph.walk import all_nodes
+from conformance.tools.check.profiles.facts import Facts
 from conformance.tools.check.profiles.rules import Flag, Profile, breaches, flags
 from conformance.tools.check.profiles.static_view import Shape, StaticView, inferred, label
 from conformance.tools.check.profiles.targets import constant_target, shape_values
@@ -70,6 +71,27 @@ class _Editor:
             return None
         constant = self._constant(f"{node.output[0]}_shape", np.array(sizes, np.int64))
         return [helper.make_node("Reshape", [node.input[0], constant], node.output, node.name)]
+
+    def drop_allowzero(self, node: onnx.NodeProto) -> _Nodes | None:
+        """The attribute only says what a 0 in the target means."""
+        target = self._graph.value(node.input[1])
+        return (
+            None if target is None or 0 in target else [helper.make_node("Reshape", node.input, node.output, node.name)]
+        )
+
+    def pool(self, node: onnx.NodeProto) -> _Nodes | None:
+        """Rewrites a mean over height and width as a GlobalAveragePool."""
+        facts, x, output = Facts(node, self._graph), node.input[0], node.output[0]
+        if (
+            facts.rank != 4
+            or set(facts.reduced_axes or ()) != {-2, -1}
+            or getattr(self._graph.dtype(x), "kind", "") != "f"
+        ):
+            return None
+        if facts["keepdims"]:
+            return [self._node("GlobalAveragePool", [x], output)]
+        pooled = self._name(f"{output}_pooled")
+        return [self._node("GlobalAveragePool", [x], pooled), self._node("Flatten", [pooled], output)]
 
     def add_negated(self, node: onnx.NodeProto) -> _Nodes | None:
         """Rewrites a - b as a + -1 * b, which is the same to the bit."""
@@ -139,6 +161,8 @@ class _Editor:
 
 _CHANGES = {
     "target": "made the target of {} Reshape constant",
+    "allowzero": "dropped allowzero from {} Reshape",
+    "pool": "rewrote {} ReduceMean as GlobalAveragePool",
     "negate": "rewrote {} Sub as Add of the negated operand",
     "lift": "lifted {} Add or Mul to 4-D",
     "shapes": "stored the inferred shapes, which {} of the nodes needed",
@@ -152,6 +176,8 @@ def fix(model: onnx.ModelProto, profile: Profile) -> Fixed:
         editor = _Editor(model, profile, barred)
         while editor.apply("target", editor.fold_target):
             pass  # each constant target lets inference see further
+        editor.apply("allowzero", editor.drop_allowzero)
+        editor.apply("pool", editor.pool)
         editor.apply("negate", editor.add_negated)
         editor.apply("lift", editor.lift)
         editor.store_shapes()

@@ -10,6 +10,7 @@ import onnx
 
 from conformance.core.errors import unknown
 from conformance.tools.check.profiles.facts import Facts
+from conformance.tools.check.profiles.patterns import PATTERNS
 from conformance.tools.check.profiles.static_view import StaticView, label, operator
 
 _DATA = Path(__file__).with_name("data")
@@ -39,8 +40,8 @@ class Profile:
     name: str
     title: str
     operators: frozenset[str]
-    fused: Sequence[Sequence[str]]
-    """Each of these chains of operators becomes one layer, so that no rule applies to its nodes."""
+    fused: Sequence[str]
+    """Each of these patterns becomes one layer, so that no rule applies to its nodes."""
     rules: Sequence[Rule]
 
 
@@ -94,18 +95,9 @@ def _breach(rule: Rule, facts: Facts) -> str | None:
     return f"{rule.why} ({found})" if failed else None if rule.need else rule.why
 
 
-def _chain(node: onnx.NodeProto, operators: Sequence[str], graph: StaticView) -> list[str]:
-    """Returns the first outputs of the nodes on the paths from this one that have these operators in turn."""
-    if operator(node) != operators[0]:
-        return []
-    if len(operators) == 1:
-        return [node.output[0]]
-    rest = [name for user in graph.consumers[node.output[0]] for name in _chain(user, operators[1:], graph)]
-    return [node.output[0], *rest] if rest else []
-
-
 def breaches(graph: StaticView, profile: Profile) -> Iterator[tuple[onnx.NodeProto, Rule, str]]:
-    fused = {name for node in graph.proto.node for chain in profile.fused for name in _chain(node, chain, graph)}
+    groups = (PATTERNS[name](node, graph) for node in graph.proto.node for name in profile.fused)
+    fused = {node.output[0] for group in groups for node in group}
     for node in graph.proto.node:
         name = operator(node)
         if name == "Constant" or not fused.isdisjoint(node.output):

@@ -14,6 +14,8 @@ from conformance.core.graph.walk import is_standard, key_of, opset_of
 
 Shape = list[int | str]
 """A dim is a size or a symbol. A dim without a name gets a symbol of its own."""
+_KEEPING_CONSTANTS = ("DequantizeLinear", "QuantizeLinear")
+"""A quantized model has its weights behind these."""
 
 
 def label(node: onnx.NodeProto) -> str:
@@ -50,14 +52,20 @@ class StaticView:
         self.opset = opset_of(model)
         self.constants = {tensor.name: tensor for tensor in graph.initializer}
         self.consumers: defaultdict[str, list[onnx.NodeProto]] = defaultdict(list)
+        self.makers = {name: node for node in graph.node for name in node.output}
+        self._types = _tensor_types(inferred(model))
         for node in graph.node:
             if operator(node) == "Constant" and node.attribute and (tensor := _tensor(node)) is not None:
                 self.constants[node.output[0]] = tensor
+            elif operator(node) in _KEEPING_CONSTANTS and all(name in self.constants for name in node.input if name):
+                element = self._types.get(node.output[0], onnx.TypeProto()).tensor_type.elem_type
+                like = onnx.TensorProto(dims=self.constants[node.input[0]].dims, data_type=element)
+                like.data_location = onnx.TensorProto.EXTERNAL  # its values are not at hand
+                self.constants[node.output[0]] = like
             for name in node.input:
                 self.consumers[name].append(node)
         self.declared = _tensor_types(graph).keys()
         """The model itself carries the shapes of these values."""
-        self._types = _tensor_types(inferred(model))
 
     def shape(self, name: str) -> Shape | None:
         if name in self.constants:

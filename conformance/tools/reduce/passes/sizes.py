@@ -48,7 +48,7 @@ def _resized(reduction: Reduction, size: Callable[[int], int], vectors: str, nam
         listed = is_vector(value) or roles.get(name) in ("scales", "roi")
         if listed and vectors != "cut":
             spared.add(name)
-        else:
+        elif any(size(n) < n for n in value.shape):
             value = np.array(value[tuple(slice(size(n)) for n in value.shape)])
         if vectors != "mapped" or value.dtype.kind != "i" or roles.get(name) in _AXES:
             return value

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 from conformance.core.case import Case
 from conformance.core.graph.edit import keep_only
-from conformance.core.graph.tensors import is_external, named_tensors
+from conformance.core.graph.tensors import named_tensors
 from conformance.core.graph.types import dim_protos, forget_dims
 from conformance.core.graph.walk import all_nodes, bodies_of, declarations, key_of, subgraphs_of
 from conformance.core.skeleton import array_of
+from conformance.core.weights import is_in_a_file
 from conformance.tools.reduce.draft import Draft
 from conformance.tools.reduce.reduction import Reduction
 from conformance.tools.reduce.tracing import size_at, symbols_of
@@ -73,7 +74,7 @@ def pin_symbols(reduction: Reduction) -> None:
 
 def move_data_inside(reduction: Reduction) -> None:
     draft = reduction.draft()
-    external = [tensor for _, tensor in named_tensors(draft.model) if is_external(tensor)]
+    external = [tensor for _, tensor in named_tensors(draft.model) if is_in_a_file(tensor)]
     if external and sum(math.prod(tensor.dims) for tensor in external) <= _MOST_ELEMENTS_INSIDE:
         for tensor in external:
             draft.store(tensor, array_of(draft.base, tensor), internal=True)

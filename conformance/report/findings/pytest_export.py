@@ -3,6 +3,7 @@
 The test asserts what should happen, so it fails until the bug is mended.
 """
 
+import json
 import re
 import textwrap
 from collections.abc import Iterator, Mapping
@@ -22,10 +23,11 @@ from conformance.core.graph.walk import runtime_inputs
 from conformance.core.result import WRONG_ANSWERS, Result
 from conformance.core.text import one_line
 from conformance.judging.evidence import Evidence
+from conformance.judging.tolerance import arrays_in
 from conformance.report.findings.tolerances import limit_of
 from conformance.worker.adapter import BindingLimit
 
-_WIDTH, _MOST_ELEMENTS, _FEW_ELEMENTS = 120, 4096, 64
+_WIDTH, _MOST_LINES, _MOST_ELEMENTS, _FEW_ELEMENTS = 120, 150, 4096, 64
 
 
 class NotWritable(Exception):
@@ -162,7 +164,7 @@ def _assertions(name: str, want: Value, limit: Any, calls: _Calls) -> Iterator[s
             yield from _assertions(f"{name}[{position}]", *pair, calls)
     elif not isinstance(want, np.ndarray):
         yield f"assert {name} {'is' if want is None else '=='} {_literal(want, calls)}"
-    elif "low" in limit:  # The spec leaves the values open.
+    elif "low" in limit:  # The values are not checked.
         yield f'assert ({name}.shape, {name}.dtype.name) == ({want.shape}, "{want.dtype.name}")'
         bounds = {">=": limit["low"], "<=": limit["high"]}
         yield from (f"assert np.all({name} {sign} {bound})" for sign, bound in bounds.items() if bound is not None)
@@ -180,15 +182,34 @@ def _assertions(name: str, want: Value, limit: Any, calls: _Calls) -> Iterator[s
             yield f"np.testing.assert_array_equal({name}, expected)"
 
 
+def _size(value: Any) -> int:
+    return sum(array.size for array in arrays_in(value))
+
+
+def _operand(value: Value, calls: _Calls, values_matter: bool) -> str:
+    """Many floats are data, on which only an answer depends."""
+    is_data = isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.dtype.isbuiltin == 1
+    if is_data and value.size > _FEW_ELEMENTS // 4 and not values_matter:
+        return f'np.ones({value.shape}, "{value.dtype.name}")'
+    return _literal(value, calls)
+
+
 def _runs(case: Case, evidence: Evidence, result: Result, calls: _Calls) -> Iterator[str]:
-    """Yields the lines that run each data set, up to the one that is answered wrongly, and check the outputs."""
-    named = re.match(r"data set (\d+), ", result.message) if result.verdict in WRONG_ANSWERS else None
-    for index, feed in enumerate(case.inputs[: int(named[1]) + 1] if named else case.inputs):
-        items = [f"{ascii(name).replace(chr(39), chr(34))}: {_literal(value, calls)}" for name, value in feed.items()]
+    """Yields the lines that run the data sets. They check the output that is wrong, or else all where that is short."""
+    wrong = re.match(r"(?:data set (\d+), )?output (\d+)", result.message) if result.verdict in WRONG_ANSWERS else None
+    checks_all = not wrong and (result.verdict in WRONG_ANSWERS or 0 < _size(evidence.expected) <= _FEW_ELEMENTS)
+    feeds = case.inputs[: int(wrong[1] or 0) + 1] if wrong else case.inputs
+    for index, feed in enumerate(feeds):
+        checked = [int(wrong[2])] if wrong and feed is feeds[-1] else range(len(case.output_ports) * checks_all)
+        items = [f"{json.dumps(name)}: {_operand(value, calls, bool(checked))}" for name, value in feed.items()]
         yield f"inputs = {{{', '.join(items)}}}"
         yield from calls.run.replace("{results}", "[result]" if len(case.output_ports) == 1 else "result").splitlines()
-        for position, want in enumerate(evidence.expected[index] if evidence.expected else ()):
-            yield from _assertions(f"outputs[{position}]", want, limit_of(evidence.budgets[position], want), calls)
+        for position in checked:
+            want = evidence.expected[index][position]
+            limit = limit_of(evidence.budgets[position], want)
+            if result.verdict != "wrong-value" and isinstance(want, np.ndarray) and want.size > _FEW_ELEMENTS:
+                limit = {"low": None, "high": None}
+            yield from _assertions(f"outputs[{position}]", want, limit, calls)
 
 
 def _has_unnamed_dims(case: Case) -> bool:
@@ -206,7 +227,7 @@ def _body(case: Case, evidence: Evidence, result: Result, calls: _Calls) -> list
         if needs_run:
             raise
         runs = []
-    is_short = len(runs) <= 8 and "".join(runs).count(",") <= _FEW_ELEMENTS
+    is_short = len("".join(runs)) <= 8 * _WIDTH
     build = calls.build.replace("{facts}", _TRACT_FACTS * _has_unnamed_dims(case))
     lines = build.splitlines() + (runs if needs_run or is_short or case.invalid else [])
     if case.invalid:
@@ -229,6 +250,8 @@ def pytest_source(finding: str, case: Case, evidence: Evidence, result: Result, 
     body = "\n".join(_wrapped(f"    {x}") if "np.array([" in x else f"    {x}" for x in lines)
     modules = {"ml_dtypes.": "ml_dtypes", "np.": "numpy as np", "": "onnx", "pytest.": "pytest"}
     imports = [f"import {module}" for word, module in modules.items() if word in body] + calls.imports.splitlines()
+    if (text + body).count("\n") > _MOST_LINES:
+        raise NotWritable("its tensors are too large to paste")
     observed = "it kills the process" if result.verdict == "crash" else one_line(result.message, 90)
     return (
         "\n".join(imports)

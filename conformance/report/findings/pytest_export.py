@@ -3,7 +3,6 @@
 The test asserts what should happen, so it fails until the bug is mended.
 """
 
-import json
 import re
 import textwrap
 from collections.abc import Iterator, Mapping
@@ -127,8 +126,16 @@ def _model_text(case: Case) -> str:
 
 
 def _wrapped(line: str) -> str:
-    indent = " " * (len(line) - len(line.lstrip()) + 4)
-    return textwrap.fill(line, _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    """Breaks a line only after commas, which stand inside brackets."""
+    indent, tied = " " * (len(line) - len(line.lstrip()) + 4), re.sub("(?<!,) ", "\0", line)
+    rows = textwrap.wrap(tied, _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(rows).replace("\0", " ")
+
+
+def _string(text: str) -> str:
+    """Returns a literal that `_wrapped` does not break."""
+    literal = f'"{text}"' if text.isascii() and text.isidentifier() else ascii(text)
+    return literal.replace(", ", r",\x20")
 
 
 def _number(value: Any) -> str:
@@ -148,7 +155,7 @@ def _literal(value: Value, calls: _Calls) -> str:
     if value.size > _MOST_ELEMENTS:
         raise NotWritable("its tensors are too large to paste")
     if value.dtype == object:
-        items, dtype = [ascii(item).replace(" ", r"\x20") for item in value.flat], "object"
+        items, dtype = [_string(item) for item in value.flat], "object"
     else:
         items = [_number(item) for item in value.flat]
         dtype = f'"{value.dtype.name}"' if value.dtype.isbuiltin == 1 else f"ml_dtypes.{value.dtype.name}"
@@ -201,7 +208,7 @@ def _runs(case: Case, evidence: Evidence, result: Result, calls: _Calls) -> Iter
     feeds = case.inputs[: int(wrong[1] or 0) + 1] if wrong else case.inputs
     for index, feed in enumerate(feeds):
         checked = [int(wrong[2])] if wrong and feed is feeds[-1] else range(len(case.output_ports) * checks_all)
-        items = [f"{json.dumps(name)}: {_operand(value, calls, bool(checked))}" for name, value in feed.items()]
+        items = [f"{_string(name)}: {_operand(value, calls, bool(checked))}" for name, value in feed.items()]
         yield f"inputs = {{{', '.join(items)}}}"
         yield from calls.run.replace("{results}", "[result]" if len(case.output_ports) == 1 else "result").splitlines()
         for position in checked:

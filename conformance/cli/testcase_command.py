@@ -25,7 +25,7 @@ def main(options: Namespace) -> int:
                 if isinstance(prepared, str):
                     raise NotWritable(prepared)
                 assert prepared.case
-                print(pytest_source(finding.id, prepared.case, prepared.evidence, result, run.about.plugins), end="")
+                print(pytest_source(finding.id, prepared.case, prepared.evidence, result, run.about), end="")
                 return 0
             except NotWritable as error:
                 reasons.append(f"{result.case}: {error}")

@@ -113,7 +113,7 @@ def _exhibit(
     assert case
     sides, first_difference = _side_by_side(prepared, actual)
     try:
-        test, why_no_test = pytest_source(finding.id, case, prepared.evidence, result, about.plugins), ""
+        test, why_no_test = pytest_source(finding.id, case, prepared.evidence, result, about), ""
     except NotWritable as error:
         test, why_no_test = "", str(error)
     notes = Notes(

@@ -4,6 +4,7 @@ The tests run in a worker of their own, after the verdict is settled, so they ca
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,6 @@ from onnx import numpy_helper
 from conformance.authoring.models import model
 from conformance.core.case import Case, Value, Within
 from conformance.core.dtypes import element_type, name_of
-from conformance.core.errors import SuiteError
 from conformance.core.graph.tensors import tensors_of
 from conformance.core.graph.walk import made_by, reads
 from conformance.core.messages import operators_named
@@ -71,14 +71,13 @@ class Attribution:
         is_small = len(case.data) <= _MOST_BYTES and len(case.model.graph.node) <= _MOST_NODES
         if case.invalid or case.external or case.on_disk or not is_small:
             return result
-        try:
+        # A model that cannot be taken apart, or a worker that does not start, is no reason to lose the verdict.
+        with suppress(Exception):
             if result.verdict in WRONG_ANSWERS:
                 return replace(result, blamed=self._of_wrong_answer(case, evidence, result))
             is_explained = reason_of(result).is_telling or case.operators.intersection(operators_named(result.message))
             if result.verdict in ("crash", *REFUSALS) and not is_explained and len(_computing(case)) > 1:
                 return replace(result, blamed=self._failing_alone(case, result, _computing(case)))
-        except SuiteError:  # The second worker did not start, which is no reason to lose the verdict.
-            pass
         return result
 
     def _of_wrong_answer(self, case: Case, evidence: Evidence, result: Result) -> str:

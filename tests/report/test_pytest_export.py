@@ -32,7 +32,7 @@ NEG = Case("neg", model("g (float[?,3] x) => (float[?,3] y) { y = Neg(x) }", 13)
 
 def source_of(case, importer="reference", verdict="wrong-value", stage="compare", message="output 0: differs"):
     result = Result(case.id, case.digest, importer, verdict, stage, message)
-    return pytest_source("it-1", case, stated_only(case), result, {})
+    return pytest_source("it-1", case, stated_only(case), result, RunDescription())
 
 
 def run(source):

@@ -32,7 +32,7 @@ class Notes:
 
 
 def has_script(importer: str, about: RunDescription) -> bool:
-    return importer in BUILT_IN and importer not in about.plugins
+    return importer in BUILT_IN and importer not in about.plugins and not about.ran_outside
 
 
 def requirements(importer: str, about: RunDescription) -> list[str]:

@@ -5,7 +5,7 @@ The test asserts what should happen, so it fails until the bug is mended.
 
 import re
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from google.protobuf import text_format
 from onnx import helper, numpy_helper
 
 from conformance.core.case import Case, Value
+from conformance.core.description import RunDescription
 from conformance.core.graph.edit import copy_of
 from conformance.core.graph.tensors import tensors_of
 from conformance.core.graph.types import dims_of
@@ -23,6 +24,7 @@ from conformance.core.result import WRONG_ANSWERS, Result
 from conformance.core.text import one_line
 from conformance.judging.evidence import Evidence
 from conformance.judging.tolerance import arrays_in
+from conformance.report.findings.bug_report import has_script
 from conformance.report.findings.tolerances import limit_of
 from conformance.worker.adapter import BindingLimit
 
@@ -246,9 +248,9 @@ def pytest_name(finding: str) -> str:
     return "test_" + finding.replace("-", "_")
 
 
-def pytest_source(finding: str, case: Case, evidence: Evidence, result: Result, plugins: Mapping[str, str]) -> str:
+def pytest_source(finding: str, case: Case, evidence: Evidence, result: Result, about: RunDescription) -> str:
     """Returns the source of a test file for the finding with this id, or raises `NotWritable`."""
-    if result.importer not in _CALLS or result.importer in plugins:
+    if result.importer not in _CALLS or not has_script(result.importer, about):
         raise NotWritable("the suite does not know this importer's calls")
     if result.message.startswith(BindingLimit.__name__):
         raise NotWritable("the importer's Python binding has no way to pass these values")

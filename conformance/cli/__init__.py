@@ -9,6 +9,12 @@ from conformance.cli.options import MODEL, RUN, SELECTION, Once, Options, minute
 from conformance.cli.output import guarded_streams
 from conformance.core.errors import exit_status
 
+_ONE_CASE: Options = {
+    "subject": {"metavar": "CASE_OR_FINDING", "help": "a case's id, or a finding's for its smallest case"},
+    "--cases": {"metavar": "SOURCE", "help": "where the case is from, if it is not a bundled one"},
+    "--out": {"metavar": "DIR", "help": "a run in which to look up the finding, before those in reports/"},
+    **{flag: RUN[flag] for flag in ("--case-timeout", "--case-memory")},
+}
 _COMMANDS: dict[str, tuple[str, Options]] = {
     "run": (
         "run cases through importers",
@@ -17,6 +23,22 @@ _COMMANDS: dict[str, tuple[str, Options]] = {
         | {
             "-n": {"metavar": "N", "default": "auto", "help": "parallel processes (default: auto)"},
             "--tx": {"action": "append", "metavar": "SPEC", "help": "instead of -n, an xdist gateway; repeats"},
+        },
+    ),
+    "debug": (
+        "run one case in the foreground, with the importer's own output and traceback",
+        _ONE_CASE
+        | {flag: RUN[flag] for flag in ("--importer", "--env", "--python")}
+        | {"--pdb": {"action": "store_true", "help": "stop in pdb where the importer raises"}},
+    ),
+    "bisect": (
+        "find the release of an importer in which a case's verdict changed",
+        _ONE_CASE
+        | {
+            "--importer": {"metavar": "NAME", "required": True, "help": "a built-in importer"},
+            "--env": {"metavar": "NAME", "help": "gives the OS and Python (default: the finding's, or this host's)"},
+            "--oldest": {"metavar": "VERSION", "help": "the first release to consider"},
+            "--newest": {"metavar": "VERSION", "help": "the last release to consider"},
         },
     ),
     "list": ("print one case id a line", SELECTION),

@@ -83,6 +83,7 @@ RUN: Options = {
     },
     "--env": {"metavar": "NAME", "help": "a pinned environment, such as linux or windows, or a pins file"},
     "--python": {"metavar": "PATH", "help": "an interpreter or venv of yours (default: the current one)"},
+    "--finding": {"metavar": "ID", "help": "the cases of this finding, from the runs under --out or reports/"},
     "--shard": {"metavar": "I/N", "help": "only the I-th of N even parts of the selection"},
     "--shuffle": {"type": int, "metavar": "SEED", "help": "run the cases in a random order"},
     "--resume": {"action": "store_true", "help": "keep the results that the output folder already has"},

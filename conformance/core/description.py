@@ -8,8 +8,6 @@ from typing import Any, Self
 
 from conformance.core.policy import Policy
 
-TIERS = ("quick", "pr", "full")
-"""Each tier includes those before it."""
 _LEFT_OUT_IF_EMPTY = ("remote_cpus", "unstable", "missing", "check")
 _SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
 

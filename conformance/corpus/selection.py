@@ -36,8 +36,8 @@ def selection_of(options: Namespace, paths: list[str] | None = None) -> Selectio
     source = options.cases
     if source not in (None, "official") and Path(source).exists():
         source = str(Path(source).resolve())
-    shard = getattr(options, "shard", None)
-    return Selection(options.tier, options.case or [], options.op or [], source, shard, paths or [])
+    shard, finding = getattr(options, "shard", None), getattr(options, "finding", None)
+    return Selection(options.tier, options.case or [], options.op or [], source, shard, paths or [], finding)
 
 
 def _source(source: str) -> list[Family]:

@@ -1,6 +1,6 @@
 """The pytest plugin. Load it with `-p conformance.plugin`, or with `pytest_plugins` in a `conftest.py`.
 
-It stays idle unless pytest gets `--conformance`, `--cases`, or a path in the `conformance_cases` folder.
+It stays idle unless pytest gets `--conformance`, `--cases`, `--finding`, or a path in the `conformance_cases` folder.
 """
 
 from pathlib import Path
@@ -28,7 +28,8 @@ def _take_case_paths(config: pytest.Config) -> list[str]:
 
 def pytest_configure(config: pytest.Config) -> None:
     paths = _take_case_paths(config)
-    if not (paths or config.option.conformance or config.option.conformance_cases) or config.option.help:
+    asked = config.option.conformance or config.option.conformance_cases or config.option.conformance_finding
+    if not (paths or asked) or config.option.help:
         return
     if config.args_source != pytest.Config.ArgsSource.ARGS:
         config.args[:] = []
@@ -37,18 +38,20 @@ def pytest_configure(config: pytest.Config) -> None:
     from conformance.plugin.items import PROPERTY, Collection
     from conformance.plugin.recorder import Recorder
     from conformance.running.job import Job, plan
+    from conformance.tools.debug.choosing import with_finding
 
     try:
         if hasattr(config, "workerinput"):
             job = Job.from_json(config.workerinput[PROPERTY])
-        elif config.option.collectonly:
-            job = plan(options.given(config), paths)
         else:
-            recorder = Recorder(config, plan(options.given(config), paths))
-            config.pluginmanager.register(recorder)
-            if config.getoption("tx", None):
-                config.pluginmanager.register(Gateways(config))
-            job = recorder.recording.job
+            given = options.given(config)
+            given = with_finding(given, given.finding) if given.finding else given
+            job = plan(given, paths)
+            if not config.option.collectonly:
+                config.pluginmanager.register(recorder := Recorder(config, job, given))
+                if config.getoption("tx", None):
+                    config.pluginmanager.register(Gateways(config))
+                job = recorder.recording.job
         config.pluginmanager.register(Collection(config, job))
     except (SuiteError, OSError) as error:
         raise pytest.UsageError(explained(error)) from None

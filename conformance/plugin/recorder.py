@@ -1,12 +1,13 @@
 """The hooks of the controlling process, which hand each item's results to the recording and show progress."""
 
+from argparse import Namespace
 from typing import Any
 
 import pytest
 from xdist.scheduler import LoadScopeScheduling
 
 from conformance.core.errors import print_error
-from conformance.plugin import gateways, options
+from conformance.plugin import gateways
 from conformance.plugin.items import PROPERTY, REMOTE
 from conformance.report import terminal
 from conformance.report.run_summary import summarise
@@ -16,9 +17,9 @@ from conformance.running.recording import Recording
 
 
 class Recorder:
-    def __init__(self, config: pytest.Config, job: Job) -> None:
+    def __init__(self, config: pytest.Config, job: Job, options: Namespace) -> None:
         self._config = config
-        self.recording = Recording(job, options.given(config), parallel=bool(config.getoption("tx", None)))
+        self.recording = Recording(job, options, parallel=bool(config.getoption("tx", None)))
         self._batch_names = {batch.name for batch in job.batches}
         self._others_failed = False  # Ordinary tests can share the pytest session.
         self._progress = terminal.Progress(job.about.label, self.recording.total, config.option.conformance_progress)

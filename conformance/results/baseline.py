@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from conformance.core.description import TIERS, RunDescription
+from conformance.core.case import TIERS
+from conformance.core.description import RunDescription
 from conformance.core.result import Result
 from conformance.results.history import History
 from conformance.results.run import Run

@@ -11,7 +11,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from conformance.core.description import TIERS, RunDescription
+from conformance.core.case import TIERS
+from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
 from conformance.core.result import FAILURES, STAGES, Result
 from conformance.results.baseline import DIGEST_LENGTH, ID_LENGTH, PASS, Baseline, Expectation, env_of, fingerprint

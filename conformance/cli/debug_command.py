@@ -1,0 +1,53 @@
+"""`debug`: one case in the foreground, with the importer's own output and traceback."""
+
+from argparse import Namespace
+from contextlib import closing
+
+from conformance.core.case import Case
+from conformance.core.description import Limits
+from conformance.core.errors import SuiteError
+from conformance.core.result import FAILURES, WRONG_ANSWERS, Result
+from conformance.execution import environments
+from conformance.execution.foreground import run_in_foreground
+from conformance.judging import verdict
+from conformance.judging.evidence import Evidence
+from conformance.judging.session import ImporterSession
+from conformance.report.findings.describe import model_text, values_text
+from conformance.running.job import adapters_of, describe_run
+from conformance.tools.debug.choosing import one_case
+
+
+def _debug(session: ImporterSession, case: Case, evidence: Evidence, limits: Limits, pdb: bool) -> Result:
+    """Only the case itself runs in the foreground, so the importer's prints and breakpoints are all about it."""
+    session.prove()
+    if ruled_out := session.ruled_out(case, evidence):
+        return ruled_out
+    twin = session.execute(case.invalid.twin) if case.invalid and case.invalid.twin else None
+    outcome = run_in_foreground(session.target, session.adapter, case, limits, pdb)
+    result = verdict.judge(case, evidence, session.importer, outcome, twin)
+    if result.verdict in WRONG_ANSWERS:
+        names = [port.name for port in case.output_ports]
+        print(f"Expected:\n{values_text(names, evidence.expected)}\nActual:\n{values_text(names, outcome.outputs)}")
+    return result
+
+
+def main(options: Namespace) -> int:
+    options, case, evidence = one_case(options)
+    target = environments.resolve(options.env, options.python)
+    about = describe_run(
+        target, adapters_of(options.importer or []), Limits(options.case_timeout, options.case_memory << 20)
+    )
+    inputs = values_text([port.name for port in case.input_ports], [list(feed.values()) for feed in case.inputs])
+    print(f"{case.id}\n{model_text(case.model)}\n{inputs}")
+    if case.invalid:
+        print(f"The case is invalid, since {case.invalid.rule}.")
+    verdicts = set()
+    for importer, adapter in about.adapters.items():
+        print(f"\n--- {importer} in {about.label} ---", flush=True)
+        with closing(ImporterSession(target, importer, adapter, about.limits)) as session:
+            result = _debug(session, case, evidence, about.limits, options.pdb)
+        verdicts.add(result.verdict)
+        print(f"{importer}: {result.state}{f' ({result.site})' if result.site else ''}\n{result.message}".rstrip())
+    if "harness-error" in verdicts or verdicts == {"unscored"}:
+        raise SuiteError("the case could not be judged")
+    return int(not verdicts.isdisjoint(FAILURES))

@@ -1,0 +1,1 @@
+"""From a finding to its cause: `run --finding`, `debug` and `bisect`."""

@@ -17,6 +17,7 @@ _FUNCTIONS: dict[str, tuple[Callable[..., np.ndarray], tuple[float, ...]]] = {
     "Softsign": (lambda x: x / (1 + np.abs(x)), ()),
     "Softplus": (lambda x: np.logaddexp(x, 0), ()),
     "LeakyRelu": (lambda x, alpha: np.where(x >= 0, x, alpha * x), (0.01,)),
+    "ThresholdedRelu": (lambda x, alpha: np.where(x > alpha, x, 0), (1.0,)),
     "Elu": (lambda x, alpha: np.where(x >= 0, x, alpha * np.expm1(x)), (1.0,)),
     "Affine": (lambda x, alpha, beta: alpha * x + beta, (1.0, 0.0)),
     "ScaledTanh": (lambda x, alpha, beta: alpha * np.tanh(beta * x), (1.0, 1.0)),

@@ -179,7 +179,7 @@ def _integer_conv(
 QUANTIZED: dict[str, Any] = {
     "rank": RANKS,
     "filters": pick(FILTERS, "dense groups depthwise"),
-    "padding": pick(PADDINGS, "unpadded unevenpads same_upper same_lower"),
+    "padding": pick(PADDINGS, "unpadded unevenpads same_upper same_lower valid"),
     "step": pick(STEPS, "unit strides dilations"),
 }
 

@@ -149,6 +149,8 @@ def _svm_classes(x: np.ndarray, post_transform: str = "NONE", **attributes: Any)
         "raw": {},
         "softmax": {"post_transform": "SOFTMAX"},
         "logistic": {"post_transform": "LOGISTIC"},
+        "softmax_zero": {"post_transform": "SOFTMAX_ZERO"},
+        "probit": {"post_transform": "PROBIT"},
         "probabilities": {"prob_a": [-1.5, -2, -1], "prob_b": [0.125, 0, -0.25]},
     },
 )
@@ -156,6 +158,9 @@ def svm_classifier(c: Context, kernel: dict[str, Any], labels: list[Any], scores
     model: dict[str, Any] = {"vectors_per_class": [2, 1, 3], "kernel_params": [0, 0, 0], **kernel}
     model |= {"support_vectors": _floats(c, 6 * FEATURES), "coefficients": _floats(c, 12)}
     model["rho"] = _floats(c, 3, 0.0625, 0.25)
+    if (transform := scores.get("post_transform")) == "PROBIT":  # It needs scores between 0 and 1.
+        c.require(kernel != KERNELS["poly"])
+        model |= {"coefficients": [each / 128 for each in model["coefficients"]], "rho": [0.375] * 3}
 
     def margin(rows: np.ndarray) -> np.ndarray:
         duels = _duels(rows, **model)
@@ -163,5 +168,6 @@ def svm_classifier(c: Context, kernel: dict[str, Any], labels: list[Any], scores
 
     x = clear_rows(c, c.draw.array([48, FEATURES], c.dtype, -2, 2), margin)
     why = "the spec does not say how the probabilities are estimated"
-    leeway = {0: Unspecified(why), 1: Unspecified(why, 0, 1)} if "prob_a" in scores else None
+    estimated = {0: Unspecified(why), 1: Unspecified(why, 0, 1)}
+    leeway = estimated if "prob_a" in scores else probit_leeway(transform, 1)
     return c.call(x, outputs=2, leeway=leeway, **model, **scores, **class_labels(labels, "classlabels_ints"))

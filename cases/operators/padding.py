@@ -62,12 +62,19 @@ def _is_defined(mode: str, size: int, before: int, after: int) -> bool:
         "empty_padded": ("A 0", "0 1", "0 2"),
     },
     mode={"unset": None, "constant": "constant", "reflect": "reflect", "edge": "edge", "wrap": "wrap"},
-    value={"unset": "", "value": "ordinary", "value_extreme": "extreme", "value_unnamed": "unnamed"},
+    value={
+        "unset": "",
+        "value": "ordinary",
+        "value_extreme": "extreme",
+        "value_unnamed": "unnamed",
+        "value_attribute": "attribute",
+    },
     axes={"unset": "", "axes": "sorted", "axes_unsorted": "unsorted", "axes_negative": "negative"},
 )
 def pad(c: Context, form: tuple[str, str, str], mode: str | None, value: str, axes: str) -> Call:
     data, before, after = c.tensor(form[0]), sizes(c, form[1]), sizes(c, form[2])
     c.require(mode != "wrap" or c.version >= 19)
+    c.require(value != "attribute" or c.has("value"))
     c.require(all(_is_defined(mode or "constant", *each) for each in zip(data.shape, before, after, strict=True)))
     chosen, named = list(range(len(before))), dict[str, Any](mode=mode)
     if axes:

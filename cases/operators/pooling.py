@@ -208,15 +208,20 @@ def _max_unpool(x: np.ndarray, indices: np.ndarray, output_shape: Any = None, **
     rank=RANKS,
     step={"stride2": {}, **pick(STEPS, "nostrides strides")},
     padding={"unpadded": {}, "unevenpads": {"pads": (1, 0, 1, 0, 1, 0)}},
-    explicit={"inferred": False, "output_shape": True},
+    explicit={"inferred": None, "output_shape": 0, "larger_output": 1},
 )
-def max_unpool(c: Context, rank: int, step: Attributes, padding: Attributes, explicit: bool) -> Call:
+def max_unpool(c: Context, rank: int, step: Attributes, padding: Attributes, explicit: int | None) -> Call:
+    """`explicit` is how much longer than the inferred shape `output_shape` is, on the first spatial axis."""
     window = for_rank(rank, {"kernel_shape": (2, 2, 2), "strides": (2, 2, 2)}, step, padding)
-    # With any other output_shape, the spec does not say which of the two shapes the indices refer to.
-    image = c.draw.distinct(c.shape("A 2") + _unpooled_sizes(c.shape(" ".join("CBD"[-rank:])), window))
+    # The spec does not say which of the two shapes the indices refer to. For one image of one channel, they agree.
+    c.require(not explicit or not (step or padding))
+    image = c.draw.distinct(
+        c.shape("1 1" if explicit else "A 2") + _unpooled_sizes(c.shape(" ".join("CBD"[-rank:])), window)
+    )
     indices = _windows.max_pool_indices(image, **window)
     x = c.tensor(image.shape, 1, 4).value.ravel()[indices] * np.where(indices % 3, 1, -1).astype(c.dtype)
-    output_shape = c.ints(image.shape) if explicit else None
+    growth = [0, 0, explicit or 0, 0, 0][: rank + 2]
+    output_shape = None if explicit is None else c.ints(np.add(image.shape, growth))
     return c.call(c.data(x), c.data(indices, dtype="i64"), output_shape=output_shape, **window)
 
 

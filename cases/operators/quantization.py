@@ -96,12 +96,21 @@ def _steps(c: Context, shape: tuple[int, ...], kind: np.dtype, zero: Any, values
     return np.asarray(c.draw.array(shape, "i32", low, high) - zero + c.draw.among(fractions, shape))
 
 
+def _divided_in_float32(c: Context) -> Call:
+    """Returns float16 operands whose quotients lie just below a tie. Only `precision` keeps them from landing on it."""
+    c.require(c.has("precision"))
+    c.require(c.dtype == np.float16)
+    scale, candidates = 133 / 1024, np.arange(1100, 2048) / 64
+    x = candidates[abs(candidates / scale % 2 - 1.46) < 0.02]
+    return c.call(c.among(x.tolist(), "A B C"), c.parameter(scale), precision=element_type("f32"))
+
+
 @operator(
     "QuantizeLinear",
     _quantize,
     to=TARGETS,
     granularity=GRANULARITIES,
-    values={name: name for name in ("ordinary", "saturating", "ties", "nosaturate")},
+    values={name: name for name in ("ordinary", "saturating", "ties", "nosaturate", "near_ties")},
     typed={"zero": (True, False), "nozero": (False, False), "output_dtype": (True, True)},
     scale={"sametype": None, "f16scale": "f16", "f8e8m0scale": "f8e8m0", "precision": "f32"},
 )
@@ -115,6 +124,9 @@ def quantize_linear(
         c.require(to[0] == "u8" or to[0].startswith("f8"))
         kind = as_dtype("f8e4m3fn") if to[0] == "u8" else kind
         c.require(c.dtype == np.float32 and not scale)
+    if values == "near_ties":
+        c.require(kind == np.uint8 and granularity == Granularity() and has_zero and not declared and not scale)
+        return _divided_in_float32(c)
     c.require(values != "ties" or is_integer(kind))
     scale_type = as_dtype(scale or ("f32" if c.dtype == np.int32 and c.version not in (19, 21) else c.dtype))
     # An integer scale could mean an integer division, so it divides the data.

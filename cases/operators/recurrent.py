@@ -18,9 +18,17 @@ ACTIVATIONS = {
     "soft": ("Sigmoid", "Softsign", "Softplus"),
     "leaky": ("HardSigmoid", "LeakyRelu", "Elu"),
     "scaled": ("HardSigmoid", "ScaledTanh", "Affine"),
+    "thresholded": ("HardSigmoid", "ThresholdedRelu", "ThresholdedRelu"),
 }
 """One for the gates, and two for the values, which change places in the second direction."""
-PARAMETERS = {"HardSigmoid": (0.375, 0.625), "ScaledTanh": (1.25, 0.5), "Affine": (0.75, 0.125)}
+GATELESS = {"sigmoid": ("", "Sigmoid", "Tanh"), "hard_sigmoid": ("", "HardSigmoid", "ScaledTanh")}
+"""RNN has no gates, so it meets their functions as those of its values."""
+PARAMETERS = {
+    "HardSigmoid": (0.375, 0.625),
+    "ScaledTanh": (1.25, 0.5),
+    "Affine": (0.75, 0.125),
+    "ThresholdedRelu": (0.0,),  # At any other threshold it jumps, and rounding would decide on which side.
+}
 GIVEN = {"states": "B h c", "bare": "", "no_bias": "h c"}
 CLIP = 0.625
 
@@ -31,11 +39,11 @@ def activation_attributes(choice: tuple[str, str, str] | None, gates: int, direc
     f, g, h = choice
     used = {1: slice(1, 2), 3: slice(2), 4: slice(3)}[gates]
     names = [name for row in ((f, g, h), (f, h, g))[:directions] for name in row[used]]
-    # Whether a function without parameters uses up a list's entry is open, so all take both or there is no list.
+    # Whether a function without parameters uses up a list's entry is open, so those with fewer come last.
     if g not in PARAMETERS:
         return {"activations": names}
-    alphas, betas = zip(*(PARAMETERS[name] for name in names), strict=True)
-    return {"activations": names, "activation_alpha": list(alphas), "activation_beta": list(betas)}
+    alphas, betas = [PARAMETERS[name][0] for name in names], [beta for name in names for beta in PARAMETERS[name][1:]]
+    return {"activations": names, "activation_alpha": alphas, "activation_beta": betas or None}
 
 
 def gate(operand: Operand, index: int, size: int) -> np.ndarray:
@@ -55,7 +63,7 @@ def layer(name: str, gates: int, **dimensions: Any) -> None:
         given=GIVEN | ({"no_cell": "B h", "cell_only": "c"} if gates == 4 else {}),
         lengths={"no_lens": False, "short_lens": True},
         layout={"sequence_first": None, "batch_first": 1},
-        activations=ACTIVATIONS,
+        activations=ACTIVATIONS | (GATELESS if gates == 1 else {}),
         extra={"plain": {}, "clip": {"clip": CLIP}, "no_hidden_size": {"hidden_size": None}}
         | dimensions.pop("extra", {}),
         outputs=outputs | ({"c_only": [False, False, True]} if gates == 4 else {}),
@@ -84,6 +92,7 @@ def layer(name: str, gates: int, **dimensions: Any) -> None:
             and not any(options),
         )
         c.require("hidden_size" not in extra or not (lengths or activations))  # no oracle could confirm these
+        c.require(activations != ACTIVATIONS["thresholded"] or not (layout or direction == "bidirectional"))
         batch, steps, width, size = c.shape(sizes)
         directions, rows = 2 if direction == "bidirectional" else 1, gates * size
         order, reach = -1 if layout else 1, 1 / np.sqrt(size)

@@ -1,20 +1,26 @@
 """The ids and digests of the released cases do not move.
 
-A case that had to be corrected gets a new digest. Then replace its family's line in `fingerprints.txt` with the one
-that this test prints, and say why in the commit.
+A line of `fingerprints.txt` has a family, the number of its released cases, their hash, and the labels that were added
+since. A case with such a label in its id is left out, so a family that grows needs only the new label on its line.
+
+A case that had to be corrected gets a new digest. Then replace the hash with the one that this test prints, and say why
+in the commit.
 """
 
 import hashlib
+import re
 
 import pytest
 from paths import RELEASED
 
 from conformance.corpus.selection import families_of
 
-LINES = {line.split()[0]: line for line in (RELEASED / "fingerprints.txt").read_text(encoding="utf-8").splitlines()}
+LINES = [line.split() for line in (RELEASED / "fingerprints.txt").read_text(encoding="utf-8").splitlines()]
 
 
-@pytest.mark.parametrize("family", LINES)
-def test_a_family_keeps_its_ids_and_digests(family):
-    cases = sorted(f"{entry.id} {entry.build().digest}\n" for entry in families_of(None)[family].entries("full"))
-    assert f"{family} {len(cases)} {hashlib.sha256(''.join(cases).encode()).hexdigest()[:16]}" == LINES[family]
+@pytest.mark.parametrize("line", LINES, ids=lambda line: line[0])
+def test_a_family_keeps_its_ids_and_digests(line):
+    family, count, released_hash, *added = line
+    released = [e for e in families_of(None)[family].entries("full") if not set(re.split("[/-]", e.id)) & set(added)]
+    cases = sorted(f"{entry.id} {entry.build().digest}\n" for entry in released)
+    assert (len(cases), hashlib.sha256("".join(cases).encode()).hexdigest()[:16]) == (int(count), released_hash)

@@ -41,8 +41,8 @@ class Example:
 
 
 Predicate = Callable[[Mapping[str, Any]], bool]
-_MOST_FIRST_VALUES, _MOST_OTHER_ROWS = 80, 2
-"""These limit what a family adds to the pr tier."""
+_MOST_FORMS, _SAMPLE, _EXTRA_ROWS = 100, 16, 2
+"""These limit what a family adds to the pr tier. A parameter with very many values, such as a seed, is sampled."""
 
 
 def _label(name: str, value: Any) -> str:
@@ -73,15 +73,16 @@ class ModelFamily(Family):
     def _pr_rows(self, rows: list[Row], quick: list[Row]) -> list[Row]:
         """Returns a row for each value of the first parameter, and a few for values of the others that are left.
 
-        Each family tries those few in its own order, so families with the same parameters get different ones.
+        The rows are tried in an order that their ids fix, so the other parameters vary within and between families.
         """
 
         def labels(row: Row) -> list[tuple[str, str]]:
             return [(name, _label(name, value)) for name, value in row.items()]
 
-        first = cover(rows, lambda row: labels(row)[:1] or [None], quick)[:_MOST_FIRST_VALUES]
-        mixed = [rows[index] for index in Draw(self.name).permutation(len(rows))]
-        return first + cover(mixed, lambda row: labels(row)[1:], quick + first)[:_MOST_OTHER_ROWS]
+        mixed = sorted(rows, key=lambda row: Draw(self._id(row)).integer(0, 2**32))
+        first = cover(mixed, lambda row: labels(row)[:1] or [None], quick)
+        first = first[:_SAMPLE] if len(first) > _MOST_FORMS else first
+        return first + cover(mixed, lambda row: labels(row)[1:], quick + first)[:_EXTRA_ROWS]
 
     def _id(self, row: Mapping[str, Any]) -> str:
         labels = [_label(name, value) for name, value in row.items()]

@@ -20,6 +20,11 @@ from conformance.corpus.selection import Selection
 from conformance.corpus.selection import select
 print(*(f"{e.id} {e.build().digest}" for chosen in select(Selection()) for e in chosen.entries), sep="\\n")
 """
+PRINT_PR_IDS = """
+import sys
+from conformance.corpus.selection import families_of
+print(*(entry.id for name in sys.argv[1:] for entry in families_of(None)[name].entries("pr")))
+"""
 
 
 def ids(**selection):
@@ -63,6 +68,22 @@ def test_full_includes_quick_and_a_whole_id_is_found_in_any_tier():
     quick, full = ids(case=["Concat/*"]), ids(tier="full", case=["Concat/*"])
     assert set(quick) < set(full)
     assert ids(case=[full[0], full[-1]]) == [full[0], full[-1]]
+
+
+def test_the_pr_tier_includes_quick_and_keeps_to_its_limit(quick):
+    chosen = ids(tier="pr")
+    assert set(quick) < set(chosen)
+    assert len(chosen) <= 6000
+
+
+def test_the_pr_tier_is_part_of_full_and_the_same_on_another_host():
+    from numpy._core._multiarray_umath import __cpu_dispatch__
+
+    globs = ["Gelu/*", "Softmax/*", "LpNormalization/*", "Squeeze/*", "models/conv_add/*", "models/if/*"]
+    variables = {**os.environ, "PYTHONHASHSEED": "4711", "NPY_DISABLE_CPU_FEATURES": " ".join(__cpu_dispatch__)}
+    command = [sys.executable, "-c", PRINT_PR_IDS, *(glob.removesuffix("/*") for glob in globs)]
+    printed = subprocess.check_output(command, env=variables, stdin=subprocess.DEVNULL, text=True)
+    assert set(printed.split()) == set(ids(tier="pr", case=globs)) < set(ids(tier="full", case=globs))
 
 
 def test_op_selects_by_content():

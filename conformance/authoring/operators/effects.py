@@ -16,8 +16,8 @@ from conformance.authoring.operators.schemas import Version
 from conformance.core.case import Leeway, Unspecified, Value, Within
 from conformance.core.dtypes import is_float
 
-_CLEAR_CHANGE = {"float64": 1e-3, "float32": 1e-3, "float16": 0.02, "bfloat16": 0.15}
-"""These shares of an output's scale are well beyond its budget. Narrower floats are compared exactly."""
+_CLEAR_CHANGE = {"float64": 1e-4, "float32": 1e-4, "float16": 0.02, "bfloat16": 0.15}
+"""These shares of an output's scale lie beyond its budget. Narrower floats are compared exactly."""
 _ALTERNATIVES = 3
 
 
@@ -84,7 +84,7 @@ def differs(expected: Value, other: Value, leeway: Leeway | None) -> bool:
     if expected is None or (expected.shape, expected.dtype) != (other.shape, other.dtype):
         return expected is not None
     if isinstance(leeway, Unspecified):
-        return bool(np.any(np.clip(other, leeway.low, leeway.high) != other)) if is_float(other.dtype) else False
+        return False
     if not (leeway or is_float(expected.dtype)):
         return bool(np.any(expected != other))
     wide, other = expected.astype(np.float64), other.astype(np.float64)

@@ -40,6 +40,7 @@ class PrTier:
         """Returns the quick tier's rows, and then those that each aim adds to the rows before it."""
         plan, rows = self._plan, list(quick)
         rows += self._plain_witnesses()
+        rows += self._witnesses_at_other_dtypes()
         rows += self._witnesses_at_other_versions()
         rows += self._settled(cover([*plan.values(), *plan.pairs()], self._labels, rows, self._hides_no_value))
         forms = self._settled(
@@ -70,6 +71,10 @@ class PrTier:
     @cached_property
     def _singles(self) -> list[Row]:
         return self._settled([{}, *self._plan.values()])
+
+    @cached_property
+    def _plain_settings(self) -> set[Setting]:
+        return {setting for row in self._singles for setting in self._settings(row)}
 
     @cached_property
     def _alternatives(self) -> dict[str, list[Any]]:
@@ -103,26 +108,46 @@ class PrTier:
         return [s for s in settings if any(map(changes, effects.altered(version, call, s, self._alternatives)))]
 
     def _plain_witnesses(self) -> list[Row]:
-        """Returns a static row with usual sources for each setting. A value that is idle alone is tried in pairs."""
-        found = self._witnesses(self._singles, lambda _, setting: setting not in self._shown)
-        usual = self._settings(self._plan.settle({}) or {})
+        """Returns a static row with usual sources for each setting.
+
+        A value whose setting is idle is tried in pairs. If it stays idle it is taken alone, since a statement does not
+        show everything: a random operator's range, for one.
+        """
+        plan, usual = self._plan, self._settings(self._plan.settle({}) or {})
 
         def is_open(setting: Setting) -> bool:
             return not (setting.is_default or setting in self._shown or setting in usual)
 
-        for value in self._plan.values():
-            alone = self._plan.settle(value)
+        found = self._witnesses(self._singles, lambda _, setting: setting not in self._shown)
+        for value in plan.values():
+            alone = plan.settle(value)
             if alone is None or any(map(is_open, self._settings(alone))):
-                pairs = self._settled(pair for pair in self._plan.pairs() if value.items() <= pair.items())
+                pairs = self._settled(pair for pair in plan.pairs() if value.items() <= pair.items())
                 found += self._witnesses(pairs, lambda _, setting: is_open(setting))
-        return found
+        return found + [row for row in self._singles if any(map(is_open, self._settings(row)))]
+
+    def _is_new(self, setting: Setting) -> bool:
+        """Says whether a setting is yet to be shown, and no value has it at the usual version and dtype."""
+        return not (setting.is_default or setting in self._shown or setting in self._plain_settings)
+
+    def _witnesses_at_other_dtypes(self) -> list[Row]:
+        """Returns rows for attributes that only some dtypes have, such as those for lists of integers."""
+        names = {name for version in self._versions.values() for name in version.attributes}
+        if names <= {setting.name for setting in self._plain_settings if not setting.is_default}:
+            return []
+        rows = (value | dtype for value in [{}, *self._plan.values()] for dtype in self._plan.dtypes_alone()[1:3])
+        return self._witnesses(self._settled(rows), lambda _, setting: self._is_new(setting))
 
     def _witnesses_at_other_versions(self) -> list[Row]:
         """Returns a row for each setting at each other signature, since importers have separate code for those."""
 
         def is_open(row: Row, setting: Setting) -> bool:
-            return setting in self._shown and self._at_version(row, setting) not in self._shown
+            if setting in self._shown:
+                return self._at_version(row, setting) not in self._shown
+            return self._is_new(setting)
 
+        if len({version.signature for version in self._versions.values()}) == 1:
+            return []
         found = self._witnesses(self._settled(self._plan.versions_alone()), is_open)
         for value in self._plan.values():
             elsewhere = self._settled(value | version for version in self._plan.versions_alone())

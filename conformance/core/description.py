@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
+from conformance.core.case import Tier
 from conformance.core.policy import Policy
 
 _LEFT_OUT_IF_EMPTY = ("remote_cpus", "unstable", "missing", "check")
@@ -31,7 +32,7 @@ class Limits:
 class Selection:
     """The fields are named as the options that choose the cases."""
 
-    tier: str = "quick"
+    tier: Tier = "quick"
     case: Sequence[str] = ()
     op: Sequence[str] = ()
     cases: str | None = None
@@ -41,6 +42,11 @@ class Selection:
 
     finding: str | None = None
     """With `--finding`, the cases in `case` are those of this finding."""
+
+    @property
+    def listed_tier(self) -> Tier:
+        """Returns the tier whose cases are meant. The default one does not narrow the cases of `--cases`."""
+        return "full" if self.tier == "quick" and self.cases else self.tier
 
     @property
     def is_narrowed(self) -> bool:
@@ -62,7 +68,8 @@ class Selection:
         if self.finding:
             return f"finding {self.finding}"
         narrowed = ", ".join([*self.case, *self.op, *self.paths])
-        return (self.source_name or f"{self.tier} tier") + (f": {narrowed}" if narrowed else "")
+        tier = "" if self.cases and self.tier != "pr" else f"{self.tier} tier"
+        return ", ".join(filter(None, [self.source_name, tier])) + (f": {narrowed}" if narrowed else "")
 
 
 @dataclass(frozen=True)

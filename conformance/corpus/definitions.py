@@ -21,7 +21,7 @@ def bundled_folder() -> Path:
 
 
 def explain(error: BaseException) -> str:
-    """One line for an exception in a definition, with the place in the definition's own file."""
+    """Returns one line for an exception in a definition, with the place in the definition's own file."""
     text = str(error) if isinstance(error, DefinitionError | SuiteError) else f"{type(error).__name__}: {error}"
     outside = (str(_ENGINE), sys.prefix, sys.base_prefix, "<")
     places = [
@@ -34,7 +34,7 @@ def explain(error: BaseException) -> str:
 
 
 def files_in(source: Path) -> list[Path]:
-    """A name that starts with _ or . is a helper, or no source at all."""
+    """Returns the files of definitions. A name that starts with _ or . is a helper, or no source at all."""
     if source.is_file():
         return [source]
     found = sorted(source.rglob("*.py"), key=Path.as_posix)
@@ -46,7 +46,7 @@ def files_in(source: Path) -> list[Path]:
 
 
 def load(source: Path) -> list[Family]:
-    """The families of a file, or of all files below a folder. They can import each other relatively."""
+    """Returns the families of a file, or of all files below a folder. They can import each other relatively."""
     source = source.resolve()
     root = source if source.is_dir() else source.parent
     while (root.parent / "__init__.py").exists() and root.parent != _ENGINE.resolve():

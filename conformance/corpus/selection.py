@@ -1,4 +1,4 @@
-"""From the command line's selection to the cases that it names."""
+"""Finding the cases that a selection on the command line names."""
 
 import re
 from argparse import Namespace
@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from pathlib import Path
-from typing import cast
 
 import conformance
 from conformance.authoring.operators.schemas import in_force
@@ -21,7 +20,7 @@ from conformance.corpus.official import Official
 from conformance.corpus.tree import FolderTree
 
 _MAKERS = ("authoring", "core", "corpus", "execution", "judging", "running", "worker")
-"""The parts of the engine that a built case, its evidence and their stored form depend on."""
+"""A built case, its evidence and their stored form depend on these parts of the engine."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def families_of(source: str | None, paths: tuple[str, ...] = ()) -> dict[str, Fa
     else:
         families = _source(source)
     bundled = all(Path(path).is_relative_to(definitions.bundled_folder()) for path in paths)
-    if source in (None, "official") and bundled:  # a user's definitions may read anything
+    if source in (None, "official") and bundled:  # A user's definitions may read anything.
         engine = [Path(conformance.__file__).with_name(name) for name in _MAKERS]
         known = stamp([*engine, definitions.bundled_folder()])
         for family in families:
@@ -88,7 +87,7 @@ def _planned(family: Family, tier: Tier) -> list[Entry]:
 
 
 def entries_of(family: Family, tier: Tier) -> list[Entry]:
-    """With its ids in the cache, a family is planned only when one of its cases has to be built."""
+    """Returns a family's entries. With their ids in the cache, it is planned only when a case has to be built."""
     if not family.stamp:
         return _planned(family, tier)
     planned = cache(lambda: {entry.id: entry for entry in _planned(family, tier)})
@@ -108,7 +107,7 @@ def _operators(entry: Entry) -> list[str] | None:
 
 
 def _containing(entries: list[Entry], operators: Sequence[str]) -> list[Entry]:
-    """A case that does not build is kept, so that the run reports what is wrong with it."""
+    """Returns the entries with one of the operators. One that does not build is kept, so that the run reports it."""
 
     def find() -> list[list[str] | None]:
         return [_operators(entry) for entry in entries]
@@ -118,13 +117,8 @@ def _containing(entries: list[Entry], operators: Sequence[str]) -> list[Entry]:
     return [e for e, has in zip(entries, found, strict=True) if has is None or not set(has).isdisjoint(operators)]
 
 
-def _tier(selection: Selection) -> Tier:
-    """Returns the tier to list. The default one does not narrow the cases of `--cases`."""
-    return "full" if selection.tier == "quick" and selection.cases else cast(Tier, selection.tier)
-
-
 def _matching(selection: Selection, families: Sequence[Family]) -> Iterator[Chosen]:
-    tier = _tier(selection)
+    tier = selection.listed_tier
     stems = {glob: re.split(r"[*?\[]", glob)[0] for glob in selection.case}
     for family in families:
         globs = [
@@ -152,22 +146,45 @@ def _shard(chosen: list[Chosen], shard: str) -> list[Chosen]:
     return [part for part in parts if part.entries]
 
 
-def select(selection: Selection) -> list[Chosen]:
-    """The selected cases by family. A glob or a selection that matches nothing is an error."""
-    families = list(families_of(selection.cases, tuple(selection.paths)).values())
-    chosen = list(_matching(selection, families))
-    ids = [entry.id for each in chosen for entry in each.entries]
-    _refuse_doubles("cases", ids)
-    hint = "" if _tier(selection) == "full" else f" in the {selection.tier} tier (try --tier full)"
-    for operator in selection.op:
-        if operator not in in_force() and not any(_containing(each.entries, [operator]) for each in chosen):
-            raise unknown("operator", operator, in_force())
+def _holds(chosen: list[Chosen], operator: str) -> bool:
+    likely_first = sorted(chosen, key=lambda each: each.family.name != operator)
+    return any(_containing(each.entries, [operator]) for each in likely_first if each.family.may_contain(operator))
+
+
+def _idle_options(selection: Selection, families: Sequence[Family], chosen: list[Chosen]) -> Iterator[str]:
+    """Yields a message for each `--case`, `--op` and path that adds no case, since the rest would pass without it."""
+    tier, ids = selection.listed_tier, [entry.id for each in chosen for entry in each.entries]
+    hint = "" if tier == "full" else f" in the {tier} tier (try --tier full)"
+    absent = [operator for operator in selection.op if not _holds(chosen, operator)]
+    yield from (str(unknown("operator", operator, in_force())) for operator in absent if operator not in in_force())
+    with_operator = f" and contains {' or '.join(selection.op)}" if selection.op else ""
     for glob in sorted(set(selection.case).difference(ids)):
         if not any(fnmatchcase(case_id, glob) for case_id in ids):
             folder = any(f"{glob.rstrip('/')}/".startswith(family.prefix) for family in families if family.prefix)
-            more = f". For all cases below it, use '{glob.rstrip('/')}/*'" if folder and "*" not in glob else hint
-            raise SuiteError(f"no selected case matches '{glob}'{more}")
-    chosen = _shard(chosen, selection.shard) if selection.shard else chosen
+            more = with_operator + hint
+            if folder and "*" not in glob:
+                more = f"{with_operator}. For all cases below it, use '{glob.rstrip('/')}/*'"
+            yield f"no selected case matches '{glob}'{more}"
+    yield from (f"--op {operator}: no selected case contains this operator{hint}" for operator in absent)
+    for path in map(Path, selection.paths):
+        if selection.cases and path != definitions.bundled_folder().resolve():
+            yield f"{path}: --cases replaces the bundled cases, so this path would select nothing"
+        elif not selection.cases and {each.family for each in chosen}.isdisjoint(definitions.load(path)):
+            yield f"{path}: none of its cases is selected{hint}"
     if not chosen:
-        raise SuiteError(f"the selection holds no case{hint}")
+        yield f"the selection holds no case{hint}"
+
+
+def select(selection: Selection) -> list[Chosen]:
+    """Returns the selected cases by family. Any part of the selection that adds no case is an error."""
+    for path in map(Path, () if selection.cases else selection.paths):
+        if not definitions.load(path):
+            raise SuiteError(f"{path}: {'it defines no case' if path.exists() else 'no such file or folder'}")
+    families = list(families_of(selection.cases, tuple(selection.paths)).values())
+    chosen = list(_matching(selection, families))
+    _refuse_doubles("cases", [entry.id for each in chosen for entry in each.entries])
+    if message := next(_idle_options(selection, families, chosen), None):
+        raise SuiteError(message)
+    if selection.shard and not (chosen := _shard(chosen, selection.shard)):
+        raise SuiteError(f"--shard {selection.shard}: the selection holds no case for this shard")
     return chosen

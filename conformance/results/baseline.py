@@ -95,8 +95,8 @@ def accept(old: Baseline, run: Run, findings: Mapping[tuple[str, str], str], uns
     other cases have left the corpus. `findings` has the id of each failing result's finding.
     """
     selection = run.about.selection
-    tier = max(selection.tier, old.tier or TIERS[0], key=TIERS.index)
-    whole = run.about.complete and not selection.is_narrowed and (tier == selection.tier or bool(selection.cases))
+    tier = max(selection.listed_tier, old.tier or TIERS[0], key=TIERS.index)
+    whole = run.about.complete and not selection.is_narrowed and tier == selection.listed_tier
     ran = dict(fingerprint(*pair) for pair in run.digests.items())
     others = {pair for cases in old.covered.values() for pair in cases.items() if not whole and pair[0] not in ran}
     kept = replace(old.of_cases({*ran.items(), *others}), tier=tier)

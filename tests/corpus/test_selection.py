@@ -1,0 +1,47 @@
+"""Every part of a selection has to add a case."""
+
+import pytest
+
+from conformance.core.description import Selection
+from conformance.core.errors import SuiteError
+from conformance.corpus.definitions import bundled_folder
+from conformance.corpus.selection import select
+
+OPERATORS = bundled_folder() / "operators"
+SINES, SOFTMAX = str(OPERATORS / "trigonometry.py"), str(OPERATORS / "softmax.py")
+
+
+def ids(**selection):
+    return [entry.id for chosen in select(Selection(**selection)) for entry in chosen.entries]
+
+
+@pytest.mark.parametrize(
+    ("selection", "said"),
+    [
+        ({"case": ["Sin/*"], "op": ["Sin", "Conv"]}, "--op Conv: no selected case contains"),
+        ({"cases": SINES, "op": ["Sin", "Conv"]}, "--op Conv: no selected case contains this operator$"),
+        ({"case": ["Sin/*"], "op": ["Sin", "conv"]}, "Did you mean 'Conv'"),
+        ({"case": ["Sin/*", "Cos/*"], "op": ["Sin"]}, r"matches 'Cos/\*' and contains Sin"),
+        ({"case": ["Sin/*", "Cos/99/*"], "tier": "pr"}, r"matches 'Cos/99/\*' in the pr tier"),
+        ({"paths": [SINES, SOFTMAX], "case": ["Sin/*"]}, "softmax.py: none of its cases is selected"),
+        ({"paths": [SINES, str(OPERATORS / "_shared.py")]}, "_shared.py: it defines no case"),
+        ({"paths": [SINES, str(OPERATORS / "sines.py")]}, "sines.py: no such file"),
+        ({"paths": [SOFTMAX], "cases": SINES}, "softmax.py: --cases replaces the bundled cases"),
+        ({"case": ["Sin/7/f32-static"], "shard": "2/2"}, "no case for this shard"),
+    ],
+)
+def test_a_part_that_adds_no_case_is_named(selection, said):
+    with pytest.raises(SuiteError, match=said):
+        ids(**selection)
+
+
+def test_a_shard_need_not_hold_every_operator():
+    both = {"paths": [SINES], "op": ["Sin", "Cos"]}
+    assert {case_id[:3] for case_id in ids(**both)} == {"Sin", "Cos"}
+    assert len(ids(**both, shard="4/4")) == 1
+
+
+def test_only_the_pr_tier_narrows_the_cases_of_a_source():
+    default, pr, full = (Selection(tier, ["Sin/*"], cases=SINES) for tier in ("quick", "pr", "full"))
+    assert set(ids(**vars(pr))) < set(ids(**vars(default))) == set(ids(**vars(full)))
+    assert pr.in_words != default.in_words == full.in_words

@@ -5,7 +5,7 @@ import copy
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-KINDS = ("flipped comparison", "changed default", "off by one", "dropped check")
+KINDS = ("flipped comparison", "changed default", "off by one", "dropped check", "ignored attribute")
 _NAMESAKES = ("Attention",)
 """The converters of these names are for operators of com.microsoft, and not for the standard ones."""
 _FLIPPED = {ast.Lt: ast.GtE, ast.LtE: ast.Gt, ast.Gt: ast.LtE, ast.GtE: ast.Lt, ast.Eq: ast.NotEq, ast.NotEq: ast.Eq}
@@ -43,6 +43,15 @@ def _other(default: ast.expr) -> str | None:
     return repr(value * 2 or 0.5) if isinstance(value, float) else None
 
 
+def _as_if_absent(node: ast.AST) -> str | None:
+    """Returns what an expression that looks for an attribute gives when the attribute is not there."""
+    if isinstance(node, ast.Call) and ast.unparse(node.func) == "attr.get":
+        return f"({ast.unparse(node.args[1])})" if len(node.args) == 2 else "None"
+    if isinstance(node, ast.Compare) and ast.unparse(node.comparators[0]) == "attr":
+        return repr(isinstance(node.ops[0], ast.NotIn))
+    return None
+
+
 def _changes(converter: ast.ClassDef) -> Iterator[tuple[str, ast.expr | ast.stmt, str]]:
     defaults = set()
     for node in ast.walk(converter):
@@ -58,6 +67,8 @@ def _changes(converter: ast.ClassDef) -> Iterator[tuple[str, ast.expr | ast.stmt
             yield "off by one", node, repr(node.value + 1)
         elif isinstance(node, ast.Raise | ast.Assert):
             yield "dropped check", node, "pass"
+        if isinstance(node, ast.expr) and (absent := _as_if_absent(node)):
+            yield "ignored attribute", node, absent
 
 
 def faults_of(source: str, standard: Collection[str]) -> list[Fault]:

@@ -1,6 +1,7 @@
 """How many single faults, planted in a scratch copy of TVM's ONNX frontend, change a verdict.
 
-Each fault meets the cases that contain its operator, in the full tier and in the official tests, until one changes.
+Each fault meets its operator's own cases and the models that contain it, until a verdict changes. The pr tier comes
+first, and the full tier, which includes it, meets only the faults that survive.
 A survivor is "unseen" if no case imports differently, and "same verdict" if some do.
 
     python benchmarks/planted_faults.py --seed 1
@@ -12,7 +13,7 @@ import random
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cache
@@ -22,10 +23,10 @@ from _faults import KINDS, Fault, faults_of
 
 from conformance.authoring.operators.schemas import in_force
 from conformance.cli.options import positive
-from conformance.core.case import Entry
-from conformance.core.description import Limits, Selection
+from conformance.core.case import Case, Entry, Tier
+from conformance.core.description import Limits
 from conformance.core.errors import SuiteError
-from conformance.corpus.selection import select
+from conformance.corpus.selection import entries_of, families_of
 from conformance.execution import environments
 from conformance.execution.supervisor import Supervisor
 from conformance.judging.oracles import Oracles
@@ -33,17 +34,27 @@ from conformance.running.batch import prepare
 from conformance.running.importer_runner import ImporterRunner
 
 _ADAPTERS = Path(__file__).resolve().with_name("_planted_tvm.py")
+_SUITES: dict[str, tuple[str | None, Tier]] = {
+    "pr": (None, "pr"),
+    "full": (None, "full"),
+    "official": ("official", "full"),
+}
 
 
 @cache
-def _cases(source: str | None, operator: str) -> list[Entry]:
-    """The operator's own cases, mixed so that a difference shows early, and then the models that hold it."""
-    try:
-        entries = [entry for chosen in select(Selection("full", [], [operator], source)) for entry in chosen.entries]
-    except SuiteError:  # there are none
-        return []
-    random.Random(0).shuffle(entries)
-    return sorted(entries, key=lambda entry: not entry.id.startswith(f"{operator}/"))
+def _built(suite: str, family: str) -> list[Case]:
+    """Returns the cases of a family, mixed so that a difference shows early."""
+    source, tier = _SUITES[suite]
+    cases = [entry.build() for entry in entries_of(families_of(source)[family], tier)]
+    random.Random(0).shuffle(cases)
+    return cases
+
+
+def _cases(suite: str, operators: Sequence[str]) -> Iterator[Case]:
+    """Yields the operators' own cases, and then the models that hold one of them."""
+    families = families_of(_SUITES[suite][0])
+    for family in [*filter(families.__contains__, operators), *(name for name in families if name not in in_force())]:
+        yield from (case for case in _built(suite, family) if not case.operators.isdisjoint(operators))
 
 
 class Bench:
@@ -57,36 +68,38 @@ class Bench:
         for runner in self._runners:
             stack.callback(runner.session.close)
 
-    def _differing(self, entries: list[Entry]) -> Iterator[Entry]:
-        for entry in entries:
-            outcome = self.screen.execute(replace(entry.build(), inputs=({},)))
-            if outcome.status not in ("ran", "crash", "timeout"):
-                sys.exit(f"the screen is broken: {outcome.message}")
-            if outcome.status != "ran" or outcome.outputs[0][0]:
-                yield entry
+    def _imports_differently(self, case: Case) -> bool:
+        outcome = self.screen.execute(replace(case, inputs=({},)))
+        if outcome.status not in ("ran", "crash", "timeout"):
+            sys.exit(f"the screen is broken: {outcome.message}")
+        return outcome.status != "ran" or bool(outcome.outputs[0][0])
 
-    def _states(self, entry: Entry) -> list[str]:
-        batch = prepare([replace(entry, stamp="")], self._oracles)
+    def _states(self, case: Case) -> list[str]:
+        batch = prepare([Entry(case.id, lambda: case)], self._oracles)
         return [next(runner.run(batch, {}, {})).state for runner in self._runners]
 
-    def fate(self, fault: Fault, source: str | None) -> tuple[str, str]:
+    def fate(self, fault: Fault, suite: str) -> tuple[str, str]:
+        """Returns what a suite makes of the fault that is planted now, and the case that caught it."""
         fate = "unseen"
-        for operator in fault.operators:
-            for entry in self._differing(_cases(source, operator)):
-                fate, states = "same verdict", self._states(entry)
-                if states[0] != states[1] and states == self._states(entry):
-                    return "caught", f"{entry.id}: {states[0]} -> {states[1]}"
+        try:
+            for case in filter(self._imports_differently, _cases(suite, fault.operators)):
+                fate, states = "same verdict", self._states(case)
+                if states[0] != states[1] and states == self._states(case):
+                    return "caught", f"{case.id}: {states[0]} -> {states[1]}"
+        except SuiteError as error:  # The fault breaks the trivial model, which every run starts with.
+            return "caught", str(error)
         return fate, ""
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--faults", type=positive, default=100, help="spread evenly over the four kinds")
+    parser.add_argument("--faults", type=positive, default=100, help="spread evenly over the kinds")
+    parser.add_argument("--official", action="store_true", help="also try the node tests of the onnx package")
     parser.add_argument("--only", type=positive, nargs="+", metavar="N", help="just these faults of the draw")
     parser.add_argument("--env", default="linux")
     options = parser.parse_args()
-    fates: dict[str, Counter[str]] = {"full tier": Counter(), "official": Counter()}
+    caught: dict[str, Counter[str]] = {kind: Counter() for kind in KINDS}
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()), "onnx_frontend.py")
         os.environ["PLANTED_FRONTEND"] = str(scratch)
@@ -99,16 +112,16 @@ def main() -> int:
             if options.only and number not in options.only:
                 continue
             scratch.write_text(fault.planted_in(source), encoding="utf-8")
-            try:
-                (ours, where), (theirs, _) = bench.fate(fault, None), bench.fate(fault, "official")
-            except SuiteError as error:  # the trivial model, which both suites start with
-                ours, theirs, where = "caught", "caught", str(error)
-            fates["full tier"][ours] += 1
-            fates["official"][theirs] += 1
-            print(f"{number:3} {ours:12} | official: {theirs:12} | {fault} | {where}", flush=True)
+            fates = {"pr": bench.fate(fault, "pr")}
+            fates["full"] = fates["pr"] if fates["pr"][0] == "caught" else bench.fate(fault, "full")
+            fates |= {"official": bench.fate(fault, "official")} if options.official else {}
+            caught[fault.kind].update(["planted", *(suite for suite, (fate, _) in fates.items() if fate == "caught")])
+            outcomes = " | ".join(f"{suite}: {fate:12}" for suite, (fate, _) in fates.items())
+            print(f"{number:3} {outcomes} | {fault} | {fates['full'][1]}", flush=True)
     print(f"\nDrawn from {len(possible)} possible faults")
-    for name, counts in fates.items():
-        print(f"{name}: " + ", ".join(f"{count} {fate}" for fate, count in counts.most_common()))
+    columns = ["planted", *list(_SUITES)[: 3 if options.official else 2]]
+    for kind, counts in (caught | {"all": sum(caught.values(), Counter[str]())}).items():
+        print(f"{kind}: " + ", ".join(f"{column} {counts[column]}" for column in columns))
     return 0
 
 

@@ -1,29 +1,44 @@
-"""The nightly: every environment in shards, then one report. Options that are not listed here go to `run`."""
+"""Runs every environment in shards, and then builds one report. Options that are not listed here go to `run`."""
 
 import argparse
 import json
+import re
 import shlex
 import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from conformance.cli.options import positive
+from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError, exit_status
 from conformance.core.storage import write_atomically
+from conformance.core.text import slug
 from conformance.execution.environments import definition, host
 from conformance.execution.environments.definition import Definition
+from conformance.results.history import SUFFIX
+from conformance.results.run import read_description
+from conformance.results.shards import folders_in
 from tools import history_branch
 
 RUNNERS = {"linux": "ubuntu-24.04", "windows": "windows-2025", "macos": "macos-15"}
+_VERSION_ROW = re.compile(r"(onnx[\d.]+|previous|relay)-\w+")
+_SHARDS = {"full": 4, "pr": 1}
+_LONGEST_NIGHT = timedelta(hours=20)
+
+
+def tier_of(env: Definition) -> str:
+    """Returns `pr` for the older releases of the matrix, which do not change, and `full` for the latest."""
+    return "pr" if _VERSION_ROW.fullmatch(env.name) else "full"
 
 
 @dataclass(frozen=True)
 class Shard:
     env: str
-    """As `--env` takes it."""
+    """This is the environment as `--env` takes it."""
     definition: Definition
     part: str
 
@@ -36,8 +51,15 @@ class Shard:
         return {"name": self.name, "env": self.env, "shard": self.part, "runner": runner, "unpinned": unpinned}
 
 
-def plan(envs: Sequence[str], parts: Sequence[str]) -> list[Shard]:
-    return [Shard(env, definition.load(env), part) for env in dict.fromkeys(envs) for part in parts]
+def plan(envs: Sequence[str], total: int | None = None, only: str | None = None) -> list[Shard]:
+    shards = []
+    for env in dict.fromkeys(envs):
+        loaded = definition.load(env)
+        parts = total or _SHARDS[tier_of(loaded)]
+        shards += [
+            Shard(env, loaded, part) for part in ([only] if only else (f"{i + 1}/{parts}" for i in range(parts)))
+        ]
+    return shards
 
 
 def runs_here(env: str) -> bool:
@@ -55,30 +77,69 @@ def suite(*arguments: str | Path) -> int:
     return status if status in (0, 1) else 2
 
 
-def _written(folder: Path) -> int | None:
-    return (folder / "run.json").stat().st_mtime_ns if (folder / "run.json").exists() else None
+def _written(file: Path) -> int | None:
+    return file.stat().st_mtime_ns if file.exists() else None
 
 
-def run(shards: Sequence[Shard], runs: Path, extra: Sequence[str]) -> tuple[int, list[Path]]:
-    """The worst status, and the folders that were written. One that was not may still hold an earlier night."""
-    worst, fresh = 0, []
+def _stale_mark(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.stale")
+
+
+def _mark_as_stale(shards: Sequence[Shard], runs: Path) -> None:
+    """Marks what these shards will replace: their own folders, and their environments' shards of another split."""
     for shard in shards:
-        folder = runs / shard.name
-        before = _written(folder)
-        chosen = ["--env", shard.env, "--tier", "full", "--shard", shard.part, "--gate", "baseline"]
-        if status := suite("run", *chosen, "--out", folder, *extra):
+        for folder in runs.glob("*"):
+            split = re.fullmatch(rf"{re.escape(shard.definition.name)}-\d+of(\d+)", folder.name)
+            if split and (folder.name == shard.name or split[1] != shard.part.partition("/")[2]):
+                _stale_mark(folder).touch()
+
+
+def _gate(env: Definition, history: Path) -> list[str | Path]:
+    """Gates the full tier against its history, from the second night on."""
+    name = RunDescription(env.name, emulated=env.system == "windows" and sys.platform != "win32").name
+    if tier_of(env) == "full" and (history / f"{slug(name)}{SUFFIX}").exists():
+        return ["--gate", "regressions", "--history", history]
+    return ["--gate", "baseline"]
+
+
+def run(shards: Sequence[Shard], runs: Path, history: Path, extra: Sequence[str]) -> tuple[int, list[Path]]:
+    """Returns the worst status, and the folders that were written. Any other may still hold an earlier night."""
+    worst, fresh = 0, []
+    _mark_as_stale(shards, runs)
+    for shard in shards:
+        folder, tier = runs / shard.name, tier_of(shard.definition)
+        before = _written(folder / "run.json")
+        chosen = ["--env", shard.env, "--tier", tier, "--shard", shard.part]
+        if status := suite("run", *chosen, *_gate(shard.definition, history), "--out", folder, *extra):
             print(f"nightly: {shard.name} exited with {status}", flush=True)
         worst = max(worst, status)
-        fresh += [folder] if _written(folder) != before else []
+        is_kept = before and "--resume" in extra and status < 2  # A finished shard that is resumed writes nothing.
+        if is_kept or _written(folder / "run.json") != before:
+            _stale_mark(folder).unlink(missing_ok=True)
+            fresh.append(folder)
     return worst, fresh
 
 
-def report(runs: Sequence[Path], site: Path, keep_history: bool) -> None:
+def of_tonight(runs: Path) -> list[Path]:
+    """Returns the runs in the folder, without those that are marked as stale or began a night before the last."""
+    usable = [folder for folder in folders_in(runs) if not _stale_mark(folder).exists()]
+    starts = {folder: datetime.fromisoformat(read_description(folder).started) for folder in usable}
+    tonight = [folder for folder, start in starts.items() if max(starts.values()) - start < _LONGEST_NIGHT]
+    for folder in sorted({*folders_in(runs)} - {*tonight}):
+        print(f"nightly: left out: {folder} is from an earlier night", flush=True)
+    return tonight
+
+
+def report(runs: Sequence[Path], site: Path, keep_history: bool, forget: Sequence[str]) -> int:
+    """Returns 1 if something is missing from the night. Its report and its history are written all the same."""
     if not runs:
         raise SuiteError("no shard ran, so there is nothing to report")
     with history_branch.kept(site / "history") if keep_history else nullcontext():
-        if suite("report", *runs, "--out", site):
+        before = _written(site / "index.html")
+        status = suite("report", *runs, "--out", site, *(f"--forget={name}" for name in forget))
+        if status == 2 or (status and _written(site / "index.html") == before):
             raise SuiteError("the report failed")
+    return status
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -87,29 +148,30 @@ def _parser() -> argparse.ArgumentParser:
     add("--step", choices=["plan", "run", "report"], help="only this step (default: run, then report)")
     add("--env", action="append", metavar="NAME", help="repeats (default: all that this host can run)")
     split = parser.add_mutually_exclusive_group()
-    split.add_argument("--shards", type=positive, metavar="N", help="per environment (default: 4)")
+    split.add_argument("--shards", type=positive, metavar="N", help="per env (default: 4 for the full tier, else 1)")
     split.add_argument("--shard", metavar="I/N", help="only this shard")
     add("--out", type=Path, default=Path("reports/nightly"), metavar="DIR", help="default: reports/nightly")
     add("--keep-history", action="store_true", help=f"in the branch {history_branch.NAME} of the remote origin")
+    add("--forget", action="append", default=[], metavar="IMPORTER", help="as for `report`")
     return parser
 
 
 def night(options: argparse.Namespace, extra: Sequence[str]) -> int:
-    total, runs, site = options.shards or 4, options.out / "runs", options.out / "site"
-    parts = [options.shard] if options.shard else [f"{index}/{total}" for index in range(1, total + 1)]
+    runs, site = options.out / "runs", options.out / "site"
     if extra and options.step in ("plan", "report"):
         raise SuiteError(f"the step '{options.step}' does not take {shlex.join(extra)}")
+    if options.keep_history and options.step != "report":
+        history_branch.fetch(site / "history")
     if options.step == "plan":
-        jobs = [shard.as_job() for shard in plan(options.env or definition.names(), parts)]
+        jobs = [shard.as_job() for shard in plan(options.env or definition.names(), options.shards, options.shard)]
         write_atomically(options.out / "plan.json", json.dumps(jobs) + "\n")
         print(f"nightly: {len(jobs)} jobs in {options.out / 'plan.json'}")
         return 0
-    status, folders = 0, [runs]
-    if options.step != "report":
-        status, folders = run(plan(options.env or list(filter(runs_here, definition.names())), parts), runs, extra)
-    if options.step != "run":
-        report(folders, site, options.keep_history)
-    return status
+    if options.step == "report":
+        return report(of_tonight(runs), site, options.keep_history, options.forget)
+    shards = plan(options.env or list(filter(runs_here, definition.names())), options.shards, options.shard)
+    status, folders = run(shards, runs, site / "history", extra)
+    return status if options.step == "run" else max(status, report(folders, site, options.keep_history, options.forget))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -24,15 +24,20 @@ jobs:
       jobs: ${{ steps.plan.outputs.jobs }}
     steps:
       - uses: actions/checkout@v6
-        with:
-          persist-credentials: false
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - id: plan
         run: |
-          python bootstrap.py -e nightly -- --step plan
+          python bootstrap.py -e nightly -- --step plan --keep-history
           echo "jobs=$(cat reports/nightly/plan.json)" >> "$GITHUB_OUTPUT"
+      # The shards are gated against this history. The plan keeps the artifact from being empty on the first night.
+      - uses: actions/upload-artifact@v6
+        with:
+          name: plan
+          path: reports/nightly
+          overwrite: true
+          retention-days: 14
 
   run:
     needs: plan
@@ -42,7 +47,7 @@ jobs:
       matrix:
         include: ${{ fromJSON(needs.plan.outputs.jobs) }}
     runs-on: ${{ matrix.runner }}
-    # An unpinned environment warns of what is coming, and does not fail the night.
+    # An unpinned environment warns of what is coming, and its regressions do not fail the night.
     continue-on-error: ${{ matrix.unpinned }}
     timeout-minutes: 200
     steps:
@@ -52,6 +57,10 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
+      - uses: actions/download-artifact@v7
+        with:
+          name: plan
+          path: reports/nightly
       # Its deadline comes before the job's, so that an unfinished shard is still uploaded.
       - run: python bootstrap.py -e nightly -- --step run --env "$NAME" --shard "$SHARD"
         timeout-minutes: 180
@@ -73,6 +82,8 @@ jobs:
     timeout-minutes: 120
     permissions:
       contents: write # for the branch nightly-history
+    outputs:
+      uploaded: ${{ steps.upload.outcome }}
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
@@ -83,16 +94,19 @@ jobs:
           pattern: run-*
           merge-multiple: true
           path: reports/nightly/runs
-      - run: |
-          python bootstrap.py -e nightly -- --step report --keep-history
-          cat reports/nightly/site/summary.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-pages-artifact@v4
+      - run: python bootstrap.py -e nightly -- --step report --keep-history
+      # A missing shard or importer fails the step above, and the report that names it is published all the same.
+      - if: ${{ !cancelled() && hashFiles('reports/nightly/site/index.html') }}
+        run: cat reports/nightly/site/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - id: upload
+        if: ${{ !cancelled() && hashFiles('reports/nightly/site/index.html') }}
+        uses: actions/upload-pages-artifact@v5
         with:
           path: reports/nightly/site
 
   publish:
     needs: report
-    if: ${{ !cancelled() && needs.report.result == 'success' }}
+    if: ${{ !cancelled() && needs.report.outputs.uploaded == 'success' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     permissions:
@@ -103,4 +117,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

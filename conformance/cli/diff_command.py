@@ -6,7 +6,8 @@ from pathlib import Path
 from conformance.core.errors import SuiteError
 from conformance.core.result import FAILURES, Result
 from conformance.core.text import count, one_line
-from conformance.report.board import Comparison, accepted_as_unstable
+from conformance.report.column import accepted_as_unstable
+from conformance.report.comparison import Comparison
 from conformance.report.findings.changes import KINDS, Keys
 from conformance.report.findings.grouping import Findings
 from conformance.results.shards import one_run

@@ -2,32 +2,60 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
 from conformance.core.errors import SuiteError
-from conformance.core.text import count, one_line, slug
-from conformance.report import ci, html
-from conformance.report.board import assemble
+from conformance.core.text import one_line, slug
+from conformance.report import ci, html, junit
+from conformance.report.board import Board, assemble
 from conformance.report.exhibits import exhibits
 from conformance.report.folder import Folder
+from conformance.report.news import count_states
+from conformance.report.support import Support
 from conformance.results.run import RUNS
-from conformance.results.shards import folders_in, gather
+from conformance.results.shards import MissingShards, folders_in, gather
+
+
+def _files(board: Board, folder: Folder) -> Iterator[tuple[str, str]]:
+    yield from ((f"junit/{column.name}.xml", junit.of_run(column)) for column in board.columns)
+    yield from ((f"junit/{name}.xml", junit.of_missing_run(name, text)) for name, text in board.absences.items())
+    yield from {"summary.md": ci.summary(board), "report.json": ci.as_json(board), "badge.svg": ci.badge(board)}.items()
+    tables = [Support(name, column) for name, column in board.main.items()]
+    for table in tables:
+        yield f"support/{slug(table.importer)}.md", table.as_markdown()
+        yield f"support/{slug(table.importer)}.json", table.as_json()
+    yield from html.pages(board, exhibits(board, folder), tables)
+
+
+def _warn(board: Board, history: Path) -> None:
+    for warning in board.warnings:
+        print(f"warning: {one_line(warning, 400)}", file=sys.stderr, flush=True)
+    for importer in sorted({importer for column in board.columns for importer in column.lost}):
+        print(f"If {one_line(importer)} is gone for good, pass --forget {one_line(importer)} once.", file=sys.stderr)
+    if board.missing:
+        print(f"If an environment is gone for good, delete its file in {history}.", file=sys.stderr)
+
+
+def _lacks_a_part(board: Board, allow_missing_shards: bool) -> bool:
+    gaps = [gap for column in board.columns for gap in column.gaps]
+    if allow_missing_shards:
+        gaps = [gap for gap in gaps if not isinstance(gap, MissingShards)]
+    return bool(gaps or board.missing)
 
 
 def main(options: Namespace) -> int:
     if not options.runs and not any(folders_in(RUNS)):
         raise SuiteError(f"there is no run in {RUNS}: start one with `onnx-conformance run`")
     series = gather([Path(run) for run in options.runs] or [RUNS])
-    with Folder(Path(options.out), [f"junit/{slug(name)}.xml" for name in series]) as folder:
-        board = assemble(series, folder.root / "history")
-        for warning in ci.warnings(board):
-            print(f"warning: {one_line(warning, 400)}", file=sys.stderr, flush=True)
-        for column in board.columns:
-            folder.write(f"junit/{column.name}.xml", "".join(ci.junit(column)))
-        for name, make in {"summary.md": ci.summary, "report.json": ci.as_json, "badge.svg": ci.badge}.items():
-            folder.write(name, make(board))
-        for name, page in html.pages(board, exhibits(board, folder)):
-            folder.write(name, page)
-    changed = "".join(f", {len(entries):,} {kind}" for kind, entries in ci.news(board).items() if entries)
-    print(f"{count(len(board.findings), 'finding')}{changed}. Report: {folder.root / 'index.html'}")
-    return 0
+    importers = {importer for runs in series.values() for run in runs for importer in run.importers}
+    names = [f"support/{slug(importer)}.{suffix}" for importer in sorted(importers) for suffix in ("md", "json")]
+    with Folder(Path(options.out), [*names, *(f"junit/{slug(name)}.xml" for name in series)]) as folder:
+        board = assemble(series, folder.root / "history", options.forget or ())
+        _warn(board, folder.root / "history")
+        for name, content in _files(board, folder):
+            folder.write(name, content)
+    states = count_states(board.news)
+    better = "".join(f", {states[state]:,} {state}" for state in ("fixed", "improved") if states[state])
+    print(f"{board.headline}{better}. Report: {folder.root / 'index.html'}")
+    return 1 if _lacks_a_part(board, options.allow_missing_shards) else 0

@@ -83,8 +83,8 @@ class RunDescription:
     python: str = ""
     packages: Mapping[str, str] = field(default_factory=dict)
     importers: Sequence[str] = ()
-    importers_named: bool = False
-    """If so, `--importer` chose them, and the environment may have more."""
+    importers_named: bool | None = None
+    """If so, `--importer` chose them, and the environment may have more. Version 0.1.0 did not record it."""
     plugins: Mapping[str, str] = field(default_factory=dict)
     unavailable: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

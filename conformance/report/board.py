@@ -1,125 +1,33 @@
 """Gathers all that the dashboard shows from the runs and their history."""
 
-import dataclasses
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from conformance.core.description import RunDescription
-from conformance.core.messages import normalised
-from conformance.core.result import FAILURES, Result
-from conformance.core.text import slug
-from conformance.report.findings import changes
-from conformance.report.findings.changes import Keys, Shift
-from conformance.report.findings.grouping import Finding, Findings
-from conformance.report.scores import Score, Tallies, scores, tallies
+from conformance.core.text import count, slug
+from conformance.report.column import Column, Point, column_of
+from conformance.report.comparison import Comparison
+from conformance.report.findings.changes import KINDS
+from conformance.report.findings.grouping import Finding, Findings, subject_of
+from conformance.report.news import Entry, count_states, entries
+from conformance.report.releases import Outcome, Places, Releases, newer_importers
 from conformance.results import history
-from conformance.results.diff import Diff, Drift, axes, diff, drifts
 from conformance.results.history import History
 from conformance.results.shards import Merged, previous_of
 from conformance.worker.adapters import BUILT_IN
 
 _SYSTEMS = ("linux", "windows", "macos")
-_ABOUT_KEPT = ("os", "emulated", "python", "packages", "driver", "settings")
-
-Point = Mapping[str, Any]
 
 
-@dataclass(frozen=True, eq=False)
-class Column:
-    """A column holds the latest run of one environment, and what the history knows of it."""
-
-    run: Merged
-    findings: Findings
-    tallies: Tallies
-    scores: Mapping[str, Score]
-    points: Sequence[Point]
-    """The history has a point for each run. These end with this run's own."""
-    news: Sequence[Shift]
-    unstable: frozenset[tuple[str, str]]
-    first_seen: Mapping[str, str]
-    successors: Mapping[str, Sequence[str]]
-    """The cases of each earlier finding in the history that still fail now count under these."""
-
-    @cached_property
-    def name(self) -> str:
-        return slug(self.run.about.name)
-
-    @property
-    def label(self) -> str:
-        source = self.run.about.selection.source_name
-        return self.run.about.label + (f" on {source}" if source else "")
-
-    @property
-    def last(self) -> Point | None:
-        """Returns the point of the run before this one."""
-        return self.points[-2] if len(self.points) > 1 else None
-
-    @cached_property
-    def notes(self) -> list[str]:
-        """Returns the reasons why this run's figures may mislead."""
-        faults = {r.case for r in self.run.results.values() if r.verdict == "harness-error"}
-        broken = [f"{len(faults):,} cases have a harness-error, such as {min(faults)}"] if faults else []
-        return [*self.run.gaps, *broken]
-
-    @cached_property
-    def updated(self) -> dict[str, tuple[str, str]]:
-        """Returns the versions and settings that differ from those of the run before."""
-        before = RunDescription.from_json(self.last["about"]) if self.last else self.run.about
-        return axes(before, self.run.about, self.run.importers)
-
-    def score_before(self, importer: str) -> float | None:
-        """Returns the score in the last complete run of the same selection."""
-        earlier = [p for p in self.points[:-1] if p["selection"] == self.run.selection and not p["gaps"]]
-        score = earlier[-1]["scores"].get(importer) if earlier and not self.run.gaps else None
-        return Score(**score).headline if score else None
-
-
-@dataclass(frozen=True, eq=False)
-class Comparison:
-    name: str
-    labels: tuple[str, str]
-    a: Merged
-    b: Merged
-    diff: Diff
-    shifts: Sequence[Shift]
-    drifts: Sequence[Drift]
-
-    @classmethod
-    def of(cls, name: str, labels: tuple[str, str], a: Findings, b: Findings, unstable: Keys) -> "Comparison":
-        found = diff(a.run, b.run)
-        shifts = changes.between(a, b, found, unstable)
-        return cls(name, labels, a.run, b.run, found, shifts, drifts(a.run, b.run, found))
-
-    @cached_property
-    def axes(self) -> dict[str, tuple[str, str]]:
-        return axes(self.a.about, self.b.about, [name for name in self.a.importers if name in self.b.importers])
-
-    @cached_property
-    def counts(self) -> Counter[str]:
-        return Counter(shift.kind for shift in self.shifts)
-
-    @cached_property
-    def warnings(self) -> list[str]:
-        found = [f"{side}: {gap}" for side, run in (("A", self.a), ("B", self.b)) for gap in run.gaps]
-        if len(self.axes) > 1:
-            found.append(f"the runs differ on more than one axis ({', '.join(self.axes)}), so any may be the cause")
-        return found
-
-    @cached_property
-    def unjudged(self) -> dict[tuple[str, str, str], list[Result]]:
-        """Groups the changed results that one side did not score by that side, the importer and the reason."""
-        found: dict[tuple[str, str, str], list[Result]] = {}
-        newly_failing = {new.key for _, new in self.diff.verdicts if new.verdict in FAILURES}
-        for side, result in (each for pair in self.diff.verdicts for each in zip("AB", pair, strict=True)):
-            if result.verdict not in ("pass", *FAILURES) and result.key not in newly_failing:
-                reason = normalised(result.message.partition(":")[0])
-                found.setdefault((side, result.importer, reason), []).append(result)
-        return found
+def _out_of_scope(places: Places) -> str:
+    """Returns what puts a finding out of scope, or the empty string if any of its cases is in scope."""
+    if all(result.out_of_scope for _, finding in places for result in finding.results):
+        return places[0][1].results[0].out_of_scope
+    return ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,92 +39,192 @@ class Board:
 
     @cached_property
     def importers(self) -> list[str]:
-        named = {n for c in self.columns for n in [*c.run.importers, *c.run.about.unavailable]}
+        named = {name for column in self.columns for name in column.importers}
         return [name for name in BUILT_IN if name in named] + sorted(named - BUILT_IN.keys())
 
     @cached_property
+    def releases(self) -> dict[str, Releases]:
+        return {importer: Releases(importer, self.columns) for importer in self.importers}
+
+    @cached_property
+    def main(self) -> dict[str, Column]:
+        """Returns the environment of each importer's latest release."""
+        return {importer: each.main for importer, each in self.releases.items() if each.main}
+
+    def _is_current(self, column: Column, finding: Finding) -> bool:
+        return column in self.releases[finding.cause.importer].current
+
+    @cached_property
     def findings(self) -> dict[str, list[tuple[Column, Finding]]]:
-        """Returns where each finding occurs, by its id and gravest first.
+        """Returns where each finding occurs. The open ones that are in scope come first, and among them the gravest.
 
         A page shows the first case of the first place: one that has just begun to fail, or else the smallest.
         """
-        found: dict[str, list[tuple[Column, Finding]]] = {}
+        found: dict[str, list[tuple[Column, Finding]]] = defaultdict(list)
+        spread = {(c, shift.finding): shift.results for c in self.columns for shift in c.news if shift.kind == "spread"}
         for column in self.columns:
             for key, finding in column.findings.by_id.items():
-                found.setdefault(key, []).append((column, finding))
-        for column in reversed(self.columns):
-            for shift in (shift for shift in column.news if shift.kind == "spread"):
-                finding = column.findings.by_id[shift.finding]
-                results = list(dict.fromkeys([*shift.results, *finding.results]))
-                others = [place for place in found[shift.finding] if place[0] is not column]
-                found[shift.finding] = [(column, dataclasses.replace(finding, results=results)), *others]
-        return dict(sorted(found.items(), key=lambda item: item[1][0][1].rank))
+                if begun := spread.get((column, key)):
+                    finding = replace(finding, results=list(dict.fromkeys([*begun, *finding.results])))
+                found[key].append((column, finding))
+
+        def prominence(place: tuple[Column, Finding]) -> tuple[bool, ...]:
+            column, finding = place
+            is_main = column is self.main.get(finding.cause.importer)
+            return self._is_current(*place), (column, finding.id) in spread, is_main
+
+        for places in found.values():
+            places.sort(key=prominence, reverse=True)
+
+        def order(key: str) -> tuple[Any, ...]:
+            return not self._is_current(*found[key][0]), bool(_out_of_scope(found[key])), found[key][0][1].rank
+
+        return {key: found[key] for key in sorted(found, key=order)}
+
+    def out_of_scope(self, key: str) -> str:
+        return _out_of_scope(self.findings[key]) if key in self.findings else ""
+
+    @cached_property
+    def notes(self) -> dict[str, str]:
+        """Returns the policy's link or reason for each finding that has one, also under an earlier id."""
+        notes = {key: note for c in reversed(self.columns) for key, note in c.run.about.policy.findings.items()}
+        return {new: note for key, note in notes.items() for new in self.released.get(key, ())} | notes
 
     @cached_property
     def released(self) -> dict[str, list[str]]:
         """Maps each earlier id that is no longer one, and whose cases still fail, to the findings that have them."""
-        found: dict[str, dict[str, None]] = {}
+        found: dict[str, dict[str, None]] = defaultdict(dict)
         for column in self.columns:
             for old, ids in [*column.findings.released.items(), *column.successors.items()]:
-                found.setdefault(old, {}).update(dict.fromkeys(key for key in ids if key in self.findings))
+                found[old].update(dict.fromkeys(key for key in ids if key in self.findings))
         return {old: list(ids) for old, ids in found.items() if ids and old not in self.findings}
 
     @cached_property
-    def findings_of(self) -> Counter[str]:
-        return Counter(places[0][1].cause.importer for places in self.findings.values())
+    def former(self) -> dict[str, list[Column]]:
+        """Returns the environments that once had each finding that no run has now, under its own id or another."""
+        found = defaultdict(list)
+        for column in self.columns:
+            for key in column.known.keys() - self.findings.keys() - self.released.keys():
+                found[key].append(column)
+        return dict(sorted(found.items()))
+
+    @cached_property
+    def outcomes(self) -> dict[str, Outcome]:
+        """Returns what became of each finding that only older releases have."""
+        return {
+            key: self.releases[places[0][1].cause.importer].outcome(places)
+            for key, places in self.findings.items()
+            if not self._is_current(*places[0])
+        }
+
+    @cached_property
+    def open(self) -> list[str]:
+        """Returns the ids of the findings that a current release has."""
+        return [key for key in self.findings if key not in self.outcomes]
+
+    def importer_of(self, key: str) -> str:
+        return self.findings[key][0][1].cause.importer
+
+    @cached_property
+    def open_by_importer(self) -> Counter[str]:
+        return Counter(map(self.importer_of, self.open))
+
+    @cached_property
+    def news(self) -> list[Entry]:
+        return entries(self.columns, self.releases, set(self.open))
+
+    def news_of(self, importer: str) -> list[Entry]:
+        return [entry for entry in self.news if entry.shift.importer == importer]
+
+    @cached_property
+    def headline(self) -> str:
+        """Returns the figures that the front page, the summary, the badge and the terminal all lead with."""
+        states = count_states(self.news)
+        changed = (f"{states[state]:,} {state}" for state in ("new", "worse") if states[state])
+        return ", ".join([count(len(self.open), "open finding"), *changed])
+
+    @cached_property
+    def changes(self) -> dict[tuple[str, Column], set[str]]:
+        """Returns how each finding changed in each environment, and whether it has unstable cases there."""
+        found = defaultdict(set)
+        for column in self.columns:
+            for shift in column.news:
+                found[shift.finding, column].add(shift.kind)
+            for key in column.unstable & column.findings.of.keys():
+                found[column.findings.of[key].id, column].add("unstable")
+        return dict(found)
 
     @cached_property
     def status(self) -> dict[str, list[str]]:
-        """Returns how each finding changed since the last run, and whether it has unstable cases."""
-        kinds = {(shift.finding, shift.kind) for c in self.columns for shift in c.news if shift.kind != "fixed"}
-        kinds |= {(c.findings.of[k].id, "unstable") for c in self.columns for k in c.unstable if k in c.findings.of}
-        return {key: [kind for kind in changes.KINDS if (key, kind) in kinds] for key in self.findings}
+        """Returns each finding's changes in all environments together."""
+        return {
+            key: [kind for kind in KINDS if any(kind in self.changes.get((key, c), ()) for c, _ in places)]
+            for key, places in self.findings.items()
+        }
 
     def first_seen(self, key: str) -> str:
-        return min(column.first_seen[key] for column, _ in self.findings[key])
+        """Returns the earliest time in any environment, also in one that no longer has the finding."""
+        times = [column.known[key]["first"] for column in self.columns if key in column.known]
+        return min([*times, *(column.first_seen[key] for column, _ in self.findings.get(key, ()))])
+
+    def has_page(self, key: str) -> bool:
+        return key in self.findings or key in self.released or key in self.former
+
+    @cached_property
+    def _subjects(self) -> dict[str, str]:
+        return {case: subject_of(info) for column in self.columns for case, info in column.run.cases.items()}
+
+    def subjects_in(self, cases: Iterable[str]) -> list[str]:
+        """Returns the operators and families of these cases."""
+        return sorted({self._subjects[case] for case in cases if case in self._subjects})
+
+    def subjects_of(self, key: str) -> list[str]:
+        """Returns the operators and families that a finding concerns, in any environment."""
+        findings = [finding for _, finding in self.findings[key]]
+        subjects = self.subjects_in(result.case for finding in findings for result in finding.results)
+        return sorted({*subjects, *(operator for finding in findings for operator in finding.operators)})
+
+    @cached_property
+    def absences(self) -> dict[str, str]:
+        return {
+            name: f"{point['label']}: it has no run; the last began on {point['starts'][0][:10]}"
+            for name, point in self.missing.items()
+        }
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return [*(f"{c.label}: {note}" for c in self.columns for note in c.notes), *self.absences.values()]
+
+    def warnings_of(self, importer: str) -> list[str]:
+        notes = [f"{c.label}: {note}" for c in self.columns if importer in c.expected for note in c.notes]
+        return notes + [text for name, text in self.absences.items() if importer in self.missing[name]["scores"]]
 
 
-def accepted_as_unstable(run: Merged) -> set[tuple[str, str]]:
-    """Returns the results whose verdict is one of several that the run's baseline allowed."""
-    return {(case, importer) for case, importer in run.about.unstable}
+def _set_newer_release_apart(runs: Sequence[Merged]) -> tuple[list[Merged], list[Merged]]:
+    """Takes the runs of later releases than the last run's out of a series, and names them after those releases.
+
+    Such a run is no earlier state of the environment, since the last run would then pass for the latest release.
+    """
+    series, apart = [], {}
+    for run in runs:
+        newer = newer_importers(run.about, runs[-1].about)
+        if newer and not newer_importers(runs[-1].about, run.about):
+            env = f"{run.about.env}-{newer[0]}-{run.about.version_of(newer[0])}"
+            apart[env] = replace(run, about=replace(run.about, env=env))
+        else:
+            series.append(run)
+    return series, list(apart.values())
 
 
-def _point(past: History, findings: Findings, scored: Mapping[str, Score]) -> dict[str, Any]:
-    run = findings.run
-    return {
-        "number": past.place(run.starts),
-        "starts": run.starts,
-        "label": run.about.label,
-        "selection": run.selection,
-        "gaps": list(run.gaps),
-        "about": {key: getattr(run.about, key) for key in _ABOUT_KEPT},
-        "scores": {importer: dataclasses.asdict(score) for importer, score in scored.items()},
-        "findings": dict(Counter(finding.cause.importer for finding in findings.by_id.values())),
-    }
+def _with_previous(runs: Sequence[Merged]) -> Sequence[Merged]:
+    previous = previous_of(runs[0]) if len(runs) == 1 else None
+    return [previous, *runs] if previous and previous.starts[-1] < runs[0].starts[-1] else runs
 
 
-def _column(runs: Sequence[Merged], past: History) -> tuple[Column, list[Comparison]]:
-    """Adds one environment's runs, oldest first, to its history, and compares the latest with the others."""
-    *earlier, run = runs
-    if not earlier and (previous := previous_of(run)) and previous.starts[-1] < run.starts[-1]:
-        earlier = [previous]
-    findings, olds = Findings(run), [Findings(old) for old in earlier]
-    for old in (old for old in olds if not past.has(old.run.starts)):
-        changes.record(past, _point(past, old, scores(old.run, tallies(old.run))), old)
-    counted = tallies(run)
-    point = _point(past, findings, scored := scores(run, counted))
-    changes.record(past, point, findings)
-    number = point["number"]
-    unstable = {key for key, r in run.results.items() if past.is_unstable(r, number)} | accepted_as_unstable(run)
-    points = [*(each for each in past.points if each["number"] < number), point]
-    news = changes.since(past, number, findings, unstable) if len(points) > 1 else []
-    first_seen = {key: past.findings.get(key, {}).get("first", run.starts[0]) for key in findings.by_id}
-    column = Column(run, findings, counted, scored, points, news, frozenset(unstable), first_seen, past.successors())
-    comparisons = []
-    for position, old in enumerate(reversed(olds), start=1):
+def _over_time(column: Column, earlier: Sequence[Findings]) -> Iterator[Comparison]:
+    for position, old in enumerate(reversed(earlier), start=1):
         labels = f"{column.label} of {old.run.starts[0][:16].replace('T', ' ')}", f"the latest {column.label}"
-        comparisons.append(Comparison.of(f"{column.name}--earlier{position}", labels, old, findings, unstable))
-    return column, comparisons
+        yield Comparison.of(f"{column.name}--earlier{position}", labels, old, column.findings, column.unstable)
 
 
 def _split(column: Column) -> tuple[str, str]:
@@ -225,33 +233,52 @@ def _split(column: Column) -> tuple[str, str]:
     return (versions, system) if system in _SYSTEMS else (column.run.about.env, "")
 
 
+def _ordered(columns: Sequence[Column]) -> list[Column]:
+    """Puts the matrix first, from its latest versions back. Other environments follow, the latest versions first."""
+
+    def key(column: Column) -> tuple[Any, ...]:
+        versions, system = _split(column)
+        numbers = [-int(number) for number in re.findall(r"\d+", versions)]
+        behind = 0 if system else sum(bool(newer_importers(other.run.about, column.run.about)) for other in columns)
+        place = _SYSTEMS.index(system) if system else 0
+        return not system, behind, bool(versions), not numbers, numbers, versions, place, column.name
+
+    return sorted(columns, key=key)
+
+
+def _older_first(a: Column, b: Column) -> tuple[Column, Column]:
+    """Orders a pair by the importers' versions or, where those do not decide, by the names of the matrix."""
+    a_is_newer, b_is_newer = (bool(newer_importers(x.run.about, y.run.about)) for x, y in ((a, b), (b, a)))
+    if a_is_newer == b_is_newer:
+        versions, system = _split(b)
+        a_is_newer = bool(system) and versions not in (_split(a)[0], "upstream")
+    return (b, a) if a_is_newer else (a, b)
+
+
 def _pairs(columns: Sequence[Column]) -> Iterator[tuple[Column, Column]]:
     """Pairs each OS with Linux, each set of versions with the latest, and any other run with the first."""
     for position, b in enumerate(columns):
         versions, system = _split(b)
         peers = [a for a in columns[:position] if a.run.about.selection.cases == b.run.about.selection.cases]
+        peers = [a for a in peers if a.scores.keys() & b.scores.keys()]
         for a in [a for a in peers if _split(a) in ((versions, "linux"), ("", system))] or peers[:1]:
-            older = versions not in (_split(a)[0], "upstream") and system
-            yield (b, a) if older else (a, b)
+            yield _older_first(a, b)
 
 
-def _order(column: Column) -> tuple[Any, ...]:
-    versions, system = _split(column)
-    numbers = [-int(number) for number in re.findall(r"\d+", versions)]
-    return not system, bool(versions), not numbers, numbers, versions, system and _SYSTEMS.index(system), column.name
-
-
-def assemble(series: Mapping[str, Sequence[Merged]], folder: Path) -> Board:
-    """Reads and updates the history in the folder."""
-    columns, over_time = [], []
-    for name, runs in sorted(series.items(), key=lambda item: -len(item[1][-1].results)):
+def assemble(series: Mapping[str, Sequence[Merged]], folder: Path, forget: Collection[str] = ()) -> Board:
+    """Reads and updates the history in the folder. The importers in `forget` are no longer expected."""
+    columns: list[Column] = []
+    over_time: list[Comparison] = []
+    for name, given in series.items():
+        runs, apart = _set_newer_release_apart(given)
+        findings = [Findings(run) for run in _with_previous(runs)]
         path = folder / f"{slug(name)}{history.SUFFIX}"
         past = history.read(path)
-        column, comparisons = _column(runs, past)
+        column = column_of(findings, past, forget)
         history.write(path, past)
-        columns.append(column)
-        over_time += comparisons
-    columns.sort(key=_order)
+        over_time += _over_time(column, findings[:-1])
+        columns += [column, *(column_of([Findings(run)], History(), ()) for run in apart)]
+    columns = _ordered(columns)
     across = [
         Comparison.of(f"{a.name}--{b.name}", (a.label, b.label), a.findings, b.findings, a.unstable | b.unstable)
         for a, b in _pairs(columns)

@@ -22,7 +22,8 @@ from conformance.core.dtypes import name_of
 from conformance.core.result import Result
 from conformance.execution import scratch
 from conformance.judging.oracles import Oracles
-from conformance.report.board import Board, Column
+from conformance.report.board import Board
+from conformance.report.column import Column
 from conformance.report.drawing import drawing
 from conformance.report.findings import describe, script
 from conformance.report.findings.bug_report import Notes

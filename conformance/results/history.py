@@ -63,6 +63,14 @@ class History:
     def point_before(self, number: int) -> dict[str, Any] | None:
         return next((point for point in reversed(self.points) if point["number"] < number), None)
 
+    def importers(self) -> dict[str, dict[str, Any]]:
+        """Returns the last point of each importer that has run, unless `report --forget` has named it since."""
+        found: dict[str, dict[str, Any]] = {}
+        for point in self.points:
+            found = {name: last for name, last in found.items() if name not in point.get("forgotten", ())}
+            found |= dict.fromkeys(point["scores"], point)
+        return found
+
     def _timeline(self, result: Result) -> tuple[Change, ...]:
         digest, timelines = self.cases.get(result.case, ("", {}))
         return _changes(timelines.get(result.importer, "")) if digest == result.digest else ()

@@ -23,7 +23,7 @@ _HISTORY = Path("reports/history")
 
 def _missing(about: RunDescription, baseline: Baseline | None, past: History) -> list[str]:
     """Returns the importers that earlier runs had, and that this one lacks. A plug-in in a history may be a guest."""
-    known = {*(baseline.covered if baseline else ()), *(n for p in past.points for n in p["scores"] if n in BUILT_IN)}
+    known = {*(baseline.covered if baseline else ()), *(name for name in past.importers() if name in BUILT_IN)}
     return sorted(known - {*about.importers, *about.unavailable})
 
 

@@ -115,7 +115,7 @@ def test_diff_and_report(cli):
 
     assert cli("report").status == 0
     front = (cli.folder / "reports/index.html").read_text(encoding="utf-8")
-    assert "→ windows (Wine)" in front
+    assert "→ windows (Wine)" in (cli.folder / "reports/pages/diffs.html").read_text(encoding="utf-8")
     page = next(cli.folder.glob("reports/pages/diff-linux*.html")).read_text(encoding="utf-8")
     assert "1 of 4 results changed" in page
     for text in (front, page):

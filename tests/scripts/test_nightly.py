@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from made_runs import case, write
 from paths import ROOT
 
 from conformance.core.errors import SuiteError
@@ -26,11 +27,45 @@ def test_the_plan_has_every_shard_of_every_environment_on_its_own_os(tmp_path):
     assert {job["env"] for job in jobs if job["unpinned"]} == {"upstream-linux"}
 
 
+def test_the_latest_environments_run_the_full_tier_against_their_history_and_the_version_rows_pr(tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setattr(nightly, "suite", lambda *arguments: calls.append(" ".join(map(str, arguments))) or 0)
+    envs = ["--env=linux", "--env=macos", "--env=previous-linux", "--env=onnx1.8-windows"]
+    (tmp_path / "site/history").mkdir(parents=True)
+    for name in ("linux", "previous-linux"):
+        (tmp_path / f"site/history/{name}.json.gz").touch()
+    assert nightly.main(["--step", "run", *envs, "--out", str(tmp_path)]) == 0
+    gate = f"--gate regressions --history {tmp_path / 'site/history'}"
+    assert [call.partition(" --out")[0] for call in calls] == [
+        *(f"run --env linux --tier full --shard {index}/4 {gate}" for index in range(1, 5)),
+        *(f"run --env macos --tier full --shard {index}/4 --gate baseline" for index in range(1, 5)),
+        "run --env previous-linux --tier pr --shard 1/1 --gate baseline",
+        "run --env onnx1.8-windows --tier pr --shard 1/1 --gate baseline",
+    ]
+
+
+def test_the_report_step_takes_no_shard_of_an_earlier_night(tmp_path, monkeypatch):
+    def shard(name, started="2030-01-02T01:00:00+00:00"):
+        write(tmp_path / "runs" / name, [(case("Abs"), "pass")], started=started)
+
+    def only_the_first_shard_runs(*arguments):
+        if "1/2" in arguments:
+            shard("linux-1of2", "2030-01-02T02:00:00+00:00")
+        return 0 if "1/2" in arguments else 2
+
+    for name in ("linux-1of2", "linux-2of2", "linux-3of4", "windows-1of1"):
+        shard(name)
+    shard("macos-1of1", "2030-01-01T01:00:00+00:00")
+    monkeypatch.setattr(nightly, "suite", only_the_first_shard_runs)
+    assert nightly.main(["--step", "run", "--env=linux", "--shards=2", "--out", str(tmp_path)]) == 2
+    assert [folder.name for folder in nightly.of_tonight(tmp_path / "runs")] == ["linux-1of2", "windows-1of1"]
+
+
 def test_the_workflow_calls_each_step_with_options_that_exist():
     workflow = (ROOT / ".github/workflows/nightly.yml").read_text(encoding="utf-8")
     calls = re.findall(r"bootstrap\.py -e nightly -- (.*)", workflow)
     assert [nightly._parser().parse_args(shlex.split(call)).step for call in calls] == ["plan", "run", "report"]
-    assert set(re.findall(r"matrix\.(\w+)", workflow)) == set(nightly.plan(["linux"], ["1/1"])[0].as_job())
+    assert set(re.findall(r"matrix\.(\w+)", workflow)) == set(nightly.plan(["linux"])[0].as_job())
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
@@ -64,6 +99,8 @@ def test_two_nights_merge_their_shards_and_never_pass_off_an_old_one(tmp_path, m
     assert nightly.main([*narrow, "--case", "Relu/14/f32-static"]) == 2
     assert "shard 2/2 is missing" in capfd.readouterr().err
     assert "No finding changed since the last run" in summary.read_text("utf-8")
+    assert nightly.main(["--step", "report"]) == 1
+    assert "shard 2/2 is missing" in summary.read_text("utf-8")
 
 
 def git(*arguments):
@@ -96,6 +133,16 @@ def test_history_outlives_the_disk_in_one_commit_and_leaves_the_checkout_alone(o
     assert git("-C", origin, "rev-list", "--all", "--count") == "1"
     assert git("-C", origin, "ls-tree", "-r", "--name-only", history_branch.NAME) == "linux.json.gz"
     assert git("status", "--short") == "?? .gitignore"
+
+
+@needs_git
+def test_the_plan_fetches_the_history_for_the_shards_and_a_night_with_a_gap_still_pushes_it(origin):
+    write(Path("first/runs/linux-1of2"), [(case("Abs"), "pass")], shard="1/2")
+    assert nightly.main(["--step", "report", "--keep-history", "--out", "first"]) == 1
+    assert nightly.main(["--step", "plan", "--keep-history", "--out", "second"]) == 0
+    assert (
+        Path("second/site/history/linux.json.gz").read_bytes() == Path("first/site/history/linux.json.gz").read_bytes()
+    )
 
 
 @needs_git

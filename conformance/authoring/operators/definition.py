@@ -99,10 +99,14 @@ class Operator(Family):
     def _variable(self, version: Version) -> str:
         return self._dtype_of if self._dtype_of and self._dtype_of in version.types else version.first_type
 
+    def dtypes_in(self, version: Version) -> list[str]:
+        """Returns the dtypes that a version allows for the type variable that the cases vary."""
+        return version.dtypes(self._variable(version))
+
     @cached_property
     def _dtypes(self) -> list[str]:
         """Returns the dtypes of all versions, with the default first and a later version's additions last."""
-        return list(dict.fromkeys(d for v in self._versions.values() for d in v.dtypes(self._variable(v))))
+        return list(dict.fromkeys(d for v in self._versions.values() for d in self.dtypes_in(v)))
 
     @cached_property
     def _other_types(self) -> dict[str, list[str]]:
@@ -168,7 +172,7 @@ class Operator(Family):
             tried = dtype_matters = False
             for number in [row["version"]] if "version" in row else self._versions:
                 version = self._versions[number]
-                if dtype not in version.dtypes(self._variable(version)):
+                if dtype not in self.dtypes_in(version):
                     continue
                 tried, settled = True, {**row, "version": number, "dtype": dtype}
                 try:

@@ -2,60 +2,56 @@
 "use strict";
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const GRAVEST_FIRST = Object.keys(data.marks).filter((verdict) => data.failures.includes(verdict));
+const outcomes = data.outcomes.map(([verdict, stage, message, finding, unstable]) => ({ verdict, stage, message, finding, unstable }));
 const runs = data.runs.map((run) => ({
   ...run,
-  cases: run.cases.map(([id, version, dtype, results]) => ({
-    id, version, dtype,
-    results: new Map(Object.entries(results).map(([importer, entry]) => {
-      const [verdict, stage, message, finding] = entry.slice(0, 4).map((index) => data.texts[index]);
-      return [importer, { verdict, stage, message, finding, unstable: entry.length > 4 }];
-    })),
-  })),
+  cases: run.cases.map(([number, ...results]) => {
+    const [id, version, dtype, valid] = data.cases[number];
+    return { id, version, dtype, valid, results: new Map(run.importers.map((name, index) => [name, outcomes[results[index]]])) };
+  }),
 }));
-let allCases = false;
-
-function make(tag, properties = {}, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
-}
-
-function valuesOf(name, cases) {
-  return [...new Set(cases.map((each) => each[name]))].filter(Boolean).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
-}
+const findingRows = [...document.querySelectorAll("#findings > li")];
+let showsAll = false;
 
 function table(corner, importers, rows) {
   const head = make("tr", {}, ...[corner, ...importers].map((text) => make("th", {}, text)));
   return make("div", { className: "scroll" }, make("table", { className: "map" }, make("thead", {}, head), make("tbody", {}, ...rows)));
 }
 
-function chooser(choice, text) {
-  const link = make("a", { href: `?${new URLSearchParams({ ...chosenFilters(), ...choice })}#cases` }, text);
+function chooser(choice, ...content) {
+  const link = make("a", { href: `?${new URLSearchParams({ env: filters.elements.env.value, ...choice })}#cases` }, ...content);
   link.onclick = (event) => {
     event.preventDefault();
-    for (const [name, value] of Object.entries(choice)) filters.elements[name].value = value;
+    choose(new URLSearchParams({ version: "", dtype: "", ...choice }));
     applyFilters();
+    document.querySelector("#cases a")?.focus();
+    document.getElementById("findings-here").scrollIntoView();
   };
   return link;
 }
 
-function square(results, choice) {
-  if (!results.length) return make("td", { className: "missing" }, "missing");
-  const passed = results.filter((result) => result.verdict === "pass").length;
-  const scored = passed + results.filter((result) => data.failures.includes(result.verdict)).length;
-  const worst = GRAVEST_FIRST.find((verdict) => results.some((result) => result.verdict === verdict));
-  const [colour, symbol] = data.marks[worst ?? (scored ? "pass" : "unscored")];
+// Valid cases give a square its colour and count, as in the heat map. What goes wrong with invalid ones is marked beside.
+function square(cases, importer, choice) {
+  const verdicts = (valid) => cases.filter((each) => each.valid === valid).map((each) => each.results.get(importer)?.verdict).filter(Boolean);
+  const [valid, invalid] = [verdicts(true), verdicts(false)];
+  if (!valid.length && !invalid.length) return make("td", { className: "missing" }, "missing");
+  const passed = valid.filter((verdict) => verdict === "pass").length;
+  const scored = passed + valid.filter((verdict) => data.failures.includes(verdict)).length;
+  const [colour, symbol] = data.marks[data.failures.find((verdict) => valid.includes(verdict)) ?? (scored ? "pass" : "unscored")];
   const depth = !scored ? 0 : !passed ? 3 : 2 * passed < scored ? 2 : 1;
-  return make("td", { className: `${colour} d${depth}` }, chooser(choice, `${symbol} ${scored ? `${passed}/${scored}` : "unscored"}`));
+  const aside = new Set(data.failures.filter((verdict) => invalid.includes(verdict)).map((verdict) => data.marks[verdict][1]));
+  const text = `${symbol} ${scored ? `${passed}/${scored}` : "unscored"} `;
+  return make("td", { className: `${colour} d${depth}` }, chooser({ ...choice, importer }, text, make("span", { className: "aside" }, ...aside)));
 }
 
-function breakdown(name, title, cases, importers) {
-  const rows = valuesOf(name, cases).map((value) => {
+// These tables count all the environment's cases, so that no filter changes a score.
+function breakdown(name, title, cases, importers, chosen) {
+  const values = [...new Set(cases.map((each) => each[name]))].filter(Boolean).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+  const rows = values.map((value) => {
     const these = cases.filter((each) => each[name] === value);
-    const squares = importers.map((importer) =>
-      square(these.map((each) => each.results.get(importer)).filter(Boolean), { [name]: value, importer }));
-    return make("tr", {}, make("th", { scope: "row" }, chooser({ [name]: value }, value)), ...squares);
+    return make("tr", { className: chosen.getAll(name).includes(value) ? "chosen" : "" },
+      make("th", { scope: "row" }, chooser({ [name]: value }, value)),
+      ...importers.map((importer) => square(these, importer, { [name]: value })));
   });
   return rows.length ? [make("h2", {}, `By ${name}`), table(title, importers, rows)] : [];
 }
@@ -69,34 +65,41 @@ function resultCell(result, withMessage) {
   return make("td", { className: `${colour} d1`, title: `${result.stage}: ${result.message}` }, content, ...message);
 }
 
-function draw() {
-  const { q, env, importer, verdict, version, dtype } = chosenFilters();
-  const run = runs.find((each) => each.name === env) ?? { importers: [], gaps: [], cases: [] };
-  const importers = run.importers.filter((name) => !importer || name === importer);
-  const cases = run.cases.filter((each) => {
-    const results = importers.map((name) => each.results.get(name)).filter(Boolean);
-    return importers.length && (!version || each.version === version) && (!dtype || each.dtype === dtype)
-      && (!verdict || results.some((result) => result.verdict === verdict))
-      && hasWords([each.id, ...results.map((result) => result.message)].join(" "), q);
-  });
-  const gaps = run.gaps.map((gap) => make("p", { className: "warning" }, `⚠ ${gap}`));
-  document.getElementById("tables").replaceChildren(
-    ...gaps, ...breakdown("version", "Version", cases, importers), ...breakdown("dtype", "Dtype", cases, importers));
-  const rows = (allCases ? cases : cases.slice(0, AT_FIRST)).map((each) => make("tr", {},
-    make("th", { scope: "row", className: "case" }, each.id),
-    ...importers.map((name) => resultCell(each.results.get(name), importers.length === 1))));
-  const more = make("button", { type: "button", onclick: () => { allCases = true; draw(); } }, "Show all");
-  document.getElementById("cases").replaceChildren(table("Case", importers, rows), ...(rows.length < cases.length ? [more] : []));
-  for (const row of document.querySelectorAll("#findings > li")) {
-    row.hidden = !matchesFields(row, { env, ...(importer && { importer }), ...(verdict && { verdict }) });
+// Lists the findings of the matching results, each with the number of those results.
+function drawFindings(results, run) {
+  const counts = new Map();
+  for (const { finding } of results) counts.set(finding, (counts.get(finding) ?? 0) + 1);
+  const rows = findingRows.filter((row) => counts.has(row.dataset.id));
+  for (const row of rows) {
+    row.querySelector(".where").textContent = `${counted(counts.get(row.dataset.id), "case")} in ${run.label}`;
+    const [, , ...kinds] = JSON.parse(row.dataset.places).find(([number]) => runs[number] === run);
+    for (const tag of row.querySelectorAll("[data-kind]")) tag.hidden = !kinds.includes(tag.dataset.kind);
   }
-  document.getElementById("matches").textContent = `${cases.length} of ${run.cases.length} cases match`;
+  document.getElementById("findings").replaceChildren(...rows);
+  document.getElementById("findings-count").textContent = rows.length;
 }
 
-for (const name of ["version", "dtype"]) {
-  const values = valuesOf(name, runs.flatMap((run) => run.cases));
-  filters.elements[name].append(...values.map((value) => new Option(value)));
-  filters.elements[name].parentElement.hidden = !values.length;
+function draw() {
+  const chosen = chosenFilters();
+  const words = wordsOf(chosen.get("q"));
+  const run = runs.find((each) => each.name === chosen.get("env")) ?? { importers: [], gaps: [], cases: [] };
+  const importers = run.importers.filter((name) => allows(chosen, "importer", name));
+  const matchingResults = (each) => importers.map((name) => each.results.get(name)).filter((result) =>
+    result && allows(chosen, "verdict", result.verdict) && rankOf(words, `${each.id} ${result.message}`) !== NO_MATCH);
+  const cases = run.cases.filter((each) =>
+    allows(chosen, "version", each.version) && allows(chosen, "dtype", each.dtype) && matchingResults(each).length);
+  document.getElementById("tables").replaceChildren(
+    ...run.gaps.map((gap) => make("p", { className: "warning" }, `⚠ ${gap}`)),
+    ...breakdown("version", "Version", run.cases, importers, chosen), ...breakdown("dtype", "Dtype", run.cases, importers, chosen));
+  drawFindings(cases.flatMap(matchingResults), run);
+  const rows = (showsAll ? cases : cases.slice(0, AT_FIRST)).map((each) => make("tr", {},
+    make("th", { scope: "row", className: "case" }, each.id),
+    ...importers.map((name) => resultCell(each.results.get(name), importers.length === 1))));
+  const more = make("button", { type: "button", onclick: () => { showsAll = true; applyFilters(); } }, `Show all ${cases.length}`);
+  document.getElementById("cases").replaceChildren(table("Case", importers, rows), ...(rows.length < cases.length ? [more] : []));
+  document.getElementById("cases-count").textContent = cases.length.toLocaleString("en");
+  showMatches(cases.length, run.cases.length, chosen);
 }
+
 filters.elements.env.value = runs.find((run) => run.cases.length).name;
 filters.addEventListener("filter", draw);

@@ -4,74 +4,167 @@
 
 const filters = document.getElementById("filters");
 const AT_FIRST = 400;
+const NO_MATCH = 5;
+
+function make(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+function counted(number, noun) {
+  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+}
 
 function chosenFilters() {
-  return Object.fromEntries([...new FormData(filters)].filter(([, value]) => value));
+  return new URLSearchParams([...new FormData(filters)].filter(([, value]) => value));
 }
 
-function hasWords(text, query = "") {
-  const lower = text.toLowerCase();
-  return query.toLowerCase().split(/\s+/).every((word) => lower.includes(word));
+// Says whether a filter lets one of these values through. A filter with nothing chosen lets all through.
+function allows(chosen, name, ...values) {
+  return !chosen.has(name) || chosen.getAll(name).some((value) => values.includes(value));
 }
 
-function matchesFields(row, fields) {
-  return Object.entries(fields).every(([name, value]) => (row.dataset[name] ?? "").split("|").includes(value));
+function wordsOf(query) {
+  return (query ?? "").toLowerCase().split(/\s+/).filter(Boolean);
 }
 
-function filterRows() {
-  const { q, ...fields } = chosenFilters();
-  let total = 0;
-  let matching = 0;
-  for (const list of document.querySelectorAll(".filtered")) {
-    let found = 0;
-    for (const row of list.children) {
-      const matches = matchesFields(row, fields) && (!q || hasWords(`${row.textContent} ${row.dataset.words ?? ""}`, q));
-      found += matches;
-      row.hidden = !matches || (found > AT_FIRST && !list.more?.pressed);
-    }
-    if (found > AT_FIRST && !list.more) {
-      list.more = Object.assign(document.createElement("button"), { type: "button", textContent: "Show all" });
-      list.more.onclick = () => { list.more.pressed = true; filterRows(); };
-      (list.closest(".scroll") ?? list).after(list.more);
-    }
-    if (list.more) list.more.hidden = found <= AT_FIRST || list.more.pressed;
-    list.closest("section")?.toggleAttribute("hidden", !found);
-    total += list.children.length;
-    matching += found;
+// Ranks a match. At best a word is the subject, then another of the operators, then the start or a part of the subject.
+function rankOf(words, text, subject = "", operators = "") {
+  const [own, others] = [subject.toLowerCase(), operators.toLowerCase().split("|")];
+  const all = `${text} ${subject} ${operators}`.toLowerCase();
+  if (!words.every((word) => all.includes(word))) return NO_MATCH;
+  if (words.includes(own)) return 0;
+  if (words.some((word) => others.includes(word))) return 1;
+  if (words.some((word) => own.startsWith(word))) return 2;
+  return words.some((word) => own.includes(word)) ? 3 : 4;
+}
+
+// Shows a finding's count and changes in the chosen environment, and says whether it has a place there.
+function showPlaces(row, chosen) {
+  const options = [...filters.elements.env.options];
+  const places = JSON.parse(row.dataset.places)
+    .map(([number, cases, ...kinds]) => ({ option: options.find((each) => each.dataset.number === `${number}`), cases, kinds }))
+    .filter((place) => allows(chosen, "env", place.option.value) && allows(chosen, "status", ...place.kinds));
+  if (!places.length) return false;
+  const more = places.length > 1 ? [make("br"), `and in ${places.length - 1} more`] : [];
+  row.querySelector(".where").replaceChildren(`${counted(places[0].cases, "case")} in ${places[0].option.text} `, ...more);
+  for (const tag of row.querySelectorAll("[data-kind]")) tag.hidden = !places.some((place) => place.kinds.includes(tag.dataset.kind));
+  return true;
+}
+
+function matchesFields(row, chosen) {
+  const byPlace = row.dataset.places ? ["env", "status"] : [];
+  const fields = [...chosen].filter(([name]) => name !== "q" && !byPlace.includes(name));
+  const has = (name, value) => `|${row.dataset[name] ?? ""}|`.includes(`|${value}|`);
+  return fields.every(([name]) => chosen.getAll(name).some((value) => has(name, value))) && (!byPlace.length || showPlaces(row, chosen));
+}
+
+function showAllButton(list) {
+  list.button = make("button", { type: "button" });
+  list.button.onclick = () => { list.showsAll = true; applyFilters(); };
+  (list.closest(".scroll") ?? list).after(list.button);
+  return list.button;
+}
+
+// Narrows and ranks one list, and returns the number of rows that match.
+function filterList(list, chosen) {
+  list.entries ??= [...list.children].map((row) => ({ row, text: `${row.textContent} ${row.dataset.words ?? ""}` }));
+  const words = wordsOf(chosen.get("q"));
+  for (const entry of list.entries) {
+    const { subject, operators } = entry.row.dataset;
+    entry.rank = words.length ? rankOf(words, entry.text, subject, operators) : 0;
+    if (entry.rank !== NO_MATCH && !matchesFields(entry.row, chosen)) entry.rank = NO_MATCH;
   }
-  if (total) document.getElementById("matches").textContent = `${matching.toLocaleString("en")} of ${total.toLocaleString("en")} match`;
+  const matching = list.entries.filter((entry) => entry.rank !== NO_MATCH).sort((a, b) => a.rank - b.rank);
+  const shown = list.showsAll ? matching : matching.slice(0, Number(list.dataset.atFirst ?? AT_FIRST));
+  list.replaceChildren(...shown.map((entry) => entry.row));
+  const total = matching.length.toLocaleString("en");
+  Object.assign(list.button ?? showAllButton(list), { hidden: shown.length === matching.length, textContent: `Show all ${total}` });
+  list.closest("section")?.toggleAttribute("hidden", !matching.length);
+  for (const count of document.querySelectorAll(`[data-counts="${list.id}"]`)) count.textContent = total;
+  return matching.length;
+}
+
+function showMatches(matching, total, chosen) {
+  const text = `${matching.toLocaleString("en")} of ${total.toLocaleString("en")} match`;
+  document.getElementById("matches").textContent = chosen.size ? text : "";
+}
+
+// Links to the page of the operator or family that the search names, also by one of its cases.
+function showSubject(chosen) {
+  const line = document.getElementById("subject");
+  if (!line) return;
+  const words = wordsOf(chosen.get("q"));
+  const named = (name) => words.find((word) => `${word}/`.startsWith(`${name.toLowerCase()}/`));
+  const [name, page] = Object.entries(JSON.parse(line.dataset.pages)).find(([each]) => named(each)) ?? [];
+  line.hidden = !name;
+  if (!name) return;
+  const query = named(name).length > name.length ? `?${new URLSearchParams({ q: named(name) })}` : "";
+  Object.assign(line.querySelector("a"), { textContent: name, href: page + query });
 }
 
 function applyFilters() {
-  const query = new URLSearchParams(chosenFilters()).toString();
-  history.replaceState(null, "", (query ? `?${query}` : location.pathname.split("/").pop()) + location.hash);
-  for (const link of document.querySelectorAll("[data-keeps-filters]")) link.search = query;
-  filterRows();
+  const chosen = chosenFilters();
+  history.replaceState(null, "", (chosen.size ? `?${chosen}` : location.pathname.split("/").pop()) + location.hash);
+  for (const link of document.querySelectorAll("[data-keeps-filters]")) link.search = chosen;
+  for (const menu of filters.querySelectorAll(".menu")) {
+    const ticked = [...menu.querySelectorAll(":checked")].map((box) => box.parentElement.textContent);
+    menu.querySelector("summary").textContent = ticked.length > 1 ? `${ticked.length} chosen` : ticked[0] ?? "All";
+  }
+  const lists = [...document.querySelectorAll(".filtered")];
+  const matching = lists.reduce((sum, list) => sum + filterList(list, chosen), 0);
+  showMatches(matching, lists.reduce((sum, list) => sum + list.entries.length, 0), chosen);
+  showSubject(chosen);
   filters.dispatchEvent(new Event("filter"));
 }
 
-addEventListener("DOMContentLoaded", () => {
-  for (const button of document.querySelectorAll("[data-copy]")) {
-    button.onclick = async () => {
-      const source = document.getElementById(button.dataset.copy);
-      try {
-        await navigator.clipboard.writeText(source.textContent);
-        button.textContent = "Copied";
-      } catch {
-        source.closest("details").open = true;
-        getSelection().selectAllChildren(source);
-        source.scrollIntoView();
-      }
-    };
-  }
-  if (!filters) return;
-  for (const [name, value] of new URLSearchParams(location.search)) {
+// Sets the filters that the parameters name. A value that this report lacks matches nothing, rather than everything.
+function choose(parameters) {
+  for (const name of new Set(parameters.keys())) {
+    const values = parameters.getAll(name).filter(Boolean);
+    const menu = [...filters.querySelectorAll(".menu")].find((each) => each.dataset.name === name)?.querySelector("[role=group]");
     const field = filters.elements.namedItem(name);
-    // A value that this report lacks matches nothing, rather than everything.
-    if (field?.options && ![...field.options].some((option) => option.value === value)) field.add(new Option(value));
-    if (field) field.value = value;
+    if (menu) {
+      const boxes = () => [...menu.querySelectorAll("input")];
+      for (const value of values.filter((each) => !boxes().some((box) => box.value === each))) {
+        menu.append(make("label", {}, make("input", { type: "checkbox", name, value }), value));
+      }
+      for (const box of boxes()) box.checked = values.includes(box.value);
+    } else if (field && values.length) {
+      if (field.options && ![...field.options].some((option) => option.value === values[0])) field.add(new Option(values[0]));
+      field.value = values[0];
+    }
   }
+}
+
+function closeMenus(but) {
+  for (const menu of filters.querySelectorAll("details[open]")) menu.open = menu.contains(but);
+}
+
+async function copy(button) {
+  const source = document.getElementById(button.dataset.copy);
+  try {
+    await navigator.clipboard.writeText(source.textContent);
+    button.textContent = "Copied";
+  } catch {
+    source.closest("details").open = true;
+    getSelection().selectAllChildren(source);
+    source.scrollIntoView();
+  }
+}
+
+addEventListener("DOMContentLoaded", () => {
+  for (const button of document.querySelectorAll("[data-copy]")) button.onclick = () => copy(button);
+  if (!filters) return;
+  choose(new URLSearchParams(location.search));
   filters.addEventListener("input", applyFilters);
   filters.addEventListener("submit", (event) => event.preventDefault());
+  filters.addEventListener("keydown", (event) => {
+    if (event.key !== "Escape") return;
+    event.target.closest("details")?.querySelector("summary").focus();
+    closeMenus(null);
+  });
+  for (const type of ["click", "keyup"]) addEventListener(type, (event) => closeMenus(event.target));
   applyFilters();
 });

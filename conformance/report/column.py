@@ -1,0 +1,194 @@
+"""Sets the latest run of one environment beside its history."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from conformance.core.description import RunDescription
+from conformance.core.result import FAILURES, Result
+from conformance.core.text import slug
+from conformance.report.findings import changes
+from conformance.report.findings.changes import Shift
+from conformance.report.findings.grouping import Findings
+from conformance.report.scores import Score, ScoreChange, Tallies, score_changes, scores, tallies
+from conformance.results.diff import axes
+from conformance.results.history import History
+from conformance.results.shards import Merged
+from conformance.worker.adapters import BUILT_IN
+
+_ABOUT_KEPT = ("os", "emulated", "python", "packages", "driver", "settings")
+
+Point = dict[str, Any]
+"""A history keeps a point for each run. `docs/formats.md` lists its fields."""
+
+
+def score_at(point: Point, importer: str) -> Score | None:
+    return Score(**point["scores"][importer]) if importer in point["scores"] else None
+
+
+def change_at(point: Point, importer: str) -> ScoreChange | None:
+    return ScoreChange(**change) if (change := point.get("score_changes", {}).get(importer)) else None
+
+
+def version_at(point: Point, importer: str) -> str:
+    return RunDescription.from_json(point["about"]).version_of(importer)
+
+
+@dataclass(frozen=True)
+class OutOfScope:
+    cases: int
+    failing: int
+    reasons: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column holds the latest run of one environment, and what the history knows of it."""
+
+    run: Merged
+    findings: Findings
+    tallies: Tallies
+    points: Sequence[Point]
+    """These end with this run's own."""
+    news: Sequence[Shift]
+    unstable: frozenset[tuple[str, str]]
+    known: Mapping[str, Mapping[str, Any]]
+    """This holds what the history knows of each finding that the environment has or once had."""
+    successors: Mapping[str, Sequence[str]]
+    """The cases of each earlier finding in the history that still fail now count under these."""
+    lost: Sequence[str]
+    """An earlier run had these importers, and the environment no longer has them."""
+
+    @cached_property
+    def name(self) -> str:
+        return slug(self.run.about.name)
+
+    @property
+    def label(self) -> str:
+        source = self.run.about.selection.source_name
+        return self.run.about.label + (f" on {source}" if source else "")
+
+    @property
+    def last(self) -> Point | None:
+        """Returns the point of the run before this one."""
+        return self.points[-2] if len(self.points) > 1 else None
+
+    @cached_property
+    def scores(self) -> dict[str, Score]:
+        return {importer: Score(**score) for importer, score in self.points[-1]["scores"].items()}
+
+    def change(self, importer: str) -> ScoreChange | None:
+        return change_at(self.points[-1], importer)
+
+    @cached_property
+    def first_seen(self) -> dict[str, str]:
+        return {key: self.known.get(key, {}).get("first", self.run.starts[0]) for key in self.findings.by_id}
+
+    @cached_property
+    def out_of_scope(self) -> dict[str, OutOfScope]:
+        """Counts each importer's results that the project's policy puts out of scope."""
+        results = [result for result in self.run.results.values() if result.out_of_scope]
+        return {
+            importer: OutOfScope(
+                len(own), sum(r.verdict in FAILURES for r in own), sorted({r.out_of_scope for r in own})
+            )
+            for importer in self.run.importers
+            if (own := [result for result in results if result.importer == importer])
+        }
+
+    @property
+    def expected(self) -> list[str]:
+        return [*self.run.importers, *self.lost]
+
+    @property
+    def importers(self) -> list[str]:
+        """Returns the expected importers, and those that cannot run in this environment."""
+        return [*self.expected, *self.run.about.unavailable]
+
+    @cached_property
+    def gaps(self) -> list[str]:
+        """Returns what is missing from the run: shards, results and importers."""
+        silent = [f"{name} gave no result" for name in self.run.importers if name not in self.scores]
+        lost = [f"{name} is no longer installed" for name in self.lost]
+        return list(dict.fromkeys([*self.run.gaps, *silent, *lost]))
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Returns the reasons why this run's figures may mislead."""
+        faults = {r.case for r in self.run.results.values() if r.verdict == "harness-error"}
+        broken = [f"{len(faults):,} cases have a harness-error, such as {min(faults)}"] if faults else []
+        return [*self.gaps, *broken]
+
+    def updated(self, importers: Sequence[str]) -> dict[str, tuple[str, str]]:
+        """Returns the versions and settings that differ from those of the run before."""
+        before = RunDescription.from_json(self.last["about"]) if self.last else self.run.about
+        return axes(before, self.run.about, importers)
+
+
+def with_other_cases(columns: Iterable[tuple[str, Column]]) -> list[Column]:
+    """Returns those of the columns in which the importer beside them had other cases in the run before."""
+    return list(dict.fromkeys(c for importer, c in columns if (change := c.change(importer)) and change.other_cases))
+
+
+def accepted_as_unstable(run: Merged) -> set[tuple[str, str]]:
+    """Returns the results whose verdict is one of several that the run's baseline allowed."""
+    return {(case, importer) for case, importer in run.about.unstable}
+
+
+def _point(past: History, findings: Findings, counted: Tallies) -> dict[str, Any]:
+    run, number = findings.run, past.place(findings.run.starts)
+
+    def earlier_verdict(result: Result) -> str:
+        return old.state.partition(" ")[0] if (old := past.before(result, number)) else ""
+
+    last = past.point_before(number)
+    moved = score_changes(run, earlier_verdict, {n: Score(**s) for n, s in last["scores"].items()}) if last else {}
+    return {
+        "number": number,
+        "starts": run.starts,
+        "label": run.about.label,
+        "selection": run.selection,
+        "gaps": list(run.gaps),
+        "about": {key: getattr(run.about, key) for key in _ABOUT_KEPT},
+        "scores": {importer: asdict(score) for importer, score in scores(run, counted).items()},
+        "score_changes": {importer: asdict(change) for importer, change in moved.items()},
+        "findings": dict(Counter(finding.cause.importer for finding in findings.by_id.values())),
+        "forgotten": next((point.get("forgotten", []) for point in past.points if point["number"] == number), []),
+    }
+
+
+def _lost(run: Merged, past: History) -> list[str]:
+    """A run that names its importers leaves the others out on purpose, so there their package must be gone too."""
+    about = run.about
+
+    def is_lost(importer: str, last: Point) -> bool:
+        is_uninstalled = version_at(last, importer) and not about.version_of(importer)
+        is_expected = about.importers_named is False and importer in BUILT_IN
+        return bool(is_uninstalled or is_expected or importer in about.unavailable)
+
+    lost = [name for name, last in past.importers().items() if is_lost(name, last)]
+    return [name for name in dict.fromkeys([*about.missing, *lost]) if name not in run.importers]
+
+
+def column_of(runs: Sequence[Findings], past: History, forget: Collection[str]) -> Column:
+    """Adds one environment's runs, oldest first, to its history, and returns the column of the last one.
+
+    From that run on, the importers in `forget` are no longer expected.
+    """
+    *earlier, findings = runs
+    for old in earlier:
+        if not past.has(old.run.starts):
+            changes.record(past, _point(past, old, tallies(old.run)), old)
+    run, counted = findings.run, tallies(findings.run)
+    point = _point(past, findings, counted)
+    point["forgotten"] = sorted({*point["forgotten"], *forget} - point["scores"].keys())
+    changes.record(past, point, findings)
+    number = point["number"]
+    unstable = {key for key, result in run.results.items() if past.is_unstable(result, number)}
+    unstable |= accepted_as_unstable(run)
+    points = [*(each for each in past.points if each["number"] < number), point]
+    news = changes.since(past, number, findings, unstable) if len(points) > 1 else []
+    lost = _lost(run, History(points))
+    return Column(run, findings, counted, points, news, frozenset(unstable), past.findings, past.successors(), lost)

@@ -1,0 +1,80 @@
+"""Orders runs by their importers' versions, and tells whether a later release has fixed a finding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from packaging.version import InvalidVersion, Version
+
+from conformance.core.description import RunDescription
+from conformance.core.result import FAILURES
+from conformance.report.column import Column
+from conformance.report.findings.grouping import Finding
+
+Places = Sequence[tuple[Column, Finding]]
+"""A finding occurs in one or more environments."""
+
+
+@cache
+def _parsed(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None
+
+
+def _version(about: RunDescription, importer: str) -> Version | None:
+    return _parsed(about.version_of(importer))
+
+
+def newer_importers(a: RunDescription, b: RunDescription) -> list[str]:
+    """Returns the importers that both runs have, and of which the first has a later version."""
+    versions = {name: (_version(a, name), _version(b, name)) for name in a.importers if name in b.importers}
+    return [name for name, (in_a, in_b) in versions.items() if in_a and in_b and in_a > in_b]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """This tells what a later release does with the cases of a finding."""
+
+    text: str
+    fixed_in: str = ""
+
+
+class Releases:
+    """Knows which environments have which release of one importer."""
+
+    def __init__(self, importer: str, columns: Sequence[Column]) -> None:
+        self.columns = [column for column in columns if importer in column.scores]
+        self._importer = importer
+        self._versions = {c: version for c in self.columns if (version := _version(c.run.about, importer))}
+        known = self._versions.values()
+        latest = max((version for version in known if not version.is_prerelease), default=max(known, default=None))
+        self.current = [c for c in self.columns if not latest or self._versions.get(c, latest) >= latest]
+        """These have the latest release, a later build, or a build of unknown version."""
+        self.main = next((c for c in self.columns if self._versions.get(c) == latest), None)
+        """This is the first environment with the latest release. Its scores stand for the importer."""
+
+    def _later_runs(self, column: Column) -> list[Column]:
+        """Returns the runs of later versions on the same OS, oldest version first."""
+        later = [c for c, version in self._versions.items() if version > self._versions[column]]
+        return sorted((c for c in later if c.run.about.os == column.run.about.os), key=self._versions.__getitem__)
+
+    def outcome(self, places: Places) -> Outcome:
+        """Judges a finding that no current release has. It is fixed if all its cases ran since, and none fails."""
+        failing = {(c.run.about.os, r.key): r for c, finding in places for r in finding.results}
+        newest = max((column for column, _ in places), key=self._versions.__getitem__)
+        results = [result for (system, _), result in failing.items() if system == newest.run.about.os]
+        fixed_in, fails_in = "", ""
+        for column in self._later_runs(newest):
+            since = [new for old in results if (new := column.run.results.get(old.key)) and new.digest == old.digest]
+            verdicts, version = {result.verdict for result in since}, column.run.about.version_of(self._importer)
+            if not verdicts.isdisjoint(FAILURES):
+                fixed_in, fails_in = "", version
+            elif len(since) == len(results) and "pass" in verdicts and version != fails_in:
+                fixed_in = fixed_in or version
+        if fixed_in:
+            return Outcome(f"fixed in {fixed_in}", fixed_in)
+        if fails_in:
+            return Outcome(f"fails in another way in {fails_in}")
+        return Outcome(f"not tested after {newest.run.about.version_of(self._importer)}")

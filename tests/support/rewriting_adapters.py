@@ -66,3 +66,11 @@ class NoFusedOperators(Rewriting):
         if node.op_type in ("Gelu", "HardSwish", "CastLike"):
             raise NotImplementedError(f"{node.op_type} is not implemented")
         return [node]
+
+
+class NoSymbolicErf(Rewriting):
+    def rewrite(self, node, body):
+        symbols = [dim.dim_param for value in body.input for dim in value.type.tensor_type.shape.dim if dim.dim_param]
+        if node.op_type == "Erf" and symbols:
+            raise RuntimeError(f"the size {symbols[0]!r} is no integer")
+        return [node]

@@ -1,5 +1,7 @@
 """What exporters really write, in small, and the answer that a deployer needs from `check` for each."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -11,6 +13,7 @@ from conformance.core.case import Case, Within
 from conformance.core.graph.edit import refill
 from conformance.core.graph.types import dims_of
 from conformance.judging import disputes
+from conformance.report.findings.lookup import find
 from conformance.tools.model.overrides import Overrides
 
 pinned = pytest.mark.environment
@@ -210,3 +213,14 @@ def test_a_tolerance_can_be_tighter_than_ours_and_the_node_is_still_found(clinic
 def test_several_shapes_run_on_one_imported_model(clinic):
     subject = clinic.subject(decoder(), Overrides({"seq": 3, "past": 2}), Overrides({"seq": 1, "past": 5}))
     assert [feed["keep"].shape for feed in subject.case.inputs] == [(2, 5), (2, 6)]
+
+
+def test_a_failure_is_linked_to_the_suites_finding_with_its_condition(cli):
+    importer = f"--importer={FAULTY.replace(':Faulty', ':NoSymbolicErf')}"
+    onnx.save(small("a = Relu(x) \n y = Erf(a)", shape="[rows,3]"), cli.folder / "m.onnx")
+    assert cli("run", "-n1", "--case=Erf/*", importer).status == 1
+    done = cli("check", "m.onnx", importer, "--out=out")
+    finding = cli.about("out")["check"]["NoSymbolicErf"]["finding"]
+    assert find(finding, [cli.folder / "reports"]).finding.results[0].case == "Erf/13/f32-symbolic"
+    assert f"The suite's finding: {finding}" in done.out and re.search("There it fails .*symbolic", done.out)
+    assert "It does not fail this way where its operands have fixed shapes." in done.out

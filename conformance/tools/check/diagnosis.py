@@ -9,6 +9,7 @@ from conformance.core.skeleton import rebuilt, skeleton
 from conformance.judging.evidence import Evidence
 from conformance.judging.model_judge import ModelJudge
 from conformance.judging.tolerance import has_nan, margin
+from conformance.report.findings.grouping import Finding
 from conformance.tools.check.cures import Cure, Cures
 from conformance.tools.check.locate import Fault, locate
 from conformance.tools.check.unsupported import Missing, Probes
@@ -26,6 +27,8 @@ class Diagnosis:
     cures: Sequence[Cure] = ()
     """The importer passes with each of these, and none only adds to another."""
     notes: Sequence[str] = ()
+    finding: Finding | None = None
+    """The suite's own cases have shown a failure with the same cause."""
 
     @property
     def helping(self) -> list[Cure]:

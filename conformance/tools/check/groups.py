@@ -19,6 +19,8 @@ class Group(NamedTuple):
     """They are in the graph's order, and leave out the Constant nodes."""
     case: Case
     """This model has only these nodes, and their operands' values as its inputs."""
+    needs_open_dims: bool = False
+    """A lone node does not fail this way once its operands have fixed shapes."""
 
 
 class Groups:
@@ -61,7 +63,9 @@ class Groups:
 
     def alone(self) -> Group | None:
         last = [*self._nodes][-1:]
-        return self._failing(last, static=True) or self._failing(last)
+        if group := self._failing(last, static=True):
+            return group
+        return group._replace(needs_open_dims=True) if (group := self._failing(last)) else None
 
     def smallest(self) -> Group | None:
         """Returns a group of which no node can be left out, or None if that takes too many."""

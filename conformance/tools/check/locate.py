@@ -37,7 +37,7 @@ class Fault:
     earlier: Result | None = None
     """The nodes before the failing one have this result, which is no pass."""
     why: str = ""
-    """This says why the node is blamed, if the failure shows only at a later one."""
+    """This says what else the failure needs, or why the node is blamed although it shows at a later one."""
     rounding: bool = False
     """The node is a step function, and is right for operands that differ only by rounding."""
     inside: Sequence[onnx.NodeProto] = ()
@@ -102,5 +102,6 @@ def locate(judge: ModelJudge, case: Case, result: Result) -> Fault | None:
         if opened.model.graph.output and search.fails(opened) and (inner := locate(judge, opened, result)):
             return replace(inner, inside=[node, *inner.inside], earlier=inner.earlier or fault.earlier)
     if group := group or groups.smallest():
-        fault = replace(fault, case=group.case, group=group.nodes)
+        why = "It does not fail this way where its operands have fixed shapes." if group.needs_open_dims else ""
+        fault = replace(fault, case=group.case, group=group.nodes, why=why)
     return _with_the_if_blamed(judge.inspector, fault)

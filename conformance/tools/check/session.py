@@ -8,17 +8,18 @@ from pathlib import Path
 
 from rich.console import Console
 
-from conformance.core.description import Selection
+from conformance.core.description import RunDescription, Selection
 from conformance.core.errors import SuiteError
 from conformance.core.result import FAILURES
 from conformance.core.skeleton import skeleton
 from conformance.execution.environments import Target
 from conformance.judging.model_judge import ModelJudge
-from conformance.results.run import RunWriter
+from conformance.results.run import RUNS, RunWriter
 from conformance.running.job import describe_run
 from conformance.tools.check import fixing, profiles, text
 from conformance.tools.check.cures import FOLDING, INFERRING, INLINING, OPTIMIZING, PINNING, Cure
 from conformance.tools.check.diagnosis import Diagnoser, Diagnosis
+from conformance.tools.check.known import KnownFindings
 from conformance.tools.model.subject import Subject
 
 
@@ -32,15 +33,26 @@ class CheckSession:
         self._diagnoser = Diagnoser(subject)
         self._cures = self._diagnoser.cures
         self._diagnoses: dict[ModelJudge, Diagnosis] = {}
+        self._lacks_runs = False
+        """An importer of the current environment fails, and no run of the suite tells about its findings."""
 
-    def _diagnose(self, judge: ModelJudge, width: int) -> Diagnosis:
+    def _with_finding(self, diagnosis: Diagnosis, about: RunDescription) -> Diagnosis:
+        result, fault = diagnosis.result, diagnosis.fault
+        if result.verdict not in FAILURES:
+            return diagnosis
+        known = KnownFindings(RUNS, about, result.importer)
+        operators = [node.op_type for node in ([fault.node, *reversed(fault.group)] if fault else ())]
+        self._lacks_runs |= not known.has_runs
+        return replace(diagnosis, finding=known.of(self._subject.case, result, operators))
+
+    def _diagnose(self, judge: ModelJudge, about: RunDescription) -> Diagnosis:
         with Console(stderr=True, quiet=not sys.stderr.isatty(), markup=False).status(judge.importer) as status:
             result = self._diagnoser.verdict(judge)
             status.update(f"{judge.importer}: {result.state}; looking for the node and for cures")
-            diagnosis = self._diagnoses[judge] = self._diagnoser.diagnose(judge, result)
+            diagnosis = self._diagnoses[judge] = self._with_finding(self._diagnoser.diagnose(judge, result), about)
         judge.worker.stop()  # it may hold gigabytes
         if not self._subject.problem:
-            say(text.block(diagnosis, self._subject.inspector, width))
+            say(text.block(diagnosis, self._subject.inspector, max(map(len, about.adapters))))
         return diagnosis
 
     def environment(self, target: Target, asked: Mapping[str, str], model: Path, folder: Path) -> None:
@@ -55,7 +67,7 @@ class CheckSession:
             for name, adapter in importers.items():
                 judge = ModelJudge(target, name, adapter, subject.inspector, subject.limits)
                 self._stack.callback(judge.close)
-                diagnosis = self._diagnose(judge, max(map(len, importers)))
+                diagnosis = self._diagnose(judge, about)
                 if not subject.problem:
                     writer.amend(settings={**run.about.settings, name: judge.worker.about["settings"]})
                     writer.amend(check={**run.about.check, name: text.record(diagnosis, subject.inspector)})
@@ -63,7 +75,9 @@ class CheckSession:
         finally:
             writer.finish(complete=len(run.results) == len(importers))
         left_out = [f"  {name} was not run: {why}" for name, why in target.unavailable.items() if not asked]
-        say([*left_out, f"Results: {folder / 'results.jsonl'}"])
+        hint = f"After `run` with the same importers, failures are linked to the suite's findings in {RUNS.as_posix()}."
+        hints, self._lacks_runs = [hint] * self._lacks_runs, False
+        say([*left_out, *hints, f"Results: {folder / 'results.jsonl'}"])
 
     def predict(self) -> None:
         """Prints what the profile would refuse, if the model is sound enough to tell."""

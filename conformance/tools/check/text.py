@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from conformance.core.text import count, one_line
 from conformance.corpus.limits import in_units
 from conformance.judging.compare import kind_of
 from conformance.judging.inspector import Inspector
+from conformance.report.findings.grouping import Finding
 from conformance.report.findings.wording import SOURCES
 from conformance.tools.check.diagnosis import Diagnosis
 from conformance.tools.check.locate import Fault
@@ -26,6 +28,7 @@ from conformance.tools.model.subject import Subject
 from conformance.worker.adapters.elements import ELEMENT_NAMES
 
 _INPUTS_LISTED = 12
+_PAGES = Path("reports/pages")
 
 
 def _outline(value: Value) -> str:
@@ -98,6 +101,7 @@ def record(diagnosis: Diagnosis, inspector: Inspector) -> dict[str, Any]:
         found["node"] = {"op_type": fault.node.op_type, "name": fault.node.name, **_values(fault, inspector)}
         found["node"] |= {"confirmed": fault.confirmed, "group": [node.name or key_of(node) for node in fault.group]}
     found["unsupported"] = [each.nodes[0].op_type for each in diagnosis.missing]
+    found |= {"finding": diagnosis.finding.id} if diagnosis.finding else {}
     return found | {"cures": [cure.name for cure in diagnosis.cures]}
 
 
@@ -121,6 +125,14 @@ def _confirmation(fault: Fault) -> Iterator[str]:
     yield one_line(fault.why, 400)
 
 
+def _finding(finding: Finding) -> Iterator[str]:
+    page, condition = _PAGES / f"{finding.id}.html", finding.condition.text
+    cases = f"{count(len(finding.results), 'case')}, first {one_line(finding.results[0].case)}"
+    yield f"The suite's finding: {finding.id} ({cases})"
+    yield f"  There it fails {one_line(condition, 400)}." if condition else ""
+    yield f"  {page.as_posix()}" if page.exists() else ""
+
+
 def _details(diagnosis: Diagnosis, inspector: Inspector) -> Iterator[str]:
     fault, result = diagnosis.fault, diagnosis.result
     if fault:
@@ -128,6 +140,8 @@ def _details(diagnosis: Diagnosis, inspector: Inspector) -> Iterator[str]:
         for side, lines in _values(fault, inspector).items():
             yield from (f"  {side.removesuffix('puts'):<3} {line}" for line in lines[:_INPUTS_LISTED])
         yield from () if fault.rounding else _confirmation(fault)
+    if diagnosis.finding:
+        yield from _finding(diagnosis.finding)
     if diagnosis.missing:
         yield "Unsupported operators, each tried alone:"
         for each in diagnosis.missing:

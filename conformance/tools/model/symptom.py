@@ -21,10 +21,10 @@ class Symptom:
         self._symbols = {word for symbol in symbols for word in _WORD.findall(symbol)}
         self._operators, self._result = case.operators, result
 
-    def _signature(self, result: Result) -> Signature:
+    def without_symbols(self, result: Result) -> Result:
         """A message quotes a symbol where the model with pinned shapes has a number, so both count as sizes."""
         message = re.sub(r"\w+", lambda m: "0" if m[0] in self._symbols or m[0].isdigit() else m[0], result.message)
-        return Signature.of(replace(result, message=_SIZE.sub("0", message)))
+        return replace(result, message=_SIZE.sub("0", message))
 
     def _lacking(self, result: Result) -> set[str]:
         """Returns the operators that a refusal names as missing."""
@@ -35,4 +35,4 @@ class Symptom:
         """Where an importer lists all the operators that it lacks, one of them is enough."""
         if other.stage == self._result.stage and self._lacking(other) & self._lacking(self._result):
             return True
-        return self._signature(other) == self._signature(self._result)
+        return Signature.of(self.without_symbols(other)) == Signature.of(self.without_symbols(self._result))

@@ -172,28 +172,28 @@ def test_an_invalid_model_gets_its_node_and_rule(cli):
 
 
 def test_external_data_is_cured_into_new_files_and_nothing_private_is_cached(make_cli, tmp_path):
-    pytest.importorskip("tract")
     cli = make_cli()
     cli.variables["ONNX_CONFORMANCE_CACHE"] = str(tmp_path)
-    constants = {"w": Draw("w").array([64, 80]), "s": np.array([-1, 80])}
-    proto = model("g (float[?,64] x) => (float[?,80] y) { m = MatMul(x, w) \n y = Reshape(m, s) }", 17, constants)
+    constants = {"w": Draw("w").array([64, 80])}
+    proto = model("g (float[N,64] x) => (float[N,80] y) { m = MatMul(x, w) \n y = Erf(m) }", 17, constants)
     (cli.folder / "in").mkdir()
     onnx.save(proto, cli.folder / "in/m.onnx", save_as_external_data=True, location="w.bin", size_threshold=1024)
     before = {path: path.read_bytes() for path in (cli.folder / "in").iterdir()}
     refused = cli("check", "in/m.onnx", "--fix", "in/w.bin")
     assert refused.status == 2 and "would overwrite" in refused.err
 
-    done = cli("check", "in/m.onnx", "--importer=tract", "--importer=checker", "--fix", "cured/m.onnx")
-    assert done.status == 1 and "Cure: pin the shapes" in done.out and "unsupported at compile -> pass" in done.out
+    importer = FAULTY.replace(":Faulty", ":NoSymbolicErf")
+    done = cli("check", "in/m.onnx", f"--importer={importer}", "--importer=checker", "--fix", "cured/m.onnx")
+    assert done.status == 1 and "Cure: pin the shapes" in done.out and "error at import -> pass" in done.out
     cured = onnx.load(cli.folder / "cured/m.onnx").graph
     assert dims_of(cured.input[0].type) == [2, 64]
     assert np.array_equal(onnx.numpy_helper.to_array(cured.initializer[0]), constants["w"])
     run = "reports/checks/m/local"
     assert {key[1]: row["verdict"] for key, row in cli.results(run).items()} == {
-        "tract": "unsupported",
+        "NoSymbolicErf": "error",
         "checker": "pass",
     }
-    assert cli.about(run)["complete"] and cli.about(run)["check"]["tract"]["cures"] == ["pin the shapes"]
+    assert cli.about(run)["complete"] and cli.about(run)["check"]["NoSymbolicErf"]["cures"] == ["pin the shapes"]
     assert cli("diff", run, run).status == 0
     assert {path: path.read_bytes() for path in (cli.folder / "in").iterdir()} == before
     assert not [path for path in tmp_path.rglob("*") if "oracles" in path.parts]

@@ -99,6 +99,14 @@ def test_tract_is_blamed_at_the_node_whose_declared_shape_it_refuses(clinic):
     assert "clear the declared shapes" in clinic.cures
 
 
+@pinned
+def test_a_shape_that_the_binding_cannot_return_does_not_stand_in_the_way_of_confirming(clinic):
+    graph = """g (float[N,1,H,4] x) => (float[N,1,H,4] y) { p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)
+        s = Shape(x)  y = Resize<mode="linear">(p, , , s) }"""
+    found = clinic(model(graph, 17), "tract", env="linux")
+    assert (found.result.state, found.fault.node.op_type, found.fault.confirmed) == ("error at run", "Resize", True)
+
+
 def stale():
     graph = "g (float[batch,seq,4] x) => (float[batch,7,4] y) { a = Relu(x)  b = Neg(a)  y = MatMul(b, w) }"
     return declaring(model(graph, 17, weights(w=[4, 4])), b=(onnx.TensorProto.FLOAT, ["batch", 7, 4]))

@@ -1,4 +1,3 @@
-import importlib.util
 import signal
 import struct
 import subprocess
@@ -217,12 +216,13 @@ def test_a_buried_bug_of_onnxruntime_gives_a_working_reproducer(reduce):
     assert subprocess.run([sys.executable, reduce.out / "reproduce.py"], capture_output=True).returncode == 1
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("tract"), reason="needs tract")
-def test_a_buried_loop_is_found_in_tract(reduce):
+@pytest.mark.environment
+def test_a_buried_loop_is_found_in_tract(cli):
     graph = """g (float[2] x) => (float[2] y) <int64 n = {3}, bool go = {1}> { y = Loop(n, go, x) <body =
         step (int64 i, bool c, float[2] v) => (bool d, float[2] w) { d = Identity(c)  w = Add(v, v) }> }"""
-    assert reduce(bury(case_of(graph, 11, x=ramp(2))), "tract").status == 0
-    assert operators(reduce.result()) == ["Loop", "Identity", "Identity"]
+    write_case(cli.folder / "big", bury(case_of(graph, 11, x=ramp(2))), (), {})
+    assert cli("reduce", "big", "--env=linux", "--importer=tract", "--out=out").status == 0
+    assert operators(read_case(cli.folder / "out", "reduced")) == ["Loop", "Identity", "Identity"]
 
 
 @pytest.mark.parametrize(("importer", "operator"), [("SubAdds", "Sub"), ("DiesOfErf", "Erf")])

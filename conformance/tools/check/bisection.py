@@ -19,6 +19,7 @@ from conformance.core.skeleton import extract, skeleton
 from conformance.judging.model_judge import ModelJudge
 from conformance.judging.tolerance import clearly_differ
 from conformance.tools.model.symptom import Symptom
+from conformance.worker.adapter import BindingLimit
 
 _PROBES = 60
 _EXPOSED_ELEMENTS = 1 << 24
@@ -57,6 +58,11 @@ class Bisection:
         types = (self._types.get(name, onnx.TypeProto()) for name in self._outputs(position))
         return all(each.tensor_type.elem_type in _FLOATS for each in types)
 
+    def clears(self, found: Result) -> bool:
+        """Says whether a part has got past the failure. Against a refusal, that it ran to the end is enough."""
+        unreturned = found.message.startswith(BindingLimit.__name__) and "cannot return" in found.message
+        return found.verdict == "pass" or (unreturned and not self._wrong)
+
     def fails(self, part: Case) -> bool | None:
         """Says whether the part fails as the model does. Returns None if it shows neither that nor its absence."""
         found = self._judge(part, self.until)
@@ -64,7 +70,7 @@ class Bisection:
             return True
         # The model met this refusal first, so a part with its node would too.
         other = not self._wrong and self.until != "run" and found.verdict not in ("unscored", "harness-error")
-        return False if found.verdict == "pass" or other else None
+        return False if self.clears(found) or other else None
 
     def _diverging(self) -> Iterator[int]:
         """Yields the nodes whose values are off when every value is exposed, which can switch fusions off."""

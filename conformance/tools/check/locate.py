@@ -88,7 +88,7 @@ def locate(judge: ModelJudge, case: Case, result: Result) -> Fault | None:
     if operands := groups.operands([key_of(node)]):
         before = extract(part, operands, types)
         earlier = judge(before, search.until)
-        fault = replace(fault, earlier=None if earlier.verdict == "pass" else earlier)
+        fault = replace(fault, earlier=None if search.clears(earlier) else earlier)
         # A wrong shape, for one, can become a wrong sum.
         began_earlier = search.symptom.shows_in(earlier) or (
             is_wrong and not group and earlier.verdict in WRONG_ANSWERS

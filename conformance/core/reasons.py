@@ -11,11 +11,17 @@ from conformance.worker import sites
 
 NO_KERNEL = "no kernel for these types"
 _WORDS_KEPT, _WORDS_OF_A_DETAIL = 10, 4
-_NO_SUCH_TYPE = re.compile(
-    r"(?m)Unknown DatumType|unknown ONNX TensorProto.DataType|MLDataType for|unknown dtype `|unsupported datatype '"
-    r"|Unsupported data type: .*getMatFromTensor|\b(?:Unsupported|Unknown) type$"
-)
-"""With these words an importer lacks an element type altogether, wherever it first meets one."""
+_ONE_CAUSE = {
+    "unknown element type": r"Unknown DatumType|unknown ONNX TensorProto.DataType|MLDataType for|unknown dtype `"
+    r"|unsupported datatype '|Unsupported data type: .*getMatFromTensor|\b(?:Unsupported|Unknown) type(?:\n|$)",
+    "symbols must be equal": r"Impossible to unify (?:Sym\(|.* with Sym\()",
+    "broadcast of symbols": r"Output mismatch after rewiring.*(?:broadcast\(.*\([A-Z]|unknown_)",
+    "block layout expected": r"layout == DATA_LAYOUT_BLOCK",
+    "dims taken as equal": r"match_cast error",
+    "operator not lowered": r"CodeGenVM cannot emit",
+    "shape as operand": r"cannot handle ShapeExpr inputs",
+}
+"""Each of these refusals has one cause, although an importer meets it in many operators and at several sites."""
 _NO_KERNEL = re.compile(r"(?:Could not find an implementation|Failed to find kernel) for (\w+)\(")
 _NO_SUCH_VERSION = re.compile(r"No implementation for operator")
 _GENERIC_PLACE = re.compile(
@@ -33,12 +39,22 @@ _ABOUT_NO_OPERATOR = re.compile(
     r"|official support for domain|IR version|input `\w*` has no type"
 )
 _DETAILS = re.compile(
-    r"""(?s)^\w+: readNetFromONNX returned an empty net: |\bwhere\s*>.*|Operation name: .*|\bNode: .*|'<[^']*>'"""
-    r"|Issues with types .*Caused by|\nnote: run with.*|Offending call.*|: ErrorContext.*|\bCV_\w+|\(-\d+:[^)]*\)"
-    r"|\berror: |FrontEnd API failed with \w+|\w+: \[ONNXRuntimeError\] : \d+ : \w+|(?<=value_info type).*"
-    r"|Not Implemented:|\nException from .*"
-    r"|Limit: a limit of the Python binding: it|(?<=index out of) .*|range (?:start|end) (?=index)"
+    "|".join(
+        [
+            r"^ (?:[^(\n]*?::[^\s(]*\(.*?\)(?: const)?(?: \[with [^\]]*\])?|\S*::\S+)(?= )",  # a C++ signature
+            r"\w+: \[ONNXRuntimeError\] : \d+ : \w+|Limit: a limit of the Python binding: it",
+            r"^\w+: readNetFromONNX returned an empty net: |\berror: |\(-\d+:[^)]*\)|\bCV_\w+",  # OpenCV
+            r"\bwhere\s*>.*|(?<=during forward).*",
+            r"While validating ONNX node '.*?': |'<[^']*>'|FrontEnd API failed with \w+|Not Implemented:",  # OpenVINO
+            r"Operation name: .*|\bNode: .*|(?<=value_info type).*|\nException from .*|^.*CALLBACK HAS THROWN",
+            r"(?<=Undetermined symbol).*|(?<=after rewiring).*|\nnote: run with.*",  # tract
+            r"(?<=index out of) .*|range (?:start|end) (?=index)",
+            r"Issues with types .*Caused by",  # onnx.reference
+        ]
+    ),
+    re.DOTALL,
 )
+"""These parts of a message vary while the cause stays the same, or say nothing about it."""
 
 
 class Reason(NamedTuple):
@@ -75,8 +91,8 @@ def _reason(message: str, anchor: str, is_crash: bool) -> Reason:
         return Reason("", NO_SUCH_OPERATOR, False)
     if missing := _NO_KERNEL.search(message):
         return Reason(missing[1], NO_KERNEL, True)
-    if not is_crash and _NO_SUCH_TYPE.search(message):
-        return Reason("", "unknown element type", True)
+    if shared := next((name for name, pattern in _ONE_CAUSE.items() if re.search(pattern, message)), ""):
+        return Reason("", shared, True)
     named, rest = _anchor_in(message, is_crash)
     place = anchor or named
     words = gist(_DETAILS.sub("", rest), operator_domains()).split()

@@ -165,6 +165,24 @@ def test_a_check_that_serves_every_operator_is_a_finding_for_each(tmp_path, caus
     assert operators_of(found(tmp_path, [(case(name), cause) for name in OPERATORS])) == OPERATORS
 
 
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (
+            "/src/cpu/lrn.cc:7 Status ort::LRN<T>::Compute(ort::Context*) const [with T = float] x is odd",
+            r"Fail: D:\a\src\cpu\lrn.cc:9 ort::LRN<float>::Compute x is odd",
+        ),
+        ("TractError: Unknown DatumType Bfloat16", "TractError: unknown ONNX TensorProto.DataType (24)"),
+        (
+            'TractError: Translating node #1 "y" SumPool\nCaused by:\nUndetermined symbol in expression: B',
+            'TractError: Translating node #2 "z" MaxPool\nCaused by:\nUndetermined symbol in expression: unknown_0_1',
+        ),
+    ],
+)
+def test_these_messages_have_one_cause(tmp_path, a, b):
+    assert len(found(tmp_path, [(case("Abs"), ("error", a)), (case("Neg"), ("error", b))])) == 1
+
+
 def test_a_wrong_dtype_is_one_finding_for_all_pairs(tmp_path):
     pairs = {"f32": "float32", "i8": "int8", "bool": "bool"}
     verdicts = [(case("OneHot", dtype=d), ("wrong-dtype", f"expected {n}, got float64")) for d, n in pairs.items()]

@@ -130,10 +130,12 @@ def _of_refusal_or_crash(result: Result, info: CaseInfo) -> tuple[str, str]:
         return operator or MODELS, text
     if text == NO_KERNEL:
         rare = any(map(_RARE_DTYPE.fullmatch, info.params.values()))
-        return "bfloat16" if "bf16" in info.params.values() else "rare types" if rare else place, text
+        return "bfloat16" if "bf16" in info.params.values() else "rare types" if rare else _KERNEL_OF.get(
+            place, place
+        ), text
     if is_telling:
         file = place.partition(":")[0] if ".py:" in place else place if "." in place else ""
-        return _name_of_place(place) or " ".join(text.split()[:3]), f"{file} {text}".strip()
+        return _name_of_place(place) or " ".join(text.split()[:4]), f"{file} {text}".strip()
     if result.verdict in REFUSALS or place:
         return _SHAPES_OF.get(operator, operator) or MODELS, f"{place} {text}".strip()
     reason = "memory cap" * ("memory cap" in result.message) if info.valid else ON_INVALID

@@ -19,17 +19,19 @@ _ONE_CAUSE = {
     "block layout expected": r"layout == DATA_LAYOUT_BLOCK",
     "dims taken as equal": r"match_cast error",
     "operator not lowered": r"CodeGenVM cannot emit",
-    "shape as operand": r"cannot handle ShapeExpr inputs",
+    "shape as operand": r"cannot handle ShapeExpr inputs|expects .*\b[Tt]ensors?\b.* R\.Shape\(",
+    "dim as operand": r"to be a tensor\. However, the argument T\.",
+    "dim not computed": r"PrimExpr .* is not computed",
 }
 """Each of these refusals has one cause, although an importer meets it in many operators and at several sites."""
 _NO_KERNEL = re.compile(r"(?:Could not find an implementation|Failed to find kernel) for (\w+)\(")
-_NO_SUCH_VERSION = re.compile(r"No implementation for operator")
+_NO_SUCH_VERSION = re.compile(r"No implementation for operator|: Operator \w+ not implemented")
 _GENERIC_PLACE = re.compile(
     r"library/\w+/src/|(?:ndarray|smallvec)[\w.-]*/|data/src/|hir/src/infer/"  # Rust, and tract's tensors and rules
     r"|modules/core/|modules/dnn/(?:include|src/net_impl)|onnx_importer2.cpp:parseModel"  # OpenCV
     r"|src/core/(?:include|src/(?!op/)|src/op/util/elementwise)|src/frontends/onnx/frontend/src/(?:core|utils/common)"
     r"|src/(?:ir|te|tirx?|arith|topi|relax/ir)/|src/relax/op/op_common|include/tvm/|tvm/(?:ir|te|tirx?)/|tvm/topi/utils"
-    r"|tvm/relax/(?:block_builder|expr|utils)|onnx/reference/op_run"
+    r"|tvm/relax/(?:block_builder|expr|utils)|onnx/reference/op_run|.*:ONNXGraphImporter._construct_nodes"
 )
 """These files serve every operator, so a failed check in one of them has as many causes as callers."""
 _OWN_NODE = re.compile(r"""(?s).*(?:#\d+ "[^"]*" |layer '[^']*' \()(\w+)""")
@@ -77,12 +79,12 @@ def _anchor_in(message: str, is_crash: bool) -> tuple[str, str]:
 
 def _python_reason(file: str, function: str, statement: str, error: str, words: list[str]) -> Reason:
     """The statement says more than the message, and its copy for another version of an operator is the same cause."""
-    place = f"{file}:{function.partition('.')[0]}"
+    place, is_specific = f"{file}:{function.partition('.')[0]}", not _GENERIC_PLACE.match(f"{file}:{function}")
     if not statement.startswith(("raise", "assert")):
-        return Reason(place, f"{error} {statement}", not _GENERIC_PLACE.match(file))
+        return Reason(place, f"{error} {statement}", is_specific)
     if statement.endswith(")") and sum(word not in statement for word in words) > _WORDS_OF_A_DETAIL:
         return Reason(place, " ".join(words[:_WORDS_KEPT]), False)  # It passes on what other code has said.
-    return Reason(place, statement, not _GENERIC_PLACE.match(file))
+    return Reason(place, statement, is_specific)
 
 
 @lru_cache(1 << 15)
@@ -100,7 +102,7 @@ def _reason(message: str, anchor: str, is_crash: bool) -> Reason:
     if python := re.fullmatch(r"([^:]*\.py):([^:]*):(.*)", place, re.DOTALL):
         return _python_reason(python[1], python[2], python[3], message.partition(":")[0], words)
     is_specific = bool(place) and not _GENERIC_PLACE.match(place)
-    if text.count(" ") >= 2:  # A file's copies of one check, such as one for each dtype, are one cause.
+    if len(words) > 1:  # A file's copies of one check, such as one for each dtype, are one cause.
         place = place.partition(":")[0]
     if is_specific or (_ABOUT_NO_OPERATOR.search(message) and not is_crash):
         return Reason(place, text, True)

@@ -51,6 +51,10 @@ def _needs_64_bits(array: np.ndarray) -> bool:
     return any(not -(2**31) <= n < 2**31 and n not in (-(2**63), 1 - 2**63, 2**63 - 1) for n in numbers)
 
 
+def _is_integer_tensor(value: Value) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "i" and value.itemsize >= 4
+
+
 def _in_single_precision(value: Value) -> Value:
     if isinstance(value, np.ndarray) and value.dtype == np.float64:
         with np.errstate(all="ignore"):
@@ -76,22 +80,14 @@ class Attribution:
             if result.verdict in WRONG_ANSWERS:
                 return replace(result, blamed=self._of_wrong_answer(case, evidence, result))
             is_explained = reason_of(result).is_telling or case.operators.intersection(operators_named(result.message))
-            if result.verdict in ("crash", *REFUSALS) and not is_explained and len(_computing(case)) > 1:
-                return replace(result, blamed=self._failing_alone(case, result, _computing(case)))
+            if result.verdict in ("crash", *REFUSALS) and not is_explained:
+                return replace(result, blamed=self._failing_node(case, result))
         return result
 
     def _of_wrong_answer(self, case: Case, evidence: Evidence, result: Result) -> str:
-        suspects = list(self._demanding_dtypes(case, evidence, result))
-        if dtype := next((each for each in suspects if self._control_verdict(each) == result.verdict), None):
-            return name_of(dtype)
-        nodes = _computing(case)
-        if len(nodes) <= 1:
-            return nodes[0].op_type if nodes and suspects else ""
-        first = self._first_diverging(case, nodes)
-        # A node may be wrong only on operands that the graph computes, such as a shape that is folded.
-        if first and self._judge(extract(case, made_by(first), self._inspector.types(case))).verdict in WRONG_ANSWERS:
-            return first.op_type
-        return self._failing_alone(case, result, nodes)
+        suspects = self._demanding_dtypes(case, evidence, result)
+        dtype = next((each for each in suspects if self._control_verdict(each) == result.verdict), None)
+        return self._failing_node(case, result) if dtype is None else name_of(dtype)
 
     def _demanding_dtypes(self, case: Case, evidence: Evidence, result: Result) -> Iterator[np.dtype]:
         """Yields the dtypes that an importer must have in full to get this case right."""
@@ -129,19 +125,27 @@ class Attribution:
                     return node
         return None
 
-    def _failing_alone(self, case: Case, result: Result, nodes: list[onnx.NodeProto]) -> str:
+    def _failing_node(self, case: Case, result: Result) -> str:
         """Returns the operator of the first node that fails as the model does, given the oracle's operands."""
-        computed = [name for node in nodes for name in made_by(node)]
-        values, types = self._inspector.values(case, computed), self._inspector.types(case)
+        nodes = _computing(case)
+        if len(nodes) == 1:
+            return nodes[0].op_type
+        values = self._inspector.values(case, [name for node in nodes for name in made_by(node)]) or []
+        if values and result.verdict in WRONG_ANSWERS and (first := self._first_diverging(case, nodes)):
+            # A node may be wrong only for a shape that the graph computes, so its integer operands keep their nodes.
+            floats = [{name: v for name, v in each.items() if not _is_integer_tensor(v)} for each in values]
+            return first.op_type if self._fails_alike(case, result, first, floats) else ""
         firsts = list({node.op_type: node for node in reversed(nodes)}.values())
-        for node in sorted(nodes, key=lambda node: node not in firsts)[:_MOST_PROBES] if values else ():
-            cuts = [{name: each[name] for name in reads(node) if name in each} for each in values or ()]
-            alone = self._judge(extract(case, made_by(node), types, cuts))
-            if result.verdict in WRONG_ANSWERS and alone.verdict in WRONG_ANSWERS:
-                return node.op_type
-            if alone.verdict == result.verdict and reason_of(alone) == reason_of(result):
-                return node.op_type
-        return ""
+        probed = sorted(nodes, key=lambda node: node not in firsts)[:_MOST_PROBES] if values else []
+        return next((node.op_type for node in probed if self._fails_alike(case, result, node, values)), "")
+
+    def _fails_alike(self, case: Case, result: Result, node: onnx.NodeProto, values: list[dict[str, Value]]) -> bool:
+        """Says whether the node fails as the model does, where those of its operands that have `values` are inputs."""
+        cuts = [{name: each[name] for name in reads(node) if name in each} for each in values]
+        alone = self._judge(extract(case, made_by(node), self._inspector.types(case), cuts))
+        if result.verdict in WRONG_ANSWERS:
+            return alone.verdict in WRONG_ANSWERS
+        return alone.verdict == result.verdict and reason_of(alone) == reason_of(result)
 
     def close(self) -> None:
         self._judge.close()

@@ -41,6 +41,7 @@ def blamed():
         ("a = Exp(x) b = Sub(a, x) y = Tanh(b)", "wrong-value", "Sub"),
         ("a = Exp(x) b = Erf(a) y = Tanh(b)", "error", "Erf"),
         ("a = Exp(x) b = Sin(a) y = Cos(b)", "wrong-value", ""),
+        ("a = Log(x) b = Sinh(a) y = Cos(b)", "wrong-value", ""),
         ("a = Exp(x) y = Tanh(a)", "pass", ""),
     ],
 )
@@ -51,7 +52,7 @@ def test_the_operator_at_fault_is_blamed_and_none_for_a_wrong_fusion(blamed, nod
 def test_a_dtype_is_blamed_only_where_the_case_needs_its_width_and_a_lone_add_lacks_it(blamed):
     huge, compared = np.array([[2**31, 2**40 + 1, 1]]), "a = Neg(x) y = Less(a, x)"
     assert blamed("int64", compared, huge, "bool") == ("wrong-value", "int64")
-    assert blamed("int64", "y = Sub(x, x)", huge % 7) == ("wrong-value", "")
+    assert blamed("int64", "y = Sub(x, x)", huge % 7) == ("wrong-value", "Sub")
     assert blamed("uint64", "y = Sub(x, x)", huge.astype(np.uint64)) == ("wrong-value", "Sub")
     assert blamed("double", compared, X.astype(float) * 1e-60, "bool") == ("wrong-value", "float64")
-    assert blamed("double", "y = Sub(x, x)", X.astype(float)) == ("wrong-value", "")
+    assert blamed("double", "y = Sub(x, x)", X.astype(float)) == ("wrong-value", "Sub")

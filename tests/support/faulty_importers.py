@@ -97,7 +97,7 @@ class Stalls(NoErf):
 
 
 class Flawed(SubAdds):
-    """It also refuses Erf without naming it, fuses Sin into a Cos wrongly, and narrows int64 and float64 inputs."""
+    """It also refuses Erf without naming it, fuses Sin and Sinh wrongly, and narrows int64 and float64 inputs."""
 
     def spoil(self, proto, nodes, model):
         super().spoil(proto, nodes, model)
@@ -106,6 +106,8 @@ class Flawed(SubAdds):
                 raise RuntimeError(VAGUE)
             if node.op_type == "Sin" and after and len(proto.graph.output) == 1:
                 node.op_type = "Identity"
+            if node.op_type == "Log" and after and after.op_type == "Sinh":
+                after.op_type = "Identity"
 
     def run(self, evaluator, inputs, model):
         narrow = {"int64": np.int32, "float64": np.float32}

@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
+from conformance.core.dtypes import DTYPES, name_of
 from conformance.core.messages import NO_SUCH_OPERATOR, operator_domains, operators_named
 from conformance.core.reasons import NO_KERNEL, reason_of
 from conformance.core.result import REFUSALS, WRONG_ANSWERS, Result
@@ -46,12 +47,16 @@ _KERNEL_OF, _SHAPES_OF = (
     for table in (_SAME_KERNEL, _SAME_SHAPES)
 )
 """Importers implement these operators together: their values, or at least their checks and shapes."""
+_DTYPE_NAMES = frozenset(map(name_of, DTYPES.values()))
 _RARE_DTYPE = re.compile(r"f[468]e\w+|[iu][24]|c\d+")
 _SAME_RULE = {
-    r"\bax[ie]s must (be in \[|be (below|less than|at (most|least))|not be (past|before))": "axis in range",
-    r"must (be (bool|a float|an integer|int)|have an? (float|integer) type)": "allowed types",
-    r"must have (the same|one) (element )?type": "equal types",
+    r"\bax[ie]s must (be (in \[|from -r|below|less than|within the rank|at (mo|lea)st)|not be past)": "axis in range",
+    r"must (be (bool|a float|an integer|integers)|have an? (float|integer) type)": "allowed types",
+    r"must (have|give) the (same|input's|sequence's) (element |d)?type": "equal types",
+    r"(operands( of \w+)?|operands' shapes|three shapes) must broadcast": "operands must broadcast",
 }
+_STRINGS = "strings", "moving strings"
+_ABOUT_STRINGS = re.compile(r"String|Regex|Cast|Equal|TfIdf")
 _NARROWED = re.compile(r"expected (?:float64|b?float16), got float32|expected u?int64, got u?int32")
 _INTEGERS = re.compile(r"expected (-?\d+), got (-?\d+)(?![\d.e])")
 _LARGEST_FINITE = (65504, 3.38953139e38, 3.40282347e38, 1.79769313e308)
@@ -73,7 +78,7 @@ def _limit_of_numbers(message: str) -> str:
 
 def _limit_by_design(result: Result) -> str:
     """Returns a key of `LIMITS`, or "". A run that tested no dtypes leaves only the message to go by."""
-    if result.blamed[:1].islower():
+    if result.blamed in _DTYPE_NAMES:
         return "output types" if result.verdict == "wrong-dtype" else "float64" if "float" in result.blamed else "int64"
     if limit := _limit_of_numbers(result.message):
         return limit
@@ -87,7 +92,7 @@ def _limit_by_design(result: Result) -> str:
 
 def operator_at_fault(result: Result, info: CaseInfo) -> str:
     """Returns the operator that a test of the nodes or the message blames, or else the one that the case is about."""
-    if result.blamed[:1].isupper():
+    if result.blamed and result.blamed not in _DTYPE_NAMES:
         return result.blamed
     words = operators_named(result.message) if result.verdict in REFUSALS else ()
     named = [name for name in words if name in info.operators]
@@ -99,11 +104,19 @@ def _family(info: CaseInfo) -> str:
     return info.family if info.params or not info.operators else info.case
 
 
+def _only_moves_strings(info: CaseInfo) -> bool:
+    """An importer that moves strings as if they were numbers fails in every such operator."""
+    is_standard = operator_domains().get(info.operator) == ""
+    return info.params.get("dtype") == "str" and is_standard and not _ABOUT_STRINGS.match(info.operator)
+
+
 def _of_wrong_answer(result: Result, info: CaseInfo) -> tuple[str, str]:
     if limit := _limit_by_design(result):
         return limit, LIMITS[limit]
     if re.search(r"expected shape \[[^]]*\b0\b[^]]*\], got \[\]", result.message):
         return "empty tensors", "a scalar for an empty tensor"
+    if _only_moves_strings(info):
+        return _STRINGS
     operator = operator_at_fault(result, info)
     together = _KERNEL_OF if result.verdict == "wrong-value" else _SHAPES_OF
     return together.get(operator, operator) or _family(info), ""
@@ -138,6 +151,8 @@ def _of_refusal_or_crash(result: Result, info: CaseInfo) -> tuple[str, str]:
         return _name_of_place(place) or " ".join(text.split()[:4]), f"{file} {text}".strip()
     if result.verdict in REFUSALS or place:
         return _SHAPES_OF.get(operator, operator) or MODELS, f"{place} {text}".strip()
+    if info.valid and _only_moves_strings(info):
+        return _STRINGS
     reason = "memory cap" * ("memory cap" in result.message) if info.valid else ON_INVALID
     return _SHAPES_OF.get(operator, operator) or _family(info), reason
 

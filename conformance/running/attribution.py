@@ -19,7 +19,7 @@ from conformance.core.graph.walk import made_by, reads
 from conformance.core.messages import operators_named
 from conformance.core.reasons import reason_of
 from conformance.core.result import FAILURES, REFUSALS, WRONG_ANSWERS, Result
-from conformance.core.skeleton import extract
+from conformance.core.skeleton import extract, rebuilt, skeleton
 from conformance.execution import plugins
 from conformance.judging.compare import compare
 from conformance.judging.evidence import Evidence
@@ -142,7 +142,12 @@ class Attribution:
     def _fails_alike(self, case: Case, result: Result, node: onnx.NodeProto, values: list[dict[str, Value]]) -> bool:
         """Says whether the node fails as the model does, where those of its operands that have `values` are inputs."""
         cuts = [{name: each[name] for name in reads(node) if name in each} for each in values]
-        alone = self._judge(extract(case, made_by(node), self._inspector.types(case), cuts))
+        types = self._inspector.types(case)
+        part = extract(case, made_by(node), types, cuts)
+        typed = skeleton(part)
+        for operand in (value for value in typed.graph.input if value.name in cuts[0] and value.name in types):
+            operand.type.CopyFrom(types[operand.name])  # The importer knows as much of its shape as in the model.
+        alone = self._judge(rebuilt(part, typed))
         if result.verdict in WRONG_ANSWERS:
             return alone.verdict in WRONG_ANSWERS
         return alone.verdict == result.verdict and reason_of(alone) == reason_of(result)

@@ -1,5 +1,6 @@
 """Blaming a model's failure on one operator, and a wrong answer on a dtype."""
 
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -56,3 +57,11 @@ def test_a_dtype_is_blamed_only_where_the_case_needs_its_width_and_a_lone_add_la
     assert blamed("uint64", "y = Sub(x, x)", huge.astype(np.uint64)) == ("wrong-value", "Sub")
     assert blamed("double", compared, X.astype(float) * 1e-60, "bool") == ("wrong-value", "float64")
     assert blamed("double", "y = Sub(x, x)", X.astype(float)) == ("wrong-value", "Sub")
+
+
+@pytest.mark.environment
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a Linux host")
+def test_a_random_model_that_tvm_gets_wrong_is_counted_under_its_expand(cli):
+    finished = cli("run", "-n1", "--env=linux", "--importer=tvm", "--case=models/random/seed1")
+    assert cli.results("reports/runs/linux")["models/random/seed1", "tvm"]["blamed"] == "Expand"
+    assert "tvm-expand-" in finished.out

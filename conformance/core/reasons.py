@@ -17,6 +17,10 @@ _ONE_CAUSE = {
     "symbols must be equal": r"Impossible to unify (?:Sym\(|.* with Sym\()",
     "broadcast of symbols": r"Output mismatch after rewiring.*(?:broadcast\(.*\([A-Z]|unknown_)",
     "block layout expected": r"layout == DATA_LAYOUT_BLOCK",
+    "dynamic rank": r"doesn't support (?!NullNode)\w+ operation with dynamic rank",
+    "batchwise layout": r"Batchwise recurrent operations",
+    "hidden size required": r'GetAttr\("hidden_size"',
+    "binding lacks containers": r"^BindingLimit.*(?:sequence|map|optional)",
     "dims taken as equal": r"match_cast error",
     "operator not lowered": r"CodeGenVM cannot emit",
     "shape as operand": r"cannot handle ShapeExpr inputs|expects .*\b[Tt]ensors?\b.* R\.Shape\(",
@@ -47,10 +51,11 @@ _DETAILS = re.compile(
             r"\w+: \[ONNXRuntimeError\] : \d+ : \w+|Limit: a limit of the Python binding: it",
             r"^\w+: readNetFromONNX returned an empty net: |\berror: |\(-\d+:[^)]*\)|\bCV_\w+",  # OpenCV
             r"\bwhere\s*>.*|(?<=during forward).*",
-            r"While validating ONNX node '.*?': |'<[^']*>'|FrontEnd API failed with \w+|Not Implemented:",  # OpenVINO
+            r"While validating ONNX node '.*?':\s|'<[^']*>'|FrontEnd API failed with \w+|Not Implemented:",  # OpenVINO
             r"Operation name: .*|\bNode: .*|(?<=value_info type).*|\nException from .*|^.*CALLBACK HAS THROWN",
+            r"(?<=Unknown activation function).*|(?<=\n)\w+(?= ONNX )",
             r"(?<=Undetermined symbol).*|(?<=after rewiring).*|\nnote: run with.*",  # tract
-            r"(?<=index out of) .*|range (?:start|end) (?=index)",
+            r"(?<=out of) (?:bounds|range for).*|range (?:start|end) (?=index)",
             r"Issues with types .*Caused by",  # onnx.reference
         ]
     ),

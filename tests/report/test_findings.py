@@ -200,6 +200,8 @@ def test_an_unchecked_rule_is_one_finding(tmp_path):
     [
         ("float64", {"message": "expected 0.1, got 0.10000000149 (right to float32 precision only)"}),
         ("float64", {"message": "expected True, got False", "blamed": "float64"}),
+        ("float64", {"message": "expected -0.1, got -0.10000000149011612"}),
+        ("int64", {"message": "expected 2147483648, got 2147483647", "blamed": "Concat"}),
         ("int64", {"message": "expected 1351438412690418956, got 2084236556"}),
         ("int64", {"message": "expected True, got False", "blamed": "uint64"}),
         ("large integers", {"message": "expected -116064044, got -116064040"}),

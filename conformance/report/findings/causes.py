@@ -27,6 +27,9 @@ LIMITS = {
 _SAME_KERNEL = {
     "Arg": "ArgMax ArgMin",
     "Cast": "Cast CastLike",
+    "Comparison": "Greater GreaterOrEqual Less LessOrEqual",
+    "Random": "RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
+    "Recurrent": "GRU LSTM RNN",
     "Reduce": " ".join(name for name in operator_domains() if name.startswith("Reduce")),
     "Resize": "Resize Upsample",
     "ScatterElements": "Scatter ScatterElements",
@@ -39,8 +42,6 @@ _SAME_SHAPES = _SAME_KERNEL | {
     "Cumulative": "CumProd CumSum",
     "GlobalPool": "GlobalAveragePool GlobalLpPool GlobalMaxPool",
     "Pool": "AveragePool LpPool MaxPool SumPool",  # The last is tract's name for the first.
-    "Random": "RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
-    "Recurrent": "GRU LSTM RNN",
 }
 _KERNEL_OF, _SHAPES_OF = (
     {operator: name for name, members in table.items() for operator in members.split()}
@@ -54,11 +55,22 @@ _SAME_RULE = {
     r"must (be (bool|a float|an integer|integers)|have an? (float|integer) type)": "allowed types",
     r"must (have|give) the (same|input's|sequence's) (element |d)?type": "equal types",
     r"(operands( of \w+)?|operands' shapes|three shapes) must broadcast": "operands must broadcast",
+    r"negative axis must not": "axis in range",
+    r"both branches must .* number of outputs": "branches agree in outputs",
+    r"condition must have (one|a single) element": "condition has one element",
+    r"scan output must keep": "scan output keeps its shape",
+    r"scan inputs must have .* length": "scan inputs have equal length",
+    r"position must be within|position is out of bounds": "position in range",
+    r"sizes must add up": "sizes cover the axis",
+    r"sizes must not be negative|no size may be negative": "sizes not negative",
+    r"broadcast to the slope|slope must broadcast": "slope broadcasts",
+    r"(?i)w.shape.1. . group channels": "channels match the weights",
 }
 _STRINGS = "strings", "moving strings"
 _ABOUT_STRINGS = re.compile(r"String|Regex|Cast|Equal|TfIdf")
 _NARROWED = re.compile(r"expected (?:float64|b?float16), got float32|expected u?int64, got u?int32")
 _INTEGERS = re.compile(r"expected (-?\d+), got (-?\d+)(?![\d.e])")
+_FLOATS = re.compile(r"expected (-?\d+\.\d+), got (-?\d+\.\d+)(?![\de])")
 _LARGEST_FINITE = (65504, 3.38953139e38, 3.40282347e38, 1.79769313e308)
 
 
@@ -71,6 +83,9 @@ def _limit_of_numbers(message: str) -> str:
         for kind, bits in ((np.float32, 24), (np.float64, 53)):
             if abs(want) > 2**bits and int(kind(float(got))) == got and abs(want - got) <= abs(want) >> (bits - 2):
                 return "large integers"
+        return "int64" if got == 2**31 - 1 < want else ""
+    if (pair := _FLOATS.search(message)) and float(np.float32(pair[1])) == float(pair[2]) and len(pair[2]) > 15:
+        return "float64"
     if infinite := re.search(r"expected (-?)inf, got \1(\d[\d.e+]*)", message):
         return "infinity" if np.isclose(float(infinite[2]), _LARGEST_FINITE, rtol=1e-6).any() else ""
     return ""
@@ -126,7 +141,8 @@ def _of_accepted(result: Result) -> tuple[str, str]:
     """The cause is the rule that goes unchecked, for whichever operators it holds."""
     rule = result.message.partition("although ")[2]
     rule = next((name for pattern, name in _SAME_RULE.items() if re.search(pattern, rule)), rule)
-    return " ".join([word for word in re.findall(r"\w{4,}", rule) if word not in ("must", "have")][:3]), rule
+    words = [word for word in re.findall(r"\w{4,}", rule) if word not in ("must", "have")]
+    return " ".join(words[:3]) or rule, rule
 
 
 def _name_of_place(place: str) -> str:

@@ -60,7 +60,7 @@ def _stated(node: onnx.NodeProto, model: onnx.ModelProto, operands: list[Value],
     for split in reversed(range(len(operands) + 1)):
         later = zip((formal.name for formal in schema.inputs[split:]), widened(operands[split:]), strict=False)
         named = attributes | {name: value for name, value in later if value is not None}
-        with suppress(TypeError):
+        with suppress(TypeError, KeyError, ValueError):
             results = _definitions()[node.op_type].evaluate(widened(operands[:split]), named, facts)
             wanted = [result for result, name in zip(results, node.output, strict=False) if name]
             return [np.asarray(a) if isinstance(b, np.ndarray) else a for a, b in zip(wanted, like, strict=True)]

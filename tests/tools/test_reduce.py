@@ -307,7 +307,9 @@ def test_a_length_does_not_become_0(shrunk):
     assert lengths.min() > 0 and lengths.tolist() != [4, 3]
 
 
-@pytest.mark.parametrize(("costs", "stop"), [(Costs(1, 0.01), 154), (Costs(14, 5), 93), (Costs(100, 60), 73)])
+@pytest.mark.parametrize(
+    ("costs", "stop"), [(Costs(1, 0.01), 154), (Costs(14, 5), 93), (Costs(100, 1), 154), (Costs(100, 60), 73)]
+)
 def test_a_slow_importer_leaves_more_of_the_budget_for_finishing(costs, stop):
     now = 0
     budget = TimeBudget(180, lambda: now)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 _LEAST_SHARE, _MOST_SHARE = 0.15, 0.6
-_FINISHING_TRIES = 12
+_RESTART_SHARE = 0.2
+_FINISHING_TRIES = 10
 GRACE_SECONDS = 60
 """The private values may take this much longer, rather than that the whole reduction is lost."""
 
@@ -25,16 +26,23 @@ class TimeBudget:
     def spent(self) -> float:
         return self._clock() - self._start
 
+    def affords_restart(self, costs: Costs) -> bool:
+        """Says whether the result is to be confirmed in a fresh worker. Under Wine, starting one can take minutes."""
+        return costs.start <= _RESTART_SHARE * self._seconds
+
+    def _confirming(self, costs: Costs) -> float:
+        return 2 * (costs.candidate + (costs.start if self.affords_restart(costs) else 0))
+
     def must_stop_shrinking(self, costs: Costs) -> bool:
         """Finishing takes a dozen candidates and a fresh worker, so a slow importer leaves less time for shrinking."""
-        finishing = 2 * costs.start + _FINISHING_TRIES * costs.candidate
+        finishing = _FINISHING_TRIES * costs.candidate + self._confirming(costs)
         return self._seconds - self.spent < min(
             max(finishing, _LEAST_SHARE * self._seconds), _MOST_SHARE * self._seconds
         )
 
     def must_hurry(self, costs: Costs) -> bool:
-        """Says whether the time that is left is needed to confirm the result in a fresh worker."""
-        return self._seconds - self.spent < 2 * (costs.start + costs.candidate)
+        """Says whether the time that is left is needed to confirm the result."""
+        return self._seconds - self.spent < self._confirming(costs)
 
     def grace(self) -> Callable[[], bool]:
         """Returns a test for whether even the time that the private values may take is up."""

@@ -2,12 +2,12 @@
 
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from conformance.core.case import Case
-from conformance.core.description import Limits
+from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
 from conformance.core.graph.walk import all_nodes
 from conformance.core.result import FAILURES
@@ -28,8 +28,8 @@ _SECONDS_BETWEEN_LINES = 10
 _LISTED = 20
 
 
-def _common_importers(asked: Mapping[str, str], targets: Sequence[Target]) -> dict[str, str]:
-    first, *others = (describe_run(target, dict(asked), Limits()).adapters for target in targets)
+def _common_importers(abouts: Iterable[RunDescription]) -> dict[str, str]:
+    first, *others = (about.adapters for about in abouts)
     if not (common := {name: adapter for name, adapter in first.items() if all(name in each for each in others)}):
         raise SuiteError("the environments have no importer in common")
     return common
@@ -104,7 +104,8 @@ class ReduceJob:
     def run(self, asked: Mapping[str, str], targets: Sequence[Target], folder: Path, keep_weights: bool) -> None:
         """Writes a reproducer to the folder, or raises NotShareable."""
         subject = self._subject
-        predicate, case = self._failure(_common_importers(asked, targets), targets)
+        abouts = [describe_run(target, dict(asked), subject.limits) for target in targets]
+        predicate, case = self._failure(_common_importers(abouts), targets)
         lines = [f"Warning: {one_line(warning, 900)}." for warning in subject.warnings]
         for judge, result in zip(predicate.judges, predicate.results, strict=True):
             lines.append(
@@ -118,7 +119,7 @@ class ReduceJob:
             what = f"at {count(session.nodes, 'node')}, the failure needs your real weights or input values"
             raise NotShareable(f"{what}: {one_line(writing.outlined(scrubbed.private))}. --keep-weights writes them")
         writing.clear(folder, subject.sources)
-        writing.write(folder, scrubbed, predicate, subject.limits)
+        writing.write(folder, scrubbed, predicate, [abouts[targets.index(judge.target)] for judge in predicate.judges])
         size = f"{count(session.nodes, 'node')}, {count(size_of(scrubbed.case), 'byte')}"
         effort = f"{count(predicate.tries, 'candidate')} in {self._budget.spent:.0f} s"
         print(f"Wrote {folder / 'model.onnx'}: {size}, after {effort}.")

@@ -82,9 +82,10 @@ class FailurePredicate:
             self.results = results
         return same
 
-    def confirm(self, case: Case) -> bool:
-        """Judges the case with every oracle, in workers that have seen nothing else."""
-        self.stop()
+    def confirm(self, case: Case, fresh: bool) -> bool:
+        """Judges the case with every oracle, and if `fresh`, in workers that have seen nothing else."""
+        if fresh:
+            self.stop()
         results = [judge(case, thorough=True) for judge in self.judges]
         if same := all(map(_is_same, self.results, results)):
             self.results = results

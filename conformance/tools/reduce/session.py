@@ -78,6 +78,8 @@ class Session:
             scrubbed = scrub(final, over, lambda: budget.must_hurry(self._predicate.costs))
         except OutOfTime:
             raise NotShareable("the time ran out before every value was replaced. Give more --minutes") from None
-        if not self._predicate.confirm(scrubbed.case):
-            raise NotShareable("the failure comes and goes: a fresh worker does not show it on the smallest model")
+        if not (fresh := budget.affords_restart(self._predicate.costs)):
+            print("The importer is too slow to start again within --minutes, so the worker in use confirms the result.")
+        if not self._predicate.confirm(scrubbed.case, fresh):
+            raise NotShareable("the failure comes and goes: the smallest model does not show it again")
         return scrubbed

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from conformance.core.description import Limits, RunDescription
+from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
 from conformance.core.ownership import refuse_foreign, require_folder
 from conformance.core.result import WRONG_ANSWERS
@@ -19,7 +19,6 @@ from conformance.report.findings.bug_report import Notes
 from conformance.report.findings.describe import outline, value_text
 from conformance.report.findings.markdown import block
 from conformance.report.findings.reproducer import write_reproducer
-from conformance.running.job import describe_run
 from conformance.tools.reduce.predicate import FailurePredicate
 from conformance.tools.reduce.values import Scrubbed, Values
 from conformance.worker.adapters import BUILT_IN
@@ -82,10 +81,10 @@ def outlined(values: Values) -> str:
     return ", ".join(f"{name} ({outline(arrays[0])})" for name, arrays in values.items())
 
 
-def _about(judge: ModelJudge, limits: Limits) -> RunDescription:
+def _about(judge: ModelJudge, about: RunDescription) -> RunDescription:
     """The settings of a plug-in are left out, since they can hold the user's paths."""
     settings = {judge.importer: judge.worker.about["settings"]} if judge.importer in BUILT_IN else {}
-    return replace(describe_run(judge.target, {judge.importer: judge.adapter}, limits), settings=settings)
+    return replace(about, settings=settings)
 
 
 def _place(importer: str, about: RunDescription) -> str:
@@ -95,9 +94,10 @@ def _place(importer: str, about: RunDescription) -> str:
     return f"on {about.system} with {', '.join([*versions, 'Python ' + about.python])}"
 
 
-def write(folder: Path, scrubbed: Scrubbed, predicate: FailurePredicate, limits: Limits) -> None:
+def write(folder: Path, scrubbed: Scrubbed, predicate: FailurePredicate, described: Sequence[RunDescription]) -> None:
+    """`described` has the environment of each of the predicate's judges."""
     case, judge, result = scrubbed.case, predicate.judges[0], predicate.results[0]
-    abouts = [_about(each, limits) for each in predicate.judges]
+    abouts = [_about(*pair) for pair in zip(predicate.judges, described, strict=True)]
     places = [_place(judge.importer, about) for about in abouts]
     verdicts = [f"the verdict is {each.state} {place}" for each, place in zip(predicate.results, places, strict=True)]
     report = write_reproducer(

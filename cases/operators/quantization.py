@@ -111,7 +111,7 @@ def _divided_in_float32(c: Context) -> Call:
     to=TARGETS,
     granularity=GRANULARITIES,
     values={name: name for name in ("ordinary", "saturating", "ties", "nosaturate", "near_ties")},
-    typed={"zero": (True, False), "nozero": (False, False), "output_dtype": (True, True)},
+    typed={"zero": (True, False), "nozero": (False, False), "output_dtype": (True, True), "declared": (False, True)},
     scale={"sametype": None, "f16scale": "f16", "f8e8m0scale": "f8e8m0", "precision": "f32"},
 )
 def quantize_linear(
@@ -120,6 +120,9 @@ def quantize_linear(
     kind, (has_zero, declared) = as_dtype(to[0]), typed
     c.require(c.version >= max(to[1], {None: 0, "f8e8m0": 24}.get(scale, 23)))
     c.require(to[0] in ("u8", "i8") or (c.dtype == np.float32 and not scale))
+    if declared and not has_zero:  # Only a type other than the default shows that output_dtype is read.
+        c.require(to[0] == "u8" and values == "ordinary" and not scale)
+        kind = as_dtype("i8")
     if values == "nosaturate":
         c.require(to[0] == "u8" or to[0].startswith("f8"))
         kind = as_dtype("f8e4m3fn") if to[0] == "u8" else kind

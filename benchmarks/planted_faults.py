@@ -96,7 +96,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=positive, default=100, help="spread evenly over the kinds")
     parser.add_argument("--official", action="store_true", help="also try the node tests of the onnx package")
-    parser.add_argument("--only", type=positive, nargs="+", metavar="N", help="just these faults of the draw")
+    parser.add_argument("--only", type=positive, nargs="+", metavar="N", help="just these faults, in this order")
     parser.add_argument("--env", default="linux")
     options = parser.parse_args()
     caught: dict[str, Counter[str]] = {kind: Counter() for kind in KINDS}
@@ -108,9 +108,10 @@ def main() -> int:
         possible, draw = faults_of(source, in_force()), random.Random(options.seed)
         each = -(-options.faults // len(KINDS))
         drawn = [fault for kind in KINDS for fault in draw.sample([f for f in possible if f.kind == kind], each)]
-        for number, fault in enumerate(drawn, 1):
-            if options.only and number not in options.only:
-                continue
+        if max(numbers := options.only or range(1, len(drawn) + 1)) > len(drawn):
+            parser.error(f"--only: the draw has {len(drawn)} faults")
+        for number in numbers:
+            fault = drawn[number - 1]
             scratch.write_text(fault.planted_in(source), encoding="utf-8")
             fates = {"pr": bench.fate(fault, "pr")}
             fates["full"] = fates["pr"] if fates["pr"][0] == "caught" else bench.fate(fault, "full")

@@ -14,9 +14,10 @@ from onnx import numpy_helper
 from conformance.authoring.models import model
 from conformance.core.case import Case, Value, Within
 from conformance.core.dtypes import element_type, name_of
+from conformance.core.graph.edit import ML
 from conformance.core.graph.tensors import tensors_of
-from conformance.core.graph.walk import made_by, reads
-from conformance.core.messages import operators_named
+from conformance.core.graph.walk import STANDARD_DOMAINS, made_by, reads
+from conformance.core.messages import NO_SUCH_OPERATOR, operators_named
 from conformance.core.reasons import reason_of
 from conformance.core.result import FAILURES, REFUSALS, WRONG_ANSWERS, Result
 from conformance.core.skeleton import extract, rebuilt, skeleton
@@ -51,8 +52,14 @@ def _needs_64_bits(array: np.ndarray) -> bool:
     return any(not -(2**31) <= n < 2**31 and n not in (-(2**63), 1 - 2**63, 2**63 - 1) for n in numbers)
 
 
-def _is_integer_tensor(value: Value) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind == "i" and value.itemsize >= 4
+def _is_data(value: Value) -> bool:
+    """Says whether the value is a tensor that cannot be a shape or an index."""
+    return isinstance(value, np.ndarray) and value.dtype not in (np.int32, np.int64)
+
+
+def _operator_of(node: onnx.NodeProto | None) -> str:
+    """A call of one of the model's own functions is no operator."""
+    return node.op_type if node and node.domain in (*STANDARD_DOMAINS, ML) else ""
 
 
 def _in_single_precision(value: Value) -> Value:
@@ -79,7 +86,8 @@ class Attribution:
         with suppress(Exception):
             if result.verdict in WRONG_ANSWERS:
                 return replace(result, blamed=self._of_wrong_answer(case, evidence, result))
-            is_explained = reason_of(result).is_telling or case.operators.intersection(operators_named(result.message))
+            reason, named = reason_of(result), case.operators.intersection(operators_named(result.message))
+            is_explained = reason.is_telling or reason.text == NO_SUCH_OPERATOR or named
             if result.verdict in ("crash", *REFUSALS) and not is_explained:
                 return replace(result, blamed=self._failing_node(case, result))
         return result
@@ -129,15 +137,15 @@ class Attribution:
         """Returns the operator of the first node that fails as the model does, given the oracle's operands."""
         nodes = _computing(case)
         if len(nodes) == 1:
-            return nodes[0].op_type
+            return _operator_of(nodes[0])
         values = self._inspector.values(case, [name for node in nodes for name in made_by(node)]) or []
         if values and result.verdict in WRONG_ANSWERS and (first := self._first_diverging(case, nodes)):
-            # A node may be wrong only for a shape that the graph computes, so its integer operands keep their nodes.
-            floats = [{name: v for name, v in each.items() if not _is_integer_tensor(v)} for each in values]
-            return first.op_type if self._fails_alike(case, result, first, floats) else ""
+            # A node may be wrong only for a shape or a sequence that the graph computes, so those keep their nodes.
+            data = [{name: v for name, v in each.items() if _is_data(v)} for each in values]
+            return _operator_of(first) if self._fails_alike(case, result, first, data) else ""
         firsts = list({node.op_type: node for node in reversed(nodes)}.values())
         probed = sorted(nodes, key=lambda node: node not in firsts)[:_MOST_PROBES] if values else []
-        return next((node.op_type for node in probed if self._fails_alike(case, result, node, values)), "")
+        return _operator_of(next((node for node in probed if self._fails_alike(case, result, node, values)), None))
 
     def _fails_alike(self, case: Case, result: Result, node: onnx.NodeProto, values: list[dict[str, Value]]) -> bool:
         """Says whether the node fails as the model does, where those of its operands that have `values` are inputs."""

@@ -134,6 +134,16 @@ def test_a_model_is_counted_under_the_operator_that_its_message_or_a_test_of_its
     assert groups == {"Loop": ["Loop/13/f32-static", "m/loop"], "Expand": ["m/a"], "m": ["m/b"]}
 
 
+def test_an_importer_that_lacks_local_functions_has_one_finding_whatever_their_names(tmp_path):
+    lacks = "No conversion rule found for operations: local.{}".format
+    blamed = {"Affine": "Affine", "Turn": "", "Inner": "Loop"}
+    verdicts = [
+        (model(f"m/{name}", name, "Loop"), {"verdict": "unsupported", "message": lacks(name), "blamed": culprit})
+        for name, culprit in blamed.items()
+    ]
+    assert [finding.cause.subject for finding in found(tmp_path, verdicts)] == ["some models"]
+
+
 def test_one_site_is_one_finding_whatever_the_operator_the_stage_or_the_line(tmp_path):
     panic = (
         "the worker died of SIGABRT; stderr ends:\nthread 'a' panicked at hir/src/ops/nn/reduce.rs:{}:6:\nno such axis"

@@ -107,7 +107,7 @@ def _limit_by_design(result: Result) -> str:
 
 def operator_at_fault(result: Result, info: CaseInfo) -> str:
     """Returns the operator that a test of the nodes or the message blames, or else the one that the case is about."""
-    if result.blamed and result.blamed not in _DTYPE_NAMES:
+    if result.blamed in operator_domains() and reason_of(result).text != NO_SUCH_OPERATOR:
         return result.blamed
     words = operators_named(result.message) if result.verdict in REFUSALS else ()
     named = [name for name in words if name in info.operators]

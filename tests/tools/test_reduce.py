@@ -338,3 +338,11 @@ def test_what_was_computed_from_a_weight_is_no_small_constant(shrunk):
     scrubbed = scrub(reduction, bool, bool)
     assert [arrays[0].tolist() for arrays in scrubbed.private.values()] == [[WEIGHT]]
     assert not scrubbed.constants
+
+
+def test_a_slow_start_is_repeated_only_if_there_is_time_left_for_it():
+    now = 0
+    budget = TimeBudget(180, lambda: now)
+    assert budget.affords_restart(Costs(100, 1))
+    now = 150
+    assert budget.affords_restart(Costs(14, 1)) and not budget.affords_restart(Costs(100, 1))

@@ -26,12 +26,13 @@ class TimeBudget:
     def spent(self) -> float:
         return self._clock() - self._start
 
-    def affords_restart(self, costs: Costs) -> bool:
-        """Says whether the result is to be confirmed in a fresh worker. Under Wine, starting one can take minutes."""
-        return costs.start <= _RESTART_SHARE * self._seconds
-
     def _confirming(self, costs: Costs) -> float:
-        return 2 * (costs.candidate + (costs.start if self.affords_restart(costs) else 0))
+        """Returns the time to keep for confirming. None is kept for a start that takes minutes, as under Wine."""
+        return 2 * (costs.candidate + (costs.start if costs.start <= _RESTART_SHARE * self._seconds else 0))
+
+    def affords_restart(self, costs: Costs) -> bool:
+        """Says whether there is time to confirm the result in a fresh worker."""
+        return costs.start <= max(_RESTART_SHARE * self._seconds, self._seconds - self.spent)
 
     def must_stop_shrinking(self, costs: Costs) -> bool:
         """Finishing takes a dozen candidates and a fresh worker, so a slow importer leaves less time for shrinking."""

@@ -34,7 +34,9 @@ _SINGLE = Within("the precision of float32", rtol=1e-5, atol=1e-30)
 
 
 def _computing(case: Case) -> list[onnx.NodeProto]:
-    return [node for node in case.model.graph.node if node.op_type != "Constant" and made_by(node)]
+    """Returns the nodes that may be at fault. Constants count only where the graph has nothing else."""
+    nodes = [node for node in case.model.graph.node if made_by(node)]
+    return [node for node in nodes if node.op_type != "Constant"] or nodes
 
 
 def _control(dtype: np.dtype) -> Case:

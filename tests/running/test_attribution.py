@@ -59,6 +59,13 @@ def test_a_dtype_is_blamed_only_where_the_case_needs_its_width_and_a_lone_add_la
     assert blamed("double", "y = Sub(x, x)", X.astype(float)) == ("wrong-value", "Sub")
 
 
+def test_a_lone_constant_of_the_wrong_dtype_is_its_own_fault_and_no_limit_by_design(blamed):
+    assert blamed("int64", "y = Constant <value = int64[1,3] {1, 2, 3}> ()", X.astype(np.int64)) == (
+        "wrong-dtype",
+        "Constant",
+    )
+
+
 @pytest.mark.environment
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a Linux host")
 def test_a_random_model_that_tvm_gets_wrong_is_counted_under_its_expand(cli):

@@ -97,7 +97,7 @@ class Stalls(NoErf):
 
 
 class Flawed(SubAdds):
-    """It also refuses Erf without naming it, fuses Sin and Sinh wrongly, and narrows int64 and float64 inputs."""
+    """It also refuses Erf without naming it, fuses Sin and Sinh wrongly, and narrows inputs and constants."""
 
     def spoil(self, proto, nodes, model):
         super().spoil(proto, nodes, model)
@@ -106,6 +106,8 @@ class Flawed(SubAdds):
                 raise RuntimeError(VAGUE)
             if node.op_type == "Sin" and after and len(proto.graph.output) == 1:
                 node.op_type = "Identity"
+            if node.op_type == "Constant":
+                node.attribute[0].t.CopyFrom(numpy_helper.from_array(np.int32([[1, 2, 3]])))
             if node.op_type == "Log" and after and after.op_type == "Sinh":
                 after.op_type = "Identity"
 

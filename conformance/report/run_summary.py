@@ -17,7 +17,7 @@ from conformance.results.shards import merge
 from conformance.running.gate import Gate
 from conformance.running.recording import Recording
 
-_LISTED, _KNOWN_FINDINGS = 20, 5
+_LISTED, _KNOWN_FINDINGS, _WIDEST_TABLE = 20, 5, 1000
 _NEWS = ("NEW", "not in the baseline", "")
 
 
@@ -56,7 +56,7 @@ def _not_judged(run: Run, results: Sequence[Result]) -> Iterator[str]:
 
 def _changes(gate: Gate, results: Sequence[Result]) -> Iterator[str]:
     lines: dict[bool, list[str]] = {True: [], False: []}
-    for result in results:
+    for result in sorted(results, key=lambda result: VERDICTS.index(result.verdict)):
         expectation = gate.baseline.expectation(result) if gate.baseline else None
         if expectation and result.state not in expectation.states:
             change = f"expected {' or '.join(expectation.states)}, got {result.state}"
@@ -87,7 +87,10 @@ def _rerun_command(recording: Recording, finding: Finding) -> str:
 
 def _findings(recording: Recording) -> Iterator[str]:
     run, gate = recording.run, recording.gate
-    found = [f for f in Findings(merge([run])).by_id.values() if not all(r.out_of_scope for r in f.results)]
+    findings, notes = Findings(merge([run])), dict(run.about.policy.findings)
+    for old in notes.keys() - findings.by_id.keys():
+        notes = dict.fromkeys(findings.released.get(old, ()), notes[old]) | notes
+    found = [f for f in findings.by_id.values() if not all(r.out_of_scope for r in f.results)]
     ranked = sorted(((*_news(finding, gate), finding) for finding in found), key=lambda each: each[0])
     new = sum(bool(_NEWS[position]) for position, _, _ in ranked)
     shown = ranked[: min(new, _LISTED) or (_KNOWN_FINDINGS if gate.baseline else _LISTED)]
@@ -99,7 +102,7 @@ def _findings(recording: Recording) -> Iterator[str]:
         yield f"  {mark}{cause.importer} {one_line(cause.subject)}: {one_line(facts)}"
         yield from [f"    at {result.site}"] if result.site else []
         yield f"    {result.case}: {one_line(result.message)}"
-        yield from [f"    policy: {one_line(note)}"] if (note := run.about.policy.findings.get(finding.id)) else []
+        yield from [f"    policy: {one_line(note)}"] if (note := notes.get(finding.id)) else []
         yield from [] if run.about.ran_outside else [f"    {_rerun_command(recording, finding)}"]
     if len(found) > len(shown):
         command = shlex.join(["onnx-conformance", "report", run.folder.as_posix()])
@@ -126,8 +129,7 @@ def summarise(recording: Recording) -> None:
     state = "" if about.complete else ", incomplete"
     where = "run outside the suite" if about.ran_outside else f"on {about.os}, Python {about.python}"
     print(printable(f"\n{about.label}: {count(len(run.digests), 'case')} {where}{state}"))
-    console = Console(markup=False, color_system=None)
-    console.print(_table(run), width=max(console.width, 100), crop=False)
+    Console(markup=False, color_system=None, width=_WIDEST_TABLE).print(_table(run))
     gated = [result for result in results if result.verdict != "harness-error" and not result.out_of_scope]
     parts = [
         _not_judged(run, results),

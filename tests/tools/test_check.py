@@ -57,6 +57,11 @@ def test_a_fault_that_exposing_values_hides_is_found(clinic):
     )
 
 
+def test_a_wrong_value_that_does_not_reach_the_outputs_is_not_blamed(clinic):
+    found = clinic(small("a = Softsign(x) \n b = Sign(a) \n y = Softsign(b)"))
+    assert (found.fault.node.output, found.fault.confirmed) == (["y"], True)
+
+
 def test_an_error_that_names_nothing_is_found(clinic):
     found = clinic(buried(small("y = Erf(x)")))
     assert (found.result.state, found.fault.node.name, found.missing) == ("error at import", "own0", [])

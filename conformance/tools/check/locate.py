@@ -7,6 +7,7 @@ fails without them.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import onnx
 
 from conformance.core.case import Case
@@ -62,6 +63,24 @@ def _is_rounding(judge: ModelJudge, part: Case, before: Case, types: Types) -> b
     return compare(expected.expected, given.outputs, expected.budgets) is None
 
 
+def _past_harmless(judge: ModelJudge, case: Case, part: Case, types: Types) -> Case | None:
+    """Returns the rest of the model, if the part's wrong values do not reach its outputs, as with a tie in a TopK."""
+    names, outputs, inspector = results_of(part.model.graph), results_of(case.model.graph), judge.inspector
+    if not set(names).isdisjoint(outputs) or (given := judge.execute(part)).status != "ran":
+        return None
+    own = [dict(zip(names, values, strict=False)) for values in given.outputs]
+    if not all(len(each) == len(names) and all(isinstance(v, np.ndarray) for v in each.values()) for each in own):
+        return None
+    carried_on, expected = inspector.run(extract(case, outputs, types, own)), inspector.expect(case)
+    if (
+        expected.problem
+        or carried_on.status != "ran"
+        or compare(expected.expected, carried_on.outputs, expected.budgets)
+    ):
+        return None
+    return extract(case, outputs, types, right) if (right := inspector.values(case, names)) else None
+
+
 def _with_the_if_blamed(inspector: Inspector, fault: Fault) -> Fault:
     """An If whose branches differ in rank leaves the rank unknown, which an importer trips over only later."""
     branching = {key_of(node) for node in fault.group[:-1] if node.op_type == "If" and is_standard(node)}
@@ -83,6 +102,9 @@ def locate(judge: ModelJudge, case: Case, result: Result) -> Fault | None:
     if not (found := search.culprit()):
         return None
     (node, part), types, is_wrong = found, judge.inspector.types(case), result.verdict in WRONG_ANSWERS
+    rest = _past_harmless(judge, case, part, types) if is_wrong else None
+    if rest and search.fails(rest) and (later := locate(judge, rest, result)):
+        return later
     groups = Groups(judge.inspector, part, types, search.fails)
     fault, group = Fault(node, case, part), groups.alone()
     if operands := groups.operands([key_of(node)]):

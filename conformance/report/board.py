@@ -178,11 +178,14 @@ class Board:
         """Returns the operators and families of these cases."""
         return sorted({self._subjects[case] for case in cases if case in self._subjects})
 
-    def subjects_of(self, key: str) -> list[str]:
-        """Returns the operators and families that a finding concerns, in any environment."""
-        findings = [finding for _, finding in self.findings[key]]
-        subjects = self.subjects_in(result.case for finding in findings for result in finding.results)
-        return sorted({*subjects, *(operator for finding in findings for operator in finding.operators)})
+    @cached_property
+    def concerns(self) -> dict[str, list[str]]:
+        """Returns the operators and families that each finding concerns, in any environment."""
+        found: dict[str, set[str]] = defaultdict(set)
+        for key, places in self.findings.items():
+            for _, finding in places:
+                found[key].update(finding.operators, self.subjects_in(result.case for result in finding.results))
+        return {key: sorted(subjects) for key, subjects in found.items()}
 
     @cached_property
     def absences(self) -> dict[str, str]:

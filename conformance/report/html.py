@@ -1,5 +1,6 @@
 """Renders the dashboard's pages. All but the front page lie in `pages/`."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
@@ -34,6 +35,7 @@ Pages = Iterator[tuple[str, str]]
 _STATIC_FILES = ("style.css", "filters.js", "grid.js", "cases.js", "support.js")
 _CHANGES = {kind: kind for kind in KINDS} | {"spread": "more cases", "partly fixed": "improved"}
 """Each kind of change has a short name for tags and filters."""
+_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[/_])")
 _query = partial(urlencode, doseq=True, errors="replace")
 
 
@@ -50,7 +52,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.filters |= {"n": "{:,}".format, "percent": percent, "points": points, "line": one_line, "of": count}
-    templates.filters |= {"query": _query, "with_other_cases": with_other_cases}
+    templates.filters |= {"query": _query, "with_other_cases": with_other_cases, "words": _WORD_START.split}
     templates.filters |= {"reason": lambda message: one_line(core(message), 240)}
     templates.filters |= {"when": lambda time: time[:16].replace("T", " ") + " UTC" if time else "at an unknown time"}
     templates.globals |= {"MARKS": MARKS, "GRAVEST_FIRST": GRAVEST_FIRST, "SOURCES": SOURCES, "RUNS_DRAWN": RUNS_DRAWN}

@@ -121,7 +121,7 @@ def test_findings_of_older_releases_come_last_and_name_the_release_that_fixed_th
     page.visit("pages/findings.html")
     assert (titles(page)[-1], texts(page, ".filtered .tag.pass")) == ("Add", ["fixed in 1.10"])
     follow(page.locator(".filtered > li > div > a").last)
-    assert texts(page, ".state")[0].startswith("Fixed in 1.10. This page shows Flawed 1.9")
+    assert (texts(page, "h1")[0][:10], texts(page, ".state")[0][:14]) == ("Flawed 1.9", "Fixed in 1.10.")
     assert "First seen 2030-01-01" in texts(page, ".facts")[0]
 
 
@@ -241,9 +241,7 @@ def test_the_heat_map_is_one_tab_stop_and_opens_into_dtypes_and_cases_by_keyboar
 
 def test_the_support_table_agrees_with_its_files_and_tells_untested_from_not_allowed(page, site):
     def row():
-        return dict(
-            zip(texts(page, ".support .dtype"), texts(page, ".support tbody:first-of-type td")[1:], strict=False)
-        )
+        return dict(zip(texts(page, ".support .dtype"), texts(page, ".support tbody:first-of-type td"), strict=False))
 
     page.visit("pages/support.html?importer=Flawed&q=neg&dtype=f32&dtype=f64&dtype=i8&dtype=u8&opset=13")
     assert row() == {"f32": "✗", "f64": "○", "i8": "?", "u8": ""}
@@ -256,7 +254,7 @@ def test_the_support_table_agrees_with_its_files_and_tells_untested_from_not_all
         page.locator("[name=shapes]").select_option(shapes)
         assert (row()["f64"], sin["dtypes"]["f64"][shapes]["status"]) == (symbol, status)
     tick(page, "importer", "onnxruntime")
-    assert [text.split()[0] for text in texts(page, ".support tbody:first-of-type .who")] == ["onnxruntime", "Flawed"]
+    assert texts(page, ".support tbody:first-of-type .who") == ["onnxruntime", "Flawed"]
 
 
 def test_a_finding_shows_whole_values_with_the_first_difference_and_has_a_download(page):

@@ -98,7 +98,7 @@ function draw() {
   const more = make("button", { type: "button", onclick: () => { showsAll = true; applyFilters(); } }, `Show all ${cases.length}`);
   document.getElementById("cases").replaceChildren(table("Case", importers, rows), ...(rows.length < cases.length ? [more] : []));
   document.getElementById("cases-count").textContent = cases.length.toLocaleString("en");
-  showMatches(cases.length, run.cases.length, chosen);
+  showMatches(cases.length, run.cases.length);
 }
 
 filters.elements.env.value = runs.find((run) => run.cases.length).name;

@@ -86,9 +86,9 @@ function filterList(list, chosen) {
   return matching.length;
 }
 
-function showMatches(matching, total, chosen) {
+function showMatches(matching, total) {
   const text = `${matching.toLocaleString("en")} of ${total.toLocaleString("en")} match`;
-  document.getElementById("matches").textContent = chosen.size ? text : "";
+  document.getElementById("matches").textContent = matching < total ? text : "";
 }
 
 // Links to the page of the operator or family that the search names, also by one of its cases.
@@ -114,7 +114,7 @@ function applyFilters() {
   }
   const lists = [...document.querySelectorAll(".filtered")];
   const matching = lists.reduce((sum, list) => sum + filterList(list, chosen), 0);
-  showMatches(matching, lists.reduce((sum, list) => sum + list.entries.length, 0), chosen);
+  showMatches(matching, lists.reduce((sum, list) => sum + list.entries.length, 0));
   showSubject(chosen);
   filters.dispatchEvent(new Event("filter"));
 }

@@ -51,6 +51,16 @@ function cell(importer, group, dtype, shapes) {
   return make("td", { className: colour, title }, make("a", { href: `${data.pages[group.operator]}?${query}`, ariaLabel: title }, symbol));
 }
 
+// With one importer, an operator is one row. With several, it is a heading above a row for each.
+function body(group, importers, dtypes, shapes) {
+  const words = group.operator.split(/(?<=[a-z])(?=[A-Z])/).flatMap((word) => [word, make("wbr")]);
+  const name = make("th", { scope: "row" }, ...words, " ", make("small", {}, group.opsets));
+  const row = (head, importer) => make("tr", {}, head, ...dtypes.map((dtype) => cell(importer, group, dtype, shapes)));
+  if (importers.length === 1) return make("tbody", {}, row(name, importers[0]));
+  return make("tbody", {}, make("tr", {}, name),
+    ...importers.map((each) => row(make("th", { scope: "row", className: "who", title: each.title }, each.name), each)));
+}
+
 function draw() {
   const chosen = chosenFilters();
   const words = wordsOf(chosen.get("q"));
@@ -60,17 +70,14 @@ function draw() {
   const shown = showsAll ? groups : groups.slice(0, Math.ceil(ROWS_AT_FIRST / importers.length));
   const isAllowed = (dtype) => shown.some((group) => group.versions.some((version) => version.dtypes.includes(dtype)));
   const dtypes = data.dtypes.filter((dtype) => chosen.has("dtype") ? allows(chosen, "dtype", dtype) : isAllowed(dtype));
-  const bodies = shown.map((group) => make("tbody", {}, ...importers.map((importer, index) => make("tr", {},
-    make("th", { scope: "row" }, ...(index ? [] : [group.operator, " ", make("small", {}, group.opsets)])),
-    make("td", { className: "who" }, importer.title),
-    ...dtypes.map((dtype) => cell(importer, group, dtype, chosen.get("shapes")))))));
-  const head = make("tr", {}, make("th", {}, "Operator ", make("small", {}, chosen.has("opset") ? "opsets" : "")), make("th", {}, "Importer"),
+  const bodies = shown.map((group) => body(group, importers, dtypes, chosen.get("shapes")));
+  const head = make("tr", {}, make("th", {}, "Operator ", make("small", {}, chosen.has("opset") ? "opsets" : "")),
     ...dtypes.map((dtype) => make("th", { className: "dtype" }, make("span", {}, dtype))));
   const more = make("button", { type: "button", onclick: () => { showsAll = true; applyFilters(); } }, `Show all ${groups.length}`);
   document.getElementById("support").replaceChildren(
     make("div", { className: "scroll tall" }, make("table", { className: "map support" }, make("thead", {}, head), ...bodies)),
     ...(shown.length < groups.length ? [more] : []));
-  showMatches(groups.length, all.length, chosen);
+  showMatches(groups.length, all.length);
 }
 
 filters.addEventListener("filter", draw);

@@ -1,11 +1,11 @@
 """Measures the report of a night as the nightly plans it: its time, its memory and the size of its files.
 
-    python benchmarks/report_scale.py RUNS
+    python benchmarks/report_scale.py reports/runs/linux
 
-RUNS holds a real `pr` run of `linux`, and real runs of any tier of other environments. The night is synthetic. Each
-environment starts from the results of `linux` for its importers, overlaid with its own, and these are copied under
-new ids until it has as many cases as its tier. Refusals are reworded so that each cause becomes two findings in the
-full tier, and a new one in each older release. All of them keep a real smallest case, and so get a download.
+The night is synthetic. Each environment gets the results of that one real run, best of the `pr` tier, copied under new
+ids until it has as many cases as its tier. An importer that the run lacks borrows another's results. Refusals are
+reworded, so that each cause is several findings in the full tier and a new one in each older release. Every finding
+keeps a real smallest case, and so gets its download.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 import zlib
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,50 +23,49 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from conformance.core.description import RunDescription
 from conformance.core.result import REFUSALS, Result
 from conformance.execution.environments import definition
 from conformance.execution.environments.definition import Definition
 from conformance.results import details
 from conformance.results.run import RunWriter
-from conformance.results.shards import Merged, gather
+from conformance.results.shards import Merged, one_run
 from tools.nightly import tier_of
 
 LETTERS = str.maketrans("0123456789.", "abcdefghijk")
 
 
-def reworded(result: Result, word: str, is_full: bool) -> Result:
-    if result.verdict not in REFUSALS:
-        return result
-    word += "other" * (is_full and zlib.crc32(result.case.encode()) % 2)
-    return replace(result, message=f"{word} {result.message}".strip())
+def described(env: Definition, real: RunDescription) -> RunDescription:
+    packages = {definition.package(pin): pin.partition("==")[2].partition(";")[0].strip() for pin in env.pins}
+    selection = replace(real.selection, tier=tier_of(env))
+    return replace(real, env=env.name, importers=env.importers, packages=packages or real.packages, selection=selection)
 
 
-def write_run(env: Definition, linux: Merged, own: Merged, size: int, folder: Path) -> int:
+def results_of(real: Merged, about: RunDescription, split: int) -> dict[str, list[Result]]:
+    """Returns the environment's results for each real case."""
+    found = defaultdict(list)
+    for importer, lender in zip(about.importers, itertools.cycle(real.importers), strict=False):
+        source, version = importer if importer in real.importers else lender, about.version_of(importer)
+        release = version if version != real.about.version_of(importer) else ""
+        for result in (result for result in real.results.values() if result.importer == source):
+            word = f"{release}{zlib.crc32(result.case.encode()) % split or ''}".translate(LETTERS)
+            message = f"{word} {result.message}" if word and result.verdict in REFUSALS else result.message
+            found[result.case].append(replace(result, importer=importer, message=message))
+    return found
+
+
+def write_run(real: Merged, about: RunDescription, size: int, split: int, folder: Path) -> int:
     """Writes one environment's run, and returns the number of its results."""
-    tier, importers = tier_of(env), [name for name in env.importers or () if name in own.importers]
-    sources = [linux, own] if set(importers) <= set(linux.importers) else [own]
-    cases = {case: info for run in sources for case, info in run.cases.items()}
-    versions = {name: own.about.version_of(name) for name in importers}
-    words = {name: v.translate(LETTERS) * (v != linux.about.version_of(name)) for name, v in versions.items()}
-    results = {
-        key: reworded(replace(result, digest=cases[result.case].digest), words[result.importer], tier == "full")
-        for run in sources
-        for key, result in run.results.items()
-        if result.importer in importers
-    }
-    about = replace(own.about, env=env.name, importers=importers, selection=replace(own.about.selection, tier=tier))
-    writer, rows = RunWriter(folder, about, False), []
-    copies = ((copy, info) for copy in itertools.count() for info in cases.values())
-    for copy, info in itertools.islice(copies, size):
+    originals, results, cases = results_of(real, about, split), [], []
+    for copy, info in itertools.islice(((n, info) for n in itertools.count() for info in real.cases.values()), size):
         name, suffix = (f"{info.case}-copy{copy}", f" ({copy})") if copy else (info.case, "")
-        found = [results[info.case, importer] for importer in importers if (info.case, importer) in results]
-        rows.append(
-            (replace(info, case=name), [replace(r, case=name, message=r.message and r.message + suffix) for r in found])
-        )
-    kept = ("".join((run.folder / file).read_text() for run in sources) for file in (details.OUTPUTS, details.TRACES))
-    writer.add([result for _, found in rows for result in found], "".join(info.line() for info, _ in rows), *kept)
+        cases.append(replace(info, case=name).line())
+        results += [replace(r, case=name, message=r.message and r.message + suffix) for r in originals[info.case]]
+    writer = RunWriter(folder, about, False)
+    kept = ((real.folder / name).read_text(encoding="utf-8") for name in (details.OUTPUTS, details.TRACES))
+    writer.add(results, "".join(cases), *kept)
     writer.finish(True)
-    return len(writer.run.results)
+    return len(results)
 
 
 def measure(*arguments: object) -> None:
@@ -91,19 +91,18 @@ def print_sizes(site: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("runs", type=Path, metavar="RUNS")
+    parser.add_argument("run", type=Path, metavar="RUN")
     parser.add_argument("--full", type=int, default=50_000, metavar="N", help="the cases of the full tier")
     parser.add_argument("--pr", type=int, default=6_000, metavar="N", help="the cases of the pr tier")
+    parser.add_argument("--split", type=int, default=2, metavar="N", help="findings per cause in the full tier")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keeps the night's runs and its site there")
     options = parser.parse_args()
-    real = {runs[-1].about.env: runs[-1] for runs in gather([options.runs]).values()}
+    real = one_run(options.run)
     with tempfile.TemporaryDirectory() as scratch:
         out, total = options.keep or Path(scratch), 0
         for env in map(definition.load, definition.names()):
-            own = real.get(env.name, real["linux"])
-            if set(env.importers or ()).isdisjoint(own.importers):
-                sys.exit(f"{options.runs} has no run of {env.name}, and `linux` lacks its importers")
-            total += write_run(env, real["linux"], own, getattr(options, tier_of(env)), out / "runs" / env.name)
+            size, split = (options.full, options.split) if tier_of(env) == "full" else (options.pr, 1)
+            total += write_run(real, described(env, real.about), size, split, out / "runs" / env.name)
         print(f"{total:,} results in {len(definition.names())} environments", flush=True)
         measure("report", out / "runs", "--out", out / "site")
         print_sizes(out / "site")

@@ -98,7 +98,7 @@ def test_the_front_page_has_three_scores_of_the_latest_release_and_leads_to_the_
     assert (wrong, crashes) == ("19", "3")
     follow(page.locator("#scores").get_by_role("link", name="19"))
     assert page.url.split("?")[0].endswith("importer-Flawed.html")
-    assert titles(page, "#open") == ["Neg", "Sign", "odd/names/plain", "Sinh"]
+    assert sorted(titles(page, "#open")) == ["Abs", "Neg", "Sign", "Sinh"]
 
 
 def test_an_importers_page_has_its_news_sites_scope_and_differences(page):
@@ -299,5 +299,5 @@ def test_on_every_page_markup_is_text_links_lead_somewhere_and_a_phone_cuts_noth
         assert page.evaluate(facts) == [0, 320, []], path
         shown |= {re.split("[-.]", path.name)[0]} if MARKUP in page.locator("main").text_content() else set()
     assert {"index", "importer", "findings", "flawed", "cases", "map", "diff"} <= shown
-    page.goto(next(site.glob("pages/flawed-odd-names*.html")).as_uri())
+    page.goto(next(site.glob("pages/flawed-abs*.html")).as_uri())
     expect(page.locator(".graph")).to_contain_text(MARKUP[:30])

@@ -10,6 +10,8 @@ from conformance.core.case import Tier
 from conformance.core.policy import Policy
 
 _LEFT_OUT_IF_EMPTY = ("remote_cpus", "unstable", "missing", "check")
+_DISTRIBUTIONS = dict.fromkeys(("reference", "checker", "version-converter"), "onnx")
+"""These patterns match the distributions of the importers that do not come under their own name."""
 _SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
 
 
@@ -146,12 +148,15 @@ class RunDescription:
 
     def packages_of(self, importer: str) -> dict[str, str]:
         """Returns the distribution that an importer comes in, with its version, if the environment names it."""
-        stem = re.escape("onnx" if importer in ("reference", "checker") else importer.lower())
+        stem = _DISTRIBUTIONS.get(importer) or re.escape(importer.lower())
         pattern = re.compile(rf"(apache-)?{stem}((-contrib)?-python.*|-gpu|-weekly)?")
         return {name: version for name, version in self.packages.items() if pattern.fullmatch(name)}
 
     def version_of(self, importer: str) -> str:
         return next(iter(self.packages_of(importer).values()), "")
+
+    def optimizes(self, importer: str) -> bool:
+        return self.settings.get(importer, {}).get("judged") == "optimized model"
 
     def import_only(self, importer: str) -> bool:
         """Says whether a pass means no more than that the model was imported."""

@@ -30,6 +30,8 @@ _ONE_CAUSE = {
 """Each of these refusals has one cause, although an importer meets it in many operators and at several sites."""
 _NO_KERNEL = re.compile(r"(?:Could not find an implementation|Failed to find kernel) for (\w+)\(")
 _NO_SUCH_VERSION = re.compile(r"No implementation for operator|: Operator \w+ not implemented")
+_OPTIMIZER_DAMAGE = {"and has lost its definition": "local functions", "it needs the new input": "input names"}
+"""An optimizer does this damage to a model whichever operators it has."""
 _GENERIC_PLACE = re.compile(
     r"library/\w+/src/|(?:ndarray|smallvec)[\w.-]*/|data/src/|hir/src/infer/"  # Rust, and tract's tensors and rules
     r"|modules/core/|modules/dnn/(?:include|src/net_impl)|onnx_importer2.cpp:parseModel"  # OpenCV
@@ -96,6 +98,8 @@ def _python_reason(file: str, function: str, statement: str, error: str, words: 
 def _reason(message: str, anchor: str, is_crash: bool) -> Reason:
     if not is_crash and (gist(message, ()) == NO_SUCH_OPERATOR or _NO_SUCH_VERSION.search(message)):
         return Reason("", NO_SUCH_OPERATOR, False)
+    if place := next((name for words, name in _OPTIMIZER_DAMAGE.items() if words in message), ""):
+        return Reason(place, "broken by an optimizer", True)
     if missing := _NO_KERNEL.search(message):
         return Reason(missing[1], NO_KERNEL, True)
     if shared := next((name for name, pattern in _ONE_CAUSE.items() if re.search(pattern, message)), ""):

@@ -34,6 +34,10 @@ class Result:
     """The traceback, or the end of the native log, has this key in `traces.jsonl`."""
     blamed: str = ""
     """This operator, or this dtype, fails alike when it is tested alone. It is empty where no test showed that."""
+    changed: bool = False
+    """This is true if the importer is an optimizer, and has changed the model."""
+    after: str = ""
+    """An optimizer that fails has its result under this key in `traces.jsonl`."""
     out_of_scope: str = ""
     """This says what puts the case out of the project's scope, such as "dtype string". It then does not gate."""
     basis: str = ""

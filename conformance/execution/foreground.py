@@ -6,7 +6,8 @@ from contextlib import closing
 from conformance.core.case import Case
 from conformance.core.description import Limits
 from conformance.execution.environments import Target
-from conformance.execution.supervisor import Outcome, Supervisor
+from conformance.execution.optimized import ImporterWorker
+from conformance.execution.supervisor import Outcome
 
 
 def run_in_foreground(target: Target, adapter: str, case: Case, limits: Limits, pdb: bool) -> Outcome:
@@ -15,5 +16,5 @@ def run_in_foreground(target: Target, adapter: str, case: Case, limits: Limits, 
     The worker reads this process's stdin, so `breakpoint()` works, and with `pdb` it stops where a refusal was raised.
     There is no deadline with `pdb`, or once the worker has asked for input.
     """
-    with closing(Supervisor(target, adapter, limits, foreground="pdb" if pdb else "print")) as worker:
+    with closing(ImporterWorker(target, adapter, limits, foreground="pdb" if pdb else "print")) as worker:
         return worker.execute(case, math.inf if pdb else None)

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from conformance.core.errors import SuiteError
-from conformance.worker.adapters import BUILT_IN
+from conformance.worker.adapters import STANDARD
 from conformance.worker.host import entry_points
 
 _NAME = r"\w[\w.+-]*"
-_RESERVED = (*BUILT_IN, "digest", "pass")  # the last two are keys of a baseline
+_RESERVED = (*STANDARD, "digest", "pass")  # the last two are keys of a baseline
 _FORMS = (
     "NAME, MODULE:ATTRIBUTE, FILE.py:ATTRIBUTE, backend:MODULE, 'onnxruntime:PROVIDER ...' or 'command:PROGRAM ...'"
 )
@@ -41,7 +41,8 @@ def _file_of(location: str) -> Path | None:
 
 
 def is_entry_point(adapter: str) -> bool:
-    return adapter not in BUILT_IN and ":" not in adapter
+    """Says whether the adapter is a bare name that an entry point has, or can take from a built-in importer."""
+    return adapter not in STANDARD and ":" not in adapter
 
 
 def is_command(adapter: str) -> bool:
@@ -70,13 +71,13 @@ def _resolved(form: str) -> tuple[str, str]:
 
 def resolve(text: str) -> tuple[str, str]:
     """Returns the importer's name and its adapter. Whether an entry point exists shows only in the environment."""
-    if text in BUILT_IN:
+    if text in STANDARD:
         return text, text
     named = re.fullmatch(f"({_NAME})=(.*)", text, re.DOTALL)
     try:
         name, adapter = _resolved(named[2] if named else text)
         name = named[1] if named else name
-        if adapter in BUILT_IN:
+        if adapter in STANDARD:
             raise ValueError("a built-in importer keeps its name")
         if name in _RESERVED or not re.fullmatch(_NAME, name):
             raise ValueError(f"'{name}' cannot be its name: put another in front, as in mine={adapter}")
@@ -95,7 +96,7 @@ def _lent(location: str) -> Path | None:
 
 def request(adapter: str, spell: Callable[[Path], str]) -> Any:
     """Returns the adapter as a worker is told it. `spell` gives a path as the target writes it."""
-    if adapter in BUILT_IN or re.fullmatch(r"\.\w+:\w+", adapter):
+    if adapter in STANDARD or re.fullmatch(r"\.\w+:\w+", adapter):
         return adapter
     kind, words = _parts(adapter)
     lent = None

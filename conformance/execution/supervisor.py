@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import onnx
+
 from conformance.core.case import Case, Value
 from conformance.core.description import Limits
 from conformance.core.errors import SuiteError
@@ -33,6 +35,20 @@ Foreground = Literal["", "print", "pdb"]
 
 
 @dataclass(frozen=True)
+class Optimized:
+    """This is what an optimizer made of a model, and what tells the tool's faults from the runtime's."""
+
+    model: onnx.ModelProto | None = None
+    changed: bool = False
+    gap: str = ""
+    """This says what onnxruntime cannot do. The tool can then only pass, on onnx.reference's outputs."""
+    control: tuple[list[Value], ...] = ()
+    """onnxruntime gives these outputs for the original."""
+    second_opinion: tuple[list[Value], ...] = ()
+    """onnx.reference gives these outputs for the result. It is asked only where onnxruntime's have changed."""
+
+
+@dataclass(frozen=True)
 class Outcome:
     status: Status
     stage: str
@@ -50,6 +66,7 @@ class Outcome:
     """This names the site without its line, so that it survives an edit that only moves lines."""
     trace: str = ""
     """This is the traceback or the end of the native log, without what differs between machines and runs."""
+    optimized: Optimized | None = None
 
 
 def _greet(
@@ -107,10 +124,14 @@ class Supervisor:
 
     @property
     def about(self) -> dict[str, Any]:
-        """Returns the adapter's `settings`, the limits of its `onnx` package if any, `import_only` and `spare`."""
+        """Returns the adapter's `settings`, the limits of its `onnx` package if any, and the worker's flags."""
         if not self._about:
             self._start()
         return self._about
+
+    @property
+    def is_built_in(self) -> bool:
+        return self._adapter in BUILT_IN and self.about["built_in"]
 
     def _start(self) -> WorkerProcess:
         if self._process is None:
@@ -158,7 +179,7 @@ class Supervisor:
         import_only = self._about["import_only"]  # then each case has a process of its own
         fresh, self.used = import_only or not self.used, True
         started = time.monotonic()
-        tiny = self._adapter in BUILT_IN and len(case.data) < _TINY_BYTES and not (case.external or case.on_disk)
+        tiny = self.is_built_in and len(case.data) < _TINY_BYTES and not (case.external or case.on_disk)
         cpu = max(seconds, Limits.seconds) * _IMPORT_SHARE if tiny else math.inf
         reply = self._exchange(process, request, seconds, cpu)
         if reply["status"] == "exhausted" and "after" not in request and self._foreground != "pdb":
@@ -174,8 +195,10 @@ class Supervisor:
         if import_only := import_only and reply["status"] == "ran":
             outputs = tuple([Inferred(None, None, None)] * len(case.output_ports) for _ in request["feeds"])
         spent = time.monotonic() - started
-        place = (_encodable(reply.get(name, "")) for name in ("site", "anchor", "trace"))
-        outcome = Outcome(status, reply["stage"], _tidy(message), outputs, spent, fresh, import_only, *place)
+        site, anchor, trace = (_encodable(reply.get(name, "")) for name in ("site", "anchor", "trace"))
+        outcome = Outcome(
+            status, reply["stage"], _tidy(message), outputs, spent, fresh, import_only, site, anchor, trace
+        )
         return outcome, reply.get("killed", False)
 
     def _exchange(self, process: WorkerProcess, request: dict[str, Any], seconds: float, cpu: float) -> dict[str, Any]:

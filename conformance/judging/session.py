@@ -10,7 +10,8 @@ from conformance.core.description import Limits
 from conformance.core.errors import SuiteError
 from conformance.core.result import Result
 from conformance.execution.environments import Target
-from conformance.execution.supervisor import Outcome, Supervisor
+from conformance.execution.optimized import ImporterWorker
+from conformance.execution.supervisor import Outcome
 from conformance.judging import verdict
 from conformance.judging.compare import compare
 from conformance.judging.evidence import Evidence, stated_only
@@ -28,7 +29,7 @@ def trivial_case() -> Case:
 class ImporterSession:
     def __init__(self, target: Target, importer: str, adapter: str, limits: Limits, spare: bool = False) -> None:
         self.target, self.importer, self.adapter = target, importer, adapter
-        self.worker = Supervisor(target, adapter, limits, spare)
+        self.worker = ImporterWorker(target, adapter, limits, spare)
         self._proven = False
 
     def prove(self) -> None:
@@ -48,7 +49,8 @@ class ImporterSession:
 
     def ruled_out(self, case: Case, evidence: Evidence) -> Result | None:
         """Returns the result if no outcome could change it, so that the case need not run."""
-        return verdict.without_running(case, evidence, self.importer, self.worker.about["onnx"])
+        about = self.worker.about
+        return verdict.without_running(case, evidence, self.importer, about["onnx"], about["optimizes"])
 
     def judge(self, case: Case, evidence: Evidence) -> Result:
         """Runs a valid case, and returns its result."""

@@ -28,6 +28,9 @@ class _Judgement(NamedTuple):
     message: str = ""
 
 
+_NEED_NOT_REFUSE = _Judgement("unscored", "import", "an optimizer need not refuse an invalid model")
+
+
 def _before_running(case: Case, evidence: Evidence, onnx: Mapping[str, Any] | None) -> _Judgement | None:
     if evidence.fault:
         return _Judgement("harness-error", "import", evidence.fault)
@@ -91,9 +94,33 @@ def _of_invalid(case: Case, evidence: Evidence, importer: str, outcome: Outcome,
     return _Judgement("pass", outcome.stage, outcome.message)
 
 
-def without_running(case: Case, evidence: Evidence, importer: str, onnx: Mapping[str, Any] | None) -> Result | None:
+def _not_the_optimizers(case: Case, evidence: Evidence, outcome: Outcome) -> _Judgement | None:
+    """Returns why an outcome says nothing about the optimizer, if that is so."""
+    known = outcome.optimized
+    if known is None or outcome.status == "fault":
+        return None
+    if case.invalid:
+        return _NEED_NOT_REFUSE
+
+    def mismatch(outputs: Sequence[list[Value]]) -> str:
+        found = compare(evidence.expected, outputs, evidence.budgets) if evidence.expected and outputs else None
+        return found.message if found else ""
+
+    if wrong := mismatch(known.control):
+        return _Judgement("unscored", "import", f"onnxruntime gets the original wrong: {wrong}")
+    doubt = mismatch(outcome.outputs) if outcome.status == "ran" else outcome.message
+    if doubt and known.gap:
+        return _Judgement("unscored", outcome.stage, known.gap)
+    if doubt and known.second_opinion and not mismatch(known.second_opinion):
+        return _Judgement("unscored", "compare", f"the result is right in onnx.reference only: {doubt}")
+    return None
+
+
+def without_running(
+    case: Case, evidence: Evidence, importer: str, onnx: Mapping[str, Any] | None, optimizes: bool = False
+) -> Result | None:
     """Returns the result if no outcome could change it. `onnx` describes the importer's onnx package, if any."""
-    found = _before_running(case, evidence, onnx)
+    found = _before_running(case, evidence, onnx) or (_NEED_NOT_REFUSE if optimizes and case.invalid else None)
     return Result(case.id, case.digest, importer, *found, evidence="+".join(evidence.sources)) if found else None
 
 
@@ -101,7 +128,9 @@ def judge(
     case: Case, evidence: Evidence, importer: str, outcome: Outcome, twin: Outcome | None = None, until: str = "run"
 ) -> Result:
     """Returns the result for an outcome. Getting past `until`, "import" or "compile", is a pass at that stage."""
-    if outcome.import_only and case.invalid:
+    if excuse := _not_the_optimizers(case, evidence, outcome):
+        found = excuse
+    elif outcome.import_only and case.invalid:
         found = _Judgement("unscored", "import", "only the import was judged: running it might still be refused")
     elif outcome.import_only:
         found = _Judgement("pass", "import", "only the import was judged: no output was computed or compared")
@@ -112,4 +141,6 @@ def judge(
     else:
         found = _of_valid(case, evidence, importer, outcome)
     result = Result(case.id, case.digest, importer, *found, round(outcome.seconds, 4), "+".join(evidence.sources))
+    if outcome.optimized:
+        result = replace(result, changed=outcome.optimized.changed)
     return replace(result, site=outcome.site, anchor=outcome.anchor) if result.verdict in FAILURES else result

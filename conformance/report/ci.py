@@ -41,7 +41,9 @@ def _score_cell(column: Column, importer: str, name: str) -> str:
     if not part.of:
         return "import only" if name == "right" and column.run.about.import_only(importer) else "no such case"
     moved = change.by_score.get(name, 0) if change else 0
-    return f"{percent(part.share)} of {part.of:,}" + (f" ({points(moved)})" if round(moved, 3) else "")
+    changed = column.scores[importer].changed if name == "right" else None
+    of = f"{part.of:,}" + ("" if changed is None else f", with {changed:,} changed")
+    return f"{percent(part.share)} of {of}" + (f" ({points(moved)})" if round(moved, 3) else "")
 
 
 def _score_row(board: Board, importer: str) -> list[str]:
@@ -89,6 +91,7 @@ def _score(column: Column, importer: str, score: Score) -> dict[str, Any]:
         "version": column.run.about.version_of(importer),
         **{name: getattr(score, name) for name in _SCORE_FIELDS},
         "wrong_answers": score.wrong,
+        "changed_models": score.changed,
         **{name: {"share": part.share, **part._asdict()} for name, part in parts.items()},
         "change": asdict(change) if change else None,
         "out_of_scope": asdict(column.out_of_scope[importer]) if importer in column.out_of_scope else None,

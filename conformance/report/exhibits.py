@@ -37,7 +37,7 @@ from conformance.report.findings.tolerances import limit_of
 from conformance.report.findings.wording import in_plain_words
 from conformance.report.folder import Folder
 from conformance.report.terminal import Progress
-from conformance.results.details import VALUES_KEPT, Kept, kept
+from conformance.results.details import VALUES_KEPT, Kept, kept, model_from
 from conformance.running.batch import Prepared
 
 _ATTEMPTS, _ROWS = 3, 12
@@ -108,10 +108,11 @@ def _zipped(folder: Path, name: str) -> bytes:
 
 
 def _exhibit(
-    column: Column, finding: Finding, result: Result, prepared: Prepared, actual: Sequence[Kept], trace: str
+    column: Column, finding: Finding, result: Result, prepared: Prepared, actual: Sequence[Kept], traces: dict[str, str]
 ) -> tuple[Exhibit, bytes]:
     case, expected, about = prepared.case, prepared.evidence.expected, column.run.about
     assert case
+    trace, after = traces.get(result.trace, ""), model_from(traces.get(result.after, ""))
     sides, first_difference = _side_by_side(prepared, actual)
     try:
         test, why_no_test = pytest_source(finding.id, case, prepared.evidence, result, about), ""
@@ -123,6 +124,7 @@ def _exhibit(
         subject=operator_at_fault(result, column.run.cases[result.case]),
         condition=in_plain_words(finding.condition.text),
         trace=trace,
+        after=after,
         is_unstable=result.key in column.unstable,
         download=finding.id,
         test=f"{pytest_name(finding.id)}.py" if test else "",
@@ -138,6 +140,7 @@ def _exhibit(
         "trace": trace,
         "text": describe.model_text(case.model),
         "drawing": drawing(case.model.graph),
+        "after": {"text": describe.model_text(after), "drawing": drawing(after.graph)} if after else None,
         "inputs": describe.values_text(inputs, [list(feed.values()) for feed in case.inputs]),
         "expected": describe.values_text(outputs, expected, first_difference),
         "actual": describe.values_text(outputs, notes.actual, first_difference),
@@ -154,7 +157,8 @@ def _exhibit(
 def _made(column: Column, findings: Sequence[Finding], oracles: Oracles) -> Iterator[tuple[Finding, Exhibit, bytes]]:
     """Yields each finding with its exhibit and download, from the smallest of its cases that can be rebuilt."""
     reasons: dict[str, str] = {}
-    traces = column.run.traces({result.trace for finding in findings for result in finding.results[:_ATTEMPTS]} - {""})
+    shown = [result for finding in findings for result in finding.results[:_ATTEMPTS]]
+    traces = column.run.traces({key for result in shown for key in (result.trace, result.after)} - {""})
     for attempt in range(_ATTEMPTS):
         waiting = defaultdict(list)
         for finding in (finding for finding in findings if attempt < len(finding.results)):
@@ -170,8 +174,8 @@ def _made(column: Column, findings: Sequence[Finding], oracles: Oracles) -> Iter
                 else:
                     result = finding.results[attempt]
                     done.add(finding.id)
-                    actual, trace = outputs.get(result.output, ()), traces.get(result.trace, "")
-                    yield finding, *_exhibit(column, finding, result, prepared, actual, trace)
+                    actual = outputs.get(result.output, ())
+                    yield finding, *_exhibit(column, finding, result, prepared, actual, traces)
         findings = [finding for finding in findings if finding.id not in done]
     for finding in findings:
         first = finding.results[0]

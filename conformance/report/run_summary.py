@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from conformance.core.result import FAILURES, VERDICTS, Result
+from conformance.core.result import FAILURES, VERDICTS, WRONG_ANSWERS, Result
 from conformance.core.text import count, one_line, printable
 from conformance.report.findings.grouping import Finding, Findings
 from conformance.results.folder import RESULTS
@@ -44,6 +44,9 @@ def _not_judged(run: Run, results: Sequence[Result]) -> Iterator[str]:
     yield from (f"{importer} was not run: {reason}" for importer, reason in run.about.unavailable.items())
     for importer in filter(run.about.import_only, run.about.importers):
         yield f"{importer}: only the import was judged. A pass says nothing about values."
+    for importer in filter(run.about.optimizes, run.about.importers):
+        ran = [r.changed for r in results if r.importer == importer and r.verdict in ("pass", *WRONG_ANSWERS)]
+        yield f"{importer} changed {sum(ran):,} of the {count(len(ran), 'model')} whose outputs were compared."
     faults = {result.case: result.message for result in results if result.verdict == "harness-error"}
     yield from _list("Cases that are broken", [f"{case}: {one_line(text, 400)}" for case, text in faults.items()])
     disputes = {result.case: result.message for result in results if result.message.startswith("disputed")}

@@ -67,6 +67,8 @@ class Score:
     invalid: int = 0
     refused: int = 0
     crashes: int = 0
+    changed: int | None = None
+    """An optimizer changed the model in this many of its answers. One that changes nothing is always right."""
 
     def fraction(self, name: str) -> Fraction:
         """Returns one of the three scores with its denominator."""
@@ -119,6 +121,11 @@ def _mean_share(cells: Iterable[Tally]) -> tuple[float | None, int]:
     return fmean(shares) if shares else None, len(shares)
 
 
+def _changed(run: Merged, importer: str) -> int:
+    answers = (r for r in run.results.values() if r.importer == importer and r.verdict in ("pass", *WRONG_ANSWERS))
+    return sum(result.changed for result in answers)
+
+
 def scores(run: Merged, counted: Tallies) -> dict[str, Score]:
     """Returns the score of each importer that has a result."""
     operators, found = {info.operator for info in run.cases.values()}, {}
@@ -141,6 +148,7 @@ def scores(run: Merged, counted: Tallies) -> dict[str, Score]:
             invalid=total(invalid),
             refused=invalid["pass"],
             crashes=total(both, CRASHES),
+            changed=_changed(run, importer) if run.about.optimizes(importer) else None,
         )
     return found
 

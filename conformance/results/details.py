@@ -14,9 +14,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
 
 from conformance.core.case import Case, Value
 from conformance.core.dtypes import DTYPES, name_of
+from conformance.core.graph.edit import copy_of
+from conformance.core.graph.tensors import tensors_of
 from conformance.core.graph.walk import all_nodes, opset_of
 
 FILES = CASES, OUTPUTS, TRACES = "cases.jsonl", "outputs.jsonl", "traces.jsonl"
@@ -95,6 +99,22 @@ def trace_line(trace: str) -> tuple[str, str]:
     text = json.dumps(trace)
     key = hashlib.sha256(text.encode()).hexdigest()[:16]
     return key, f'{{"trace":"{key}","text":{text}}}\n'
+
+
+def model_line(model: onnx.ModelProto) -> tuple[str, str]:
+    """Returns the key and the line in `traces.jsonl` of a model to show. Its large tensors lose their values."""
+    shown = copy_of(model)
+    for tensor in tensors_of(shown):
+        if np.prod(tensor.dims) > VALUES_KEPT:
+            tensor.CopyFrom(onnx.TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims))
+    return trace_line(base64.b64encode(shown.SerializeToString(deterministic=True)).decode())
+
+
+def model_from(text: str) -> onnx.ModelProto | None:
+    """Returns the model in the text of a `model_line`, or None if it is missing or damaged."""
+    with suppress(ValueError, DecodeError):
+        return onnx.load_from_string(base64.b64decode(text)) if text else None
+    return None
 
 
 def _text(values: np.ndarray) -> str:

@@ -12,7 +12,7 @@ from conformance.judging.budget import Budget
 from conformance.judging.evidence import Evidence
 from conformance.judging.session import ImporterSession
 from conformance.results.baseline import Baseline
-from conformance.results.details import output_line, trace_line
+from conformance.results.details import model_line, output_line, trace_line
 from conformance.running.batch import Prepared
 from conformance.running.damage import Attempt, DamageCheck
 
@@ -45,7 +45,10 @@ class ImporterRunner:
                     output, outputs[output] = output_line(attempt.outcome.outputs)
                 if attempt.result.verdict in FAILURES and attempt.outcome.trace:
                     trace, traces[trace] = trace_line(attempt.outcome.trace)
-                yield replace(attempt.result, output=output, trace=trace, basis=prepared.basis)
+                after, optimized = "", attempt.outcome.optimized
+                if attempt.result.verdict in FAILURES and optimized and optimized.model:
+                    after, traces[after] = model_line(optimized.model)
+                yield replace(attempt.result, output=output, trace=trace, after=after, basis=prepared.basis)
 
     def _confirmed(self, case: Case, evidence: Evidence, outcomes: dict[str, Outcome]) -> Attempt:
         attempt = self._attempt(case, evidence, outcomes)

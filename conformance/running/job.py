@@ -15,7 +15,7 @@ from conformance.execution import environments, plugins
 from conformance.execution.environments import Target
 from conformance.execution.supervisor import describe
 from conformance.running.batch import batched
-from conformance.worker.adapters import BUILT_IN
+from conformance.worker.adapters import BUILT_IN, ON_REQUEST, STANDARD
 from conformance.worker.host import entry_points
 
 
@@ -58,9 +58,15 @@ def adapters_of(names: list[str]) -> dict[str, str]:
     return adapters
 
 
-def _available(asked: dict[str, str], target: Target, installed: list[str]) -> dict[str, str]:
-    present = [name for name in target.importers or installed if name not in target.unavailable]
-    for name in (name for name, adapter in asked.items() if adapter in BUILT_IN and name not in present):
+def _is_built_in(adapter: str, installed: list[str]) -> bool:
+    """`installed` has the target's entry points. They, and the driver's, go before an importer that runs on request."""
+    return adapter in STANDARD or (adapter in ON_REQUEST and adapter not in {*installed, *entry_points()})
+
+
+def _available(asked: dict[str, str], target: Target, installed: list[str], on_request: list[str]) -> dict[str, str]:
+    present = [name for name in target.importers or installed or on_request if name not in target.unavailable]
+    usable = {*present, *({*on_request} - target.unavailable.keys())}
+    for name in (name for name in asked.values() if _is_built_in(name, installed) and name not in usable):
         reason = target.unavailable.get(name, f"it has {', '.join(present) or 'no importer'}")
         raise SuiteError(f"{name} is not available in '{target.name}': {reason}")
     for name in filter(plugins.is_entry_point, asked.values()):
@@ -74,14 +80,15 @@ def _available(asked: dict[str, str], target: Target, installed: list[str]) -> d
 def describe_run(target: Target, asked: dict[str, str], limits: Limits) -> RunDescription:
     """Describes a run that starts now, of the importers that were asked for or else of all that the target has."""
     host = describe(target)
-    adapters = _available(asked, target, host.pop("importers"))
+    installed = host.pop("importers")
+    adapters = _available(asked, target, installed, host.pop("on_request"))
     return RunDescription(
         env=target.name,
         emulated=target.emulated,
         **host,
         importers=list(adapters),
         importers_named=bool(asked),
-        plugins={name: adapter for name, adapter in adapters.items() if adapter not in BUILT_IN},
+        plugins={name: form for name, form in adapters.items() if name != form or not _is_built_in(form, installed)},
         unavailable=dict(target.unavailable),
         driver=toolchain(),
         limits=limits,

@@ -84,6 +84,8 @@ class Adapter:
     """This is true if the environment's onnx package limits what the importer can read."""
     import_only = False
     """This is true if `load` is all that the importer does."""
+    optimizes = False
+    """This is true if `load` returns another model, which the driver then checks and runs."""
     refusals = r"(?!)"
     """This pattern matches the importer's own ways to say "not implemented", beyond the usual ones."""
 

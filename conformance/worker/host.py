@@ -10,7 +10,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from .adapters import BUILT_IN
+from .adapters import ON_REQUEST, STANDARD
 
 
 def _cpu() -> str:
@@ -49,6 +49,7 @@ def describe() -> dict[str, Any]:
         "cpu": _cpu(),
         "python": platform.python_version(),
         "packages": dict(sorted(packages.items())),
-        "importers": [name for name, known in BUILT_IN.items() if _installed(known.importer_module)]
-        + sorted(entry_points().keys() - BUILT_IN.keys()),
+        "importers": [name for name, known in STANDARD.items() if _installed(known.importer_module)]
+        + sorted(entry_points().keys() - STANDARD.keys()),
+        "on_request": [name for name, known in ON_REQUEST.items() if _installed(known.importer_module)],
     }

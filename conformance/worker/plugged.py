@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import inspect
 import os
 import shutil
 import signal
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Any
 from unittest import SkipTest
 
-from . import host
+from . import adapters, host
 from .adapter import Adapter, Died, Model, emptied
 from .adapters.elements import with_ml_dtypes
 
@@ -61,23 +62,53 @@ def _listed(outputs: Any) -> list[Any]:
     return list(outputs)
 
 
+def _requires_outputs(method: Any) -> bool:
+    """Says whether a method has the keyword-only parameter `outputs` without a default."""
+    try:
+        parameters = inspect.signature(method).parameters
+    except (TypeError, ValueError):  # a native function may have no signature
+        return False
+    wanted = parameters.get("outputs")
+    return bool(wanted and wanted.default is wanted.empty and wanted.kind is wanted.KEYWORD_ONLY)
+
+
+def _settings_of(own: Any) -> dict[str, Any]:
+    return {str(key): str(value) for key, value in getattr(own, "settings", {}).items()}
+
+
+def _user_optimizer(own: Any) -> Adapter:
+    """Wraps an object with `optimize(model)`. Only this kind of plug-in needs the onnx package."""
+    from .adapters.optimizers import Optimizer
+
+    class UserOptimizer(Optimizer):
+        def __init__(self) -> None:
+            self.optimize, self.settings = own.optimize, {**_settings_of(own), **Optimizer.settings}
+
+    return UserOptimizer()
+
+
 class UserAdapter(Adapter):
     """Wraps the public interface: `load(path)`, optionally `compile(loaded)`, and `run(compiled, inputs)`."""
 
     def __init__(self, own: Any, location: str) -> None:
         _require(own, location, "load", "run")
         self._own = own
-        self.settings = {str(key): str(value) for key, value in getattr(own, "settings", {}).items()}
+        self.settings = _settings_of(own)
+        self._asking = {name for name in ("load", "compile", "run") if _requires_outputs(getattr(own, name, None))}
         self.uses_onnx = bool(getattr(own, "uses_onnx", False))
 
+    def _asked(self, method: str, model: Model) -> dict[str, Any]:
+        return {"outputs": list(model.outputs)} if method in self._asking else {}
+
     def load(self, model: Model) -> Any:
-        return self._own.load(model.path())
+        return self._own.load(model.path(), **self._asked("load", model))
 
     def compile(self, loaded: Any, model: Model) -> Any:
-        return self._own.compile(loaded) if hasattr(self._own, "compile") else loaded
+        return self._own.compile(loaded, **self._asked("compile", model)) if hasattr(self._own, "compile") else loaded
 
     def run(self, compiled: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
-        return _listed(self._own.run(compiled, {name: with_ml_dtypes(value) for name, value in inputs.items()}))
+        values = {name: with_ml_dtypes(value) for name, value in inputs.items()}
+        return _listed(self._own.run(compiled, values, **self._asked("run", model)))
 
 
 class Backend(Adapter):
@@ -151,8 +182,16 @@ def create(kind: str, words: list[str], lent: str | None, scratch: str) -> Adapt
 
         return WithProviders(words, scratch)
     location = host.entry_points().get(words[0], words[-1]) if kind == "entry point" else words[0]
+    if (
+        kind == "entry point"
+        and words == [location]
+        and location in adapters.ON_REQUEST.keys() - host.entry_points().keys()
+    ):
+        return adapters.create(location)
     found = _find(location, lent)
     if kind == "backend":
         return Backend(found, location)
     own = found() if isinstance(found, type) else found
+    if hasattr(own, "optimize") and not hasattr(own, "load"):
+        return _user_optimizer(own)
     return own if isinstance(own, Adapter) else UserAdapter(own, location)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import IO, Any, Callable
 
 from . import adapters, host, sites, tracebacks, wire
-from .adapter import Adapter, Died, ExplainedOnStderr, Model
+from .adapter import Adapter, BindingLimit, Died, ExplainedOnStderr, Model
 from .spare import Spare
 
 _OUT_OF_MEMORY = re.compile(
@@ -64,10 +64,23 @@ def _refusal(adapter: Adapter, error: BaseException) -> dict[str, Any]:
     return {"status": status, "message": message}
 
 
+def _rewritten(model: Model, result: Any) -> list[Any]:
+    """Returns the bytes of an optimizer's result, and whether it differs from the model."""
+    from .rewrites import is_changed
+
+    changed = is_changed(model.proto(), result)
+    try:
+        return [result.SerializeToString(), changed]
+    except Exception:  # the class of this error depends on protobuf's backend
+        raise BindingLimit("return a model above 2 GB") from None
+
+
 def _execute(adapter: Adapter, model: Model, feeds: list[Any], send: Callable[[Any], None]) -> list[Any]:
     """Returns the outputs of each data set."""
     os.write(2, wire.CASE_STARTS)
     loaded = adapter.load(model)
+    if adapter.optimizes:
+        return [_rewritten(model, loaded)]
     if model.until == "import" or adapter.import_only:
         return []
     send({"stage": "compile"})
@@ -147,7 +160,9 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
             _execute(adapter, Model(request, hello["scratch"]), request["feeds"], lambda message: None)
 
     spare = Spare(answer, rehearse) if hello["spare"] and sys.platform == "linux" else None
-    send({"status": "ready", "about": {**about, "import_only": adapter.import_only, "spare": bool(spare)}})
+    flags = {"import_only": adapter.import_only, "optimizes": adapter.optimizes, "spare": bool(spare)}
+    flags["built_in"] = type(adapter).__module__.startswith(adapters.__name__)
+    send({"status": "ready", "about": {**about, **flags}})
     while True:
         try:
             request = wire.read(requests, narrow=lambda bits: bits)

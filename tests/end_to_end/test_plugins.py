@@ -22,6 +22,8 @@ CHECK = "import sys, onnx; onnx.checker.check_model(sys.argv[1], True)"
 ROUTES = {
     "Mine": f"{MINE}:Mine",
     "WithoutSequences": "in_this_folder:WithoutSequences",
+    "AsksForOutputs": f"{MINE}:AsksForOutputs",
+    "onnxslim": f"onnxslim={MINE}:HasOutputsOfItsOwn",  # the name of an importer that runs on request
     "onnxruntime.backend": "backend:onnxruntime.backend",
     "onnxruntime-cpu": "onnxruntime:graph_optimization_level=ORT_DISABLE_ALL CPUExecutionProvider",
     "saving": "saving=onnxruntime:optimized_model_filepath='optimized model.onnx'",
@@ -46,7 +48,9 @@ def routes(make_cli):
     return cli
 
 
-@pytest.mark.parametrize("importer", ["Mine", "onnxruntime.backend", "onnxruntime-cpu", "saving"])
+@pytest.mark.parametrize(
+    "importer", ["Mine", "AsksForOutputs", "onnxslim", "onnxruntime.backend", "onnxruntime-cpu", "saving"]
+)
 def test_a_route_is_judged_on_values(routes, importer):
     assert states(routes, importer) == dict.fromkeys([SUM, SEQUENCE, TWIN], "pass compare") | {INVALID: "pass run"}
 
@@ -118,6 +122,8 @@ def test_an_entry_point_may_be_in_either_environment(cli, not_under_wine):
     (site / "libraries.pth").write_text(libraries)
     isolated = "import importlib.util\nassert not importlib.util.find_spec('neighbour')\n" + MINE.read_text()
     install(site, "theirs", isolated)
+    install(site, "onnxsim", isolated)  # these two take the place of built-in importers
+    install(cli.folder / "driver", "onnxscript", isolated)
     install(cli.folder / "driver", "ours", isolated)
     (cli.folder / "driver/neighbour.py").write_text("")
     start = "import sys; sys.path.append('driver'); from conformance.cli import main; sys.exit(main())"
@@ -127,8 +133,11 @@ def test_an_entry_point_may_be_in_either_environment(cli, not_under_wine):
         arguments = ["-n1", "--cases", SUPPORT / "sample_cases.py", "--python=target", "--out=out", *importers]
         return cli("run", *arguments, module="with_driver_packages")
 
-    assert command("--importer=theirs", "--importer=ours").status == 0
-    assert states(cli, "theirs", "out")[SUM] == states(cli, "ours", "out")[SUM] == "pass compare"
+    names = ["theirs", "ours", "onnxsim", "onnxscript"]
+    assert command(*(f"--importer={name}" for name in names)).status == 0
+    assert {states(cli, name, "out")[INVALID] for name in names} == {"pass run"}
+    assert {states(cli, name, "out")[SUM] for name in names} == {"pass compare"}
+    assert list(cli.about("out")["plugins"]) == names
     assert "Did you mean 'theirs'?" in command("--importer=thiers").err
 
 

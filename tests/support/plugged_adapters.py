@@ -28,3 +28,15 @@ class OnlyLoads:
 class GivesOneArray(Mine):
     def run(self, session, inputs):
         return super().run(session, inputs)[0]
+
+
+class AsksForOutputs(Mine):
+    def run(self, session, inputs, *, outputs):
+        assert [port.dtype for port in outputs] == ["float32"] * len(outputs)
+        return session.run([port.name for port in outputs], inputs)
+
+
+class HasOutputsOfItsOwn(Mine):
+    def run(self, session, inputs, *, outputs=None):
+        assert outputs is None
+        return super().run(session, inputs)

@@ -11,9 +11,6 @@ from conformance.execution.environments import host, resolver, steps, wine
 from conformance.execution.environments.definition import Definition, package
 from conformance.execution.environments.target import Target
 
-_NEVER_IMPORTED = r"\W(tests?|sympy)[\\/]"
-"""No worker loads these thousands of files. Older releases of onnxruntime bring sympy for their tools."""
-
 
 def ensure(definition: Definition) -> Target:
     """Returns the target for a definition, and builds it first if the cache lacks it."""
@@ -54,7 +51,7 @@ def _fill(definition: Definition, folder: Path, target: Target) -> None:
         place = ["--python", target.command[0]]
     _install(definition, folder, place)
     _check_closure(definition, site)
-    _compile(folder, target)
+    _compile(definition, folder, target)
     steps.say(f"{definition.name}: ready after {time.monotonic() - started:.0f} s")
 
 
@@ -99,11 +96,14 @@ def _check_closure(definition: Definition, site: Path) -> None:
         raise SuiteError(f"the pins of '{definition.name}' leave dependencies out. Add: {' '.join(loose)}")
 
 
-def _compile(folder: Path, target: Target) -> None:
+def _compile(definition: Definition, folder: Path, target: Target) -> None:
     steps.say(f"{target.name}: compiling bytecode")
     wine.wake(target)
+    # No worker loads the thousands of files of tests, and only onnxslim those of sympy.
+    needs_sympy = "onnxslim" in map(package, definition.pins)
+    unused = rf"\W(tests?{'' if needs_sympy else '|sympy'})[\\/]"
     # Packages ship templates that do not compile, so only a failure of the interpreter itself counts.
-    script = f"import compileall, re; compileall.compile_dir('.', quiet=2, rx=re.compile({_NEVER_IMPORTED!r}))"
+    script = f"import compileall, re; compileall.compile_dir('.', quiet=2, rx=re.compile({unused!r}))"
     result = steps.attempt([*target.command, "-I", "-c", script], folder, target.variables)
     if result.returncode:
         raise steps.failure(f"start the Python of '{target.name}'", result)

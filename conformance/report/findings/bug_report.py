@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import onnx
+
 from conformance.core.case import Case
 from conformance.core.description import RunDescription
 from conformance.core.result import Result
@@ -24,6 +26,8 @@ class Notes:
     condition: str = ""
     """This completes "It fails"."""
     trace: str = ""
+    after: onnx.ModelProto | None = None
+    """An optimizer has made this of the model."""
     is_unstable: bool = False
     download: str = ""
     """This is the name of the zip file without its suffix, and of the folder in it."""
@@ -39,6 +43,7 @@ def requirements(importer: str, about: RunDescription) -> list[str]:
     """Returns what to install for `reproduce.py`, at the versions of the run."""
     packages = about.packages
     names = [*about.packages_of(importer), *(about.packages_of("checker") or ["onnx"]), "numpy"]
+    names += ["onnxruntime"] * about.optimizes(importer)
     names += [name for name in ("ml-dtypes", "protobuf", *_COMPANIONS.get(importer, ())) if name in packages]
     return [f"{name}=={packages[name]}" if name in packages else name for name in dict.fromkeys(names)]
 
@@ -89,6 +94,7 @@ def bug_report(case: Case, expected: DataSets, result: Result, about: RunDescrip
     parts += ["## What happens", *_observed(case, result, notes)]
     parts += ["## What should happen", *_expected(case, expected, result, notes)]
     parts += ["## The model", block(model_text(case.model))]
+    parts += [f"{inline(result.importer)} turns it into:", block(model_text(notes.after))] if notes.after else []
     if len(case.inputs) > 1:
         parts += [f"It is loaded once, and run on {len(case.inputs)} data sets in turn."]
     inputs = [list(feed.values()) for feed in case.inputs]

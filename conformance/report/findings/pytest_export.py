@@ -55,6 +55,21 @@ _TRACT_FACTS = """for i in range(loaded.input_count()):  # tract needs a symbol 
         fact = str(loaded.input_fact(i))
         loaded.set_input_fact(i, fact.replace("?", f"n{i}_{fact.count('?')}", 1).replace("?", "_"))
 """
+_RUN_OPTIMIZED = """onnx.checker.check_model(optimized, full_check=True)
+assert [value.name for value in optimized.graph.output] == names
+options = onnxruntime.SessionOptions()
+options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+session = onnxruntime.InferenceSession(optimized.SerializeToString(), options)"""
+
+
+def _optimizer(module: str, call: str) -> _Calls:
+    return _Calls(
+        f"import onnxruntime\nimport {module}",
+        f"names = [value.name for value in model.graph.output]\noptimized = {module}.{call}\n{_RUN_OPTIMIZED}",
+        "outputs = session.run(None, {value.name: inputs[value.name] for value in session.get_inputs()})",
+    )
+
+
 _CALLS = {
     "tvm": _Calls(
         "import tvm\nfrom tvm import relax\nfrom tvm.relax.frontend.onnx import from_onnx",
@@ -91,6 +106,11 @@ _CALLS = {
         takes_any_value=True,
     ),
     "checker": _Calls("", "onnx.checker.check_model(model, full_check=True)"),
+    "onnxslim": _optimizer("onnxslim", "slim(model)"),
+    "onnxsim": _optimizer("onnxsim", "simplify(model)[0]"),
+    "onnxoptimizer": _optimizer("onnxoptimizer", "optimize(model)"),
+    "onnxscript": _optimizer("onnxscript.optimizer", "optimize(model)"),
+    "version-converter": _optimizer("onnx.version_converter", "convert_version(model, 28)"),
 }
 
 
@@ -254,6 +274,8 @@ def pytest_source(finding: str, case: Case, evidence: Evidence, result: Result, 
         raise NotWritable("the suite does not know this importer's calls")
     if result.message.startswith(BindingLimit.__name__):
         raise NotWritable("the importer's Python binding has no way to pass these values")
+    if result.message.startswith("the interface changed") and "its outputs are" not in result.message:
+        raise NotWritable("the inputs and outputs of the two models take more than a few lines to compare")
     calls, text = _CALLS[result.importer], _model_text(case)
     lines = _body(case, evidence, result, calls)
     body = "\n".join(_wrapped(f"    {x}") if "np.array([" in x else f"    {x}" for x in lines)

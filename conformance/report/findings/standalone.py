@@ -9,9 +9,12 @@ from pathlib import Path
 from conformance.worker import adapters
 
 _SCRIPT = "conformance.report.findings.script"
+_OPTIMIZER_SCRIPT = "conformance.report.findings.optimizer_script"
 _IN_SCRIPT = ("Adapter", "Model")
 """The script defines small classes of these names itself."""
-_ONLY_FOR_VERDICTS = re.compile(r"(?m)^    (refusals|uses_onnx) \+?= .*\n|\n    def is_unsupported\(.*\n( {8}.*\n)+")
+_ONLY_FOR_VERDICTS = re.compile(
+    r"(?m)^    (refusals|uses_onnx|optimizes) \+?= .*\n|\n    def is_unsupported\(.*\n( {8}.*\n)+"
+)
 
 
 @cache
@@ -68,6 +71,9 @@ def script_for(importer: str) -> str:
             for alias in statement.names:
                 _gather(origin, alias.name, found)
     _gather(adapters.__name__ + where, attribute, found)
+    if adapters.BUILT_IN[importer].optimizes:
+        _gather(_OPTIMIZER_SCRIPT, "OptimizeAndRun", found)
+        attribute = f"lambda: OptimizeAndRun({attribute}())"
     imports = {text for text in found.values() if text.startswith(("import ", "from "))}
     definitions = "\n\n".join(_ONLY_FOR_VERDICTS.sub("", text) for text in found.values() if text not in imports)
     script = "".join(line for number, line in enumerate(lines) if number not in dropped)

@@ -21,7 +21,6 @@ from conformance.report.findings.markdown import block
 from conformance.report.findings.reproducer import write_reproducer
 from conformance.tools.reduce.predicate import FailurePredicate
 from conformance.tools.reduce.values import Scrubbed, Values
-from conformance.worker.adapters import BUILT_IN
 
 _WRITTEN = ("model.onnx", "case.json", "report.md", "reproduce.py", "test_data_set_*/*put_*.pb", "c[0-9]*.bin")
 _LAST_LINE = "values are invented.\n"
@@ -83,7 +82,7 @@ def outlined(values: Values) -> str:
 
 def _about(judge: ModelJudge, about: RunDescription) -> RunDescription:
     """The settings of a plug-in are left out, since they can hold the user's paths."""
-    settings = {judge.importer: judge.worker.about["settings"]} if judge.importer in BUILT_IN else {}
+    settings = {judge.importer: judge.worker.about["settings"]} if judge.worker.is_built_in else {}
     return replace(about, settings=settings)
 
 
@@ -100,6 +99,8 @@ def write(folder: Path, scrubbed: Scrubbed, predicate: FailurePredicate, describ
     abouts = [_about(*pair) for pair in zip(predicate.judges, described, strict=True)]
     places = [_place(judge.importer, about) for about in abouts]
     verdicts = [f"the verdict is {each.state} {place}" for each, place in zip(predicate.results, places, strict=True)]
+    shown = result.verdict in WRONG_ANSWERS or judge.worker.about["optimizes"]
+    outcome = judge.execute(case) if shown else None
     report = write_reproducer(
         folder,
         whole(case) if size_of(case) <= _PRINTED_BYTES else case,
@@ -107,7 +108,8 @@ def write(folder: Path, scrubbed: Scrubbed, predicate: FailurePredicate, describ
         result,
         abouts[0],
         Notes(
-            actual=judge.execute(case).outputs if result.verdict in WRONG_ANSWERS else (),
+            actual=outcome.outputs if outcome else (),
+            after=outcome.optimized.model if outcome and outcome.optimized else None,
             condition=f"{places[0]}, while {' and '.join(verdicts[1:])}" if verdicts[1:] else "",
         ),
     )

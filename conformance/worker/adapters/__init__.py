@@ -12,8 +12,12 @@ class BuiltIn(NamedTuple):
     adapter: str
     importer_module: str
 
+    @property
+    def optimizes(self) -> bool:
+        return self.adapter.startswith(".optimizers:")
 
-BUILT_IN = {
+
+STANDARD = {
     "tvm": BuiltIn(".tvm:Tvm", "tvm"),
     "openvino": BuiltIn(".openvino:OpenVino", "openvino"),
     "opencv": BuiltIn(".opencv:OpenCv", "cv2"),
@@ -22,6 +26,16 @@ BUILT_IN = {
     "reference": BuiltIn(".reference:Reference", "onnx.reference"),
     "checker": BuiltIn(".checker:Checker", "onnx"),
 }
+"""These run wherever they are installed, and no plug-in can have their names."""
+ON_REQUEST = {
+    "onnxslim": BuiltIn(".optimizers:OnnxSlim", "onnxslim"),
+    "onnxsim": BuiltIn(".optimizers:OnnxSim", "onnxsim"),
+    "onnxoptimizer": BuiltIn(".optimizers:OnnxOptimizer", "onnxoptimizer"),
+    "onnxscript": BuiltIn(".optimizers:OnnxScript", "onnxscript"),
+    "version-converter": BuiltIn(".optimizers:VersionConverter", "onnx"),
+}
+"""These run where `--importer` or a pins file names them. A plug-in of the same name takes their place."""
+BUILT_IN = {**STANDARD, **ON_REQUEST}
 UNOPTIMIZED_ONNXRUNTIME = ".onnxruntime:Unoptimized"
 
 

@@ -53,11 +53,14 @@ class OnnxRuntime(Adapter):
     optimization = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
 
     def load(self, model: Model) -> Any:
+        return self.session(model.path())
+
+    def session(self, source: str | bytes) -> Any:
         options = ort.SessionOptions()
         options.graph_optimization_level = self.optimization
         options.intra_op_num_threads = self.settings["intra_op_num_threads"]
         options.log_severity_level = 4
-        return ort.InferenceSession(model.path(), options, providers=["CPUExecutionProvider"])
+        return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
     def describe(self, error: BaseException) -> str:
         return re.sub(r"Load model from .*? failed:", "", super().describe(error))

@@ -140,8 +140,8 @@ def _entry(key: str, cases: Iterable[str]) -> Iterator[str]:
     if len(line := f"{_key(key)} = {_quoted(items)}") <= _WIDTH:
         yield line
         return
-    # Lines break only between two strings, so the spaces inside a string are hidden while they are filled.
-    text = re.sub(r'"(?:[^"\\]|\\.)*"', lambda string: string[0].replace(" ", "\0"), line)
+    # Lines break only between two strings of the list, so all other spaces are hidden while they are filled.
+    text = re.sub(r'"(?:[^"\\]|\\.)*"| = ', lambda whole: whole[0].replace(" ", "\0"), line)
     lines = textwrap.wrap(text, _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
     yield from (each.replace("\0", " ") for each in lines)
 

@@ -82,6 +82,14 @@ def test_a_baseline_lists_only_what_does_not_pass_and_by_finding():
     assert [baseline_file.parse(text).standing(each) for each in results] == ["expected"] * 3
 
 
+@pytest.mark.parametrize("cases", [1, 3])
+def test_a_baseline_is_read_again_wherever_its_lines_break(cases):
+    accepted = run_of(*(result(f"{'long case ' * 6}/{number}", "crash") for number in range(cases)))
+    for length in range(1, 130):
+        written = baseline.accept(EMPTY, accepted, dict.fromkeys(accepted.results, "f" * length))
+        assert baseline_file.parse(baseline_file.render(written)) == written
+
+
 @pytest.mark.parametrize(
     ("old", "new", "named"),
     [

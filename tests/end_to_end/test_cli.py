@@ -133,7 +133,7 @@ def test_diff_and_report(cli):
         ("run --case Sin", "use 'Sin/*'"),
         ("run --case Sin/* --shard 3/2", "expected I/N"),
         ("run --cases nowhere", "no such file or folder"),
-        ("run --cases .", "no model.onnx and no case definition"),
+        ("run --cases .", "no model and no case definition"),
         ("run -n many", "expected a number"),
         ("list --op concat", "Did you mean 'Concat'?"),
         ("list --case Sin/22/*", "try --tier full"),

@@ -299,5 +299,7 @@ def test_on_every_page_markup_is_text_links_lead_somewhere_and_a_phone_cuts_noth
         assert page.evaluate(facts) == [0, 320, []], path
         shown |= {re.split("[-.]", path.name)[0]} if MARKUP in page.locator("main").text_content() else set()
     assert {"index", "importer", "findings", "flawed", "cases", "map", "diff"} <= shown
-    page.goto(next(site.glob("pages/flawed-abs*.html")).as_uri())
+    pages = site.glob("pages/flawed-abs*.html")
+    (wrong_values,) = (path for path in pages if "<h1>Flawed gives wrong values" in path.read_text(encoding="utf-8"))
+    page.goto(wrong_values.as_uri())
     expect(page.locator(".graph")).to_contain_text(MARKUP[:30])

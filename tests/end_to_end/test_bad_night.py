@@ -3,6 +3,7 @@
 import os
 import signal
 from contextlib import closing
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -11,7 +12,7 @@ from paths import SUPPORT
 
 from conformance.authoring import model
 from conformance.core.case import Case, Invalid
-from conformance.core.description import Limits
+from conformance.core.description import Limits, RunDescription
 from conformance.core.result import Result
 from conformance.corpus.definitions import load
 from conformance.execution import environments
@@ -155,14 +156,15 @@ def test_long_batches_start_first(tmp_path, monkeypatch):
     monkeypatch.setenv("ONNX_CONFORMANCE_CACHE", str(tmp_path))
     sizes = {"few[0]": 2, "many[0]": 48, "many[1]": 1, "slow[0]": 3, "unseen[0]": 4}
     batches = [Batch(name, name[:-3], "full", [f"{name}{n}" for n in range(size)]) for name, size in sizes.items()]
+    job = SimpleNamespace(about=RunDescription("e", importers=("tvm",)), batches=batches)
 
     def planned():
-        return [batch.name for batch in order.longest_first(batches, order.known_paces("e", ["tvm"]))]
+        return [batch.name for batch in order.ordered(job, parallel=True)]
 
     assert planned() == ["many[0]", "many[1]", "unseen[0]", "slow[0]", "few[0]"]
     seconds = {"few": 0.1, "many": 0.1, "slow": 9}
     results = [Result(i, "", "tvm", "pass", "run", "", seconds[b.family]) for b in batches[:-1] for i in b.ids]
-    order.remember_paces("e", batches, results)
+    order.remember_paces(job, results)
     assert planned() == ["slow[0]", "unseen[0]", "many[0]", "many[1]", "few[0]"]
 
 

@@ -1,6 +1,8 @@
 """The `onnx-conformance` command. Each subcommand is a module with `main(options)`, imported only when used."""
 
 import argparse
+import atexit
+import gc
 import importlib
 from collections.abc import Sequence
 
@@ -149,5 +151,6 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    atexit.register(gc.freeze)  # The last collections would spend a tenth of a second on memory that goes anyway.
     with guarded_streams():
         return exit_status(lambda: importlib.import_module(f"{__name__}.{options.command}_command").main(options))

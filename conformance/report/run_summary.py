@@ -15,7 +15,7 @@ from conformance.core.progress import Progress
 from conformance.core.result import FAILURES, VENDOR, VERDICTS, WRONG_ANSWERS, Result, is_apart
 from conformance.core.text import count, one_line, printable
 from conformance.report.findings.grouping import Finding, Findings
-from conformance.report.findings.shortlist import findings_around, ranked_causes
+from conformance.report.findings.shortlist import findings_of, ranked_causes
 from conformance.results.folder import RESULTS
 from conformance.results.run import Run
 from conformance.results.shards import merge
@@ -141,9 +141,9 @@ def _findings(recording: Recording) -> Iterator[str]:
     new = sum(bool(_NEWS[min(tally.priorities)]) for _, tally in found)
     if not (shown := found[: min(new, _LISTED) or (_KNOWN_FINDINGS if gate.baseline else _LISTED)]):
         return
-    findings, notes = findings_around(run, shown), _notes(run, {cause.id for cause, _ in found})
+    notes = _notes(run, {cause.id for cause, _ in found})
     yield f"\n{count(len(found), 'finding')}, the {'new and ' if new else ''}gravest first:"
-    for finding in (findings.by_id[cause.id] for cause, _ in shown):
+    for finding in findings_of(run, shown):
         result = min((result for result in finding.results if not result.out_of_scope), key=newness)
         cause, mark = finding.cause, f"[{news}] " if (news := _NEWS[newness(result)]) else ""
         facts = ", ".join(filter(None, [result.state, count(len(finding.results), "case"), finding.condition.text]))

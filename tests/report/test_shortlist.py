@@ -3,8 +3,9 @@
 import pytest
 from made_runs import grid, model, write
 
+from conformance.report.findings import shortlist
 from conformance.report.findings.grouping import Findings
-from conformance.report.findings.shortlist import findings_around, ranked_causes
+from conformance.report.findings.shortlist import findings_around, findings_of, ranked_causes
 
 
 @pytest.fixture
@@ -27,6 +28,16 @@ def test_the_order_and_each_finding_are_those_of_the_whole_run(run):
         assert part.by_id[cause.id] == whole.by_id[cause.id]
         assert part.by_id[cause.id].condition == whole.by_id[cause.id].condition
         assert len(part.run.results) <= 4
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_only_a_short_run_is_read_for_all_its_findings_at_once(run, monkeypatch, is_long):
+    read = []
+    monkeypatch.setattr(shortlist, "_MOST_RESULTS_AT_ONCE", len(run.results) - is_long)
+    monkeypatch.setattr(shortlist, "findings_around", lambda *given: read.append(given[1]) or findings_around(*given))
+    ranked = ranked_causes(run, lambda result: 0)
+    assert list(findings_of(run, ranked)) == list(Findings(run).by_id.values())
+    assert read == ([[each] for each in ranked] if is_long else [ranked])
 
 
 def test_priority_goes_before_gravity(run):

@@ -1,16 +1,18 @@
 """The few findings that a run ends with. Only their operators' results are loaded, however long the run is."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from conformance.core.result import Result
 from conformance.core.signature import Signature
 from conformance.report.findings.causes import LIMITS, cause_of
-from conformance.report.findings.grouping import Findings, gravity, subject_of
+from conformance.report.findings.grouping import Finding, Findings, gravity, subject_of
 from conformance.results.details import CaseInfo, read_cases
 from conformance.results.run import Run
 from conformance.results.shards import merge
+
+_MOST_RESULTS_AT_ONCE = 50_000
 
 
 @dataclass
@@ -62,3 +64,9 @@ def findings_around(run: Run, causes: Iterable[tuple[Signature, Tally]]) -> Find
             importers[subject].add(cause.importer)
     part = {result.key: result for result, _ in _with_cases(run, lambda info: importers[subject_of(info)])}
     return Findings(merge([replace(run, results=part)]))
+
+
+def findings_of(run: Run, causes: Sequence[tuple[Signature, Tally]]) -> Iterator[Finding]:
+    """Yields the finding of each cause. A long run is read anew for each, since together they span half its cases."""
+    for part in [causes] if len(run.results) <= _MOST_RESULTS_AT_ONCE else [[each] for each in causes]:
+        yield from map(findings_around(run, part).by_id.__getitem__, [cause.id for cause, _ in part])

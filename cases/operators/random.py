@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from conformance.authoring import Call, Context, Unspecified, Within, element_type, is_float, operator
+from conformance.authoring import Call, Context, Unspecified, Within, as_dtype, element_type, is_float, operator
 
 from ._sparing import sparing_operator
 
 SEEDS = {"unseeded": None, "seeded": 7}
 SHAPES = {"rank3": "A B C", "rank0": "", "rank1": "V", "empty": "A 0"}
+MANY_DRAWS = "A 2048"
 CERTAIN = Within("the probabilities leave one outcome")
 
 
@@ -24,6 +25,11 @@ def _normal(mean: float = 0, scale: float = 1) -> Unspecified:
 
 def _generators(name: str, bounds: Callable[..., Unspecified], parameters: dict[str, dict[str, float]]) -> None:
     """The operator that takes a shape, and the one that copies its input's."""
+    is_normal = bounds is _normal
+
+    def steady(seed: int | None, result: np.dtype) -> int | None:
+        """In bfloat16 a generator can leave the bounds once in 128 draws, so chance would decide without a seed."""
+        return 11 if seed is None and is_normal and result == as_dtype("bf16") else seed
 
     @sparing_operator(
         name,
@@ -35,6 +41,7 @@ def _generators(name: str, bounds: Callable[..., Unspecified], parameters: dict[
     )
     def from_shape(c: Context, parameters: dict[str, Any], seed: int | None, shape: str) -> Call:
         dtype = None if c.dtype == np.float32 else element_type(c.dtype)
+        seed = steady(seed, c.dtype)
         return c.call(shape=c.shape(shape), dtype=dtype, seed=seed, leeway={0: bounds(**parameters)}, **parameters)
 
     @from_shape.invalid("dtype", "the output must have a float type", shown_by="node")
@@ -47,13 +54,17 @@ def _generators(name: str, bounds: Callable[..., Unspecified], parameters: dict[
         dtypes=("f32",),
         parameters=parameters,
         seed=SEEDS,
-        shape=SHAPES,
+        shape=SHAPES | {"many_draws": MANY_DRAWS} if is_normal else SHAPES,
     )
     def like(c: Context, parameters: dict[str, Any], seed: int | None, shape: str) -> Call:
         result = c.type("T2", c.dtype)
         c.require(result in (c.dtype, np.float32) or is_float(c.dtype))
-        dtype = None if result == c.dtype else element_type(result)
+        c.require(shape != MANY_DRAWS or result == as_dtype("bf16"))
+        dtype, seed = None if result == c.dtype else element_type(result), steady(seed, result)
         return c.call(c.tensor(shape, 20, 30), dtype=dtype, seed=seed, leeway={0: bounds(**parameters)}, **parameters)
+
+    if is_normal:
+        like.expand(later=["many_draws"])
 
     @like.invalid("dtype", "the output must have a float type", shown_by="node")
     def like_integers(c: Context, broken: bool) -> Call:

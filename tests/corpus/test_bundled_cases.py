@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import onnx
 import pytest
 from paths import ROOT
 
@@ -104,3 +105,12 @@ def test_coverage_shows_what_is_missing(cli):
     assert "1 of 209  live operators with a scored valid case" in finished.out
     assert "Missing Sin-22: no case" in finished.out
     assert "No scored valid case: Abs, Acos" in finished.out
+
+
+def test_chance_decides_no_verdict_of_normal_draws_in_bfloat16():
+    chosen = select(Selection("full", ["RandomNormal*/22/*"]))
+    graphs = [entry.build().model.graph for each in chosen for entry in each.entries]
+    coarse = [graph for graph in graphs if graph.output[0].type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16]
+    nodes = [node for graph in coarse for node in graph.node if node.op_type.startswith("RandomNormal")]
+    assert nodes
+    assert all("seed" in [attribute.name for attribute in node.attribute] for node in nodes)

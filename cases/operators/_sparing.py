@@ -1,4 +1,4 @@
-"""Pairing a value with a few dtypes only, which keeps the full tier within an hour.
+"""Pairing a value with a few dtypes only, which keeps the full tier short.
 
 How axes, layouts and shapes are handled seldom depends on the dtype. Lifting a restriction only adds ids.
 """

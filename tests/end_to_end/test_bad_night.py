@@ -2,7 +2,7 @@
 
 import os
 import signal
-from contextlib import closing
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import psutil
@@ -48,8 +48,12 @@ def test_a_stopped_run_loses_nothing_leaves_nothing_and_resumes(cli, temp, survi
     if how == "kill":
         driver.kill()
     else:  # as a terminal does it
-        for process in [driver, *(p for p in family if os.getpgid(p.pid) == os.getpgid(driver.pid))]:
-            process.send_signal(signal.SIGINT)
+        group = os.getpgid(driver.pid)
+        driver.send_signal(signal.SIGINT)
+        for process in family:
+            with suppress(ProcessLookupError, psutil.NoSuchProcess):  # One may have ended by itself.
+                if os.getpgid(process.pid) == group:
+                    process.send_signal(signal.SIGINT)
     assert not survivors([process.pid for process in family])
     _, err = driver.communicate()
     assert how == "kill" or (driver.returncode, "--resume" in err, "Traceback" in err) == (2, True, False), err

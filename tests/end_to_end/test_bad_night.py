@@ -78,9 +78,11 @@ def test_the_next_run_removes_the_scratch_folder_of_one_that_was_killed_whole(cl
     beside = cli(*arguments("-n1", "--case=b/2", "--out=beside"))
     assert (beside.status, set(temp.iterdir())) == (0, before)
     family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
-    for process in sorted(family, key=lambda process: "reaper" not in " ".join(process.cmdline())):
-        if process.is_running():
-            process.kill()
+    for only_the_reaper in (True, False):  # It goes first, or it would clear up.
+        for process in family:
+            with suppress(psutil.NoSuchProcess):  # One may have ended by itself.
+                if not only_the_reaper or "reaper" in " ".join(process.cmdline()):
+                    process.kill()
     driver.communicate()
     assert (survivors([process.pid for process in family]), set(temp.iterdir())) == ([], before)
     cli(*arguments("-n1", "--case=b/2"))

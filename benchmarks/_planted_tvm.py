@@ -44,14 +44,14 @@ class Screen(Planted):
         signal.signal(signal.SIGVTALRM, _give_up)
 
     def load(self, model: Model) -> bool:
-        self.frontend()
+        self.frontend()  # Compiling it must not count against the timer.
         original, planted = self._imported(Tvm.load, model), self._imported(Planted.load, model)
         if isinstance(original, str) or isinstance(planted, str):
-            return original is not planted
+            return type(original) is not type(planted) or original != planted
         return not tvm_ffi.structural_equal(original, planted)
 
     def _imported(self, load: Callable[[Any, Model], Any], model: Model) -> Any:
-        """The module, or a word for how it failed. The frontend loops for ever on some models, in Python."""
+        """Returns the module, or a word for how it failed. The frontend loops for ever on some models, in Python."""
         signal.setitimer(signal.ITIMER_VIRTUAL, 1)
         try:
             return load(self, model)

@@ -47,7 +47,7 @@ class Screen(Planted):
         self.frontend()  # Compiling it must not count against the timer.
         original, planted = self._imported(Tvm.load, model), self._imported(Planted.load, model)
         if isinstance(original, str) or isinstance(planted, str):
-            return type(original) is not type(planted) or original != planted
+            return original != planted
         return not tvm_ffi.structural_equal(original, planted)
 
     def _imported(self, load: Callable[[Any, Model], Any], model: Model) -> Any:

@@ -161,7 +161,7 @@ def main(arguments: "list[str]") -> int:
         return hand_over([*other, __file__, *arguments])
     python = ensure_tox(ROOT / ".bootstrap", ROOT / "requirements" / "tox.txt")
     if wine_can_run() and needs_wine(arguments):
-        wine = runpy.run_path(str(ROOT / "conformance" / "execution" / "environments" / "wine_package.py"))
+        wine = runpy.run_path(str(ROOT / "conformance" / "environments" / "wine_package.py"))
         if not wine["programs"]():
             offer_wine(wine["install_line"](), wine["is_root"]())
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from conformance.cli import main
-from conformance.execution import supervisor
 from conformance.judging import verdict
 from conformance.plugin.recorder import Recorder
 from conformance.running.attribution import Attribution
 from conformance.running.damage import DamageCheck
 from conformance.running.job_runner import JobRunner
+from conformance.supervision import supervisor
 
 PARTS = {
     "starting workers": [(supervisor, "_greet")],

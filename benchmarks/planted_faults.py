@@ -21,17 +21,17 @@ from pathlib import Path
 
 from _faults import KINDS, Fault, faults_of
 
+from conformance import environments
 from conformance.authoring.operators.schemas import in_force
 from conformance.cli.options import positive
 from conformance.core.case import Case, Entry, Tier
 from conformance.core.description import Limits
 from conformance.core.errors import SuiteError
 from conformance.corpus.selection import entries_of, families_of
-from conformance.execution import environments
-from conformance.execution.supervisor import Supervisor
 from conformance.judging.oracles import Oracles
 from conformance.running.batch import prepare
 from conformance.running.importer_runner import ImporterRunner
+from conformance.supervision.supervisor import Supervisor
 
 _ADAPTERS = Path(__file__).resolve().with_name("_planted_tvm.py")
 _SUITES: dict[str, tuple[str | None, Tier]] = {

@@ -25,7 +25,7 @@ import psutil
 from conformance import NO_TELEMETRY
 from conformance.cli.options import MODEL
 from conformance.core.graph.walk import all_nodes
-from conformance.tools.model.subject import open_subject
+from conformance.debugging.model.subject import open_subject
 
 IMPORTS = {
     "tract": "import sys, tract; tract.onnx().load(sys.argv[1]).into_model()",

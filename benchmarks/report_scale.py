@@ -25,8 +25,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from conformance.core.description import RunDescription
 from conformance.core.result import REFUSALS, Result
-from conformance.execution.environments import definition
-from conformance.execution.environments.definition import Definition
+from conformance.environments import definition
+from conformance.environments.definition import Definition
 from conformance.results import details
 from conformance.results.run import RunWriter
 from conformance.results.shards import Merged, one_run

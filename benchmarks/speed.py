@@ -21,15 +21,15 @@ from pathlib import Path
 
 from _cost import SHARD, SUITE, Cost, cost, run_arguments
 
+from conformance import environments
 from conformance.cli.options import positive
 from conformance.core.case import Case
 from conformance.core.description import Limits, Selection
 from conformance.core.storage import cache_dir
 from conformance.corpus.selection import select
-from conformance.execution import environments
-from conformance.execution.process import MEMORY_PATTERN
-from conformance.execution.supervisor import Supervisor
 from conformance.results import run
+from conformance.supervision.process import MEMORY_PATTERN
+from conformance.supervision.supervisor import Supervisor
 from conformance.worker import wire
 
 Figures = Iterator[tuple[str, float]]

@@ -22,13 +22,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from conformance import environments
 from conformance.cli.options import RUN, SELECTION, positive
 from conformance.core.case import Entry
 from conformance.core.description import Limits
 from conformance.core.errors import SuiteError
 from conformance.corpus.selection import select, selection_of
-from conformance.execution import environments
-from conformance.execution.supervisor import Supervisor
+from conformance.supervision.supervisor import Supervisor
 
 _ADAPTER = f"{Path(__file__).resolve().with_name('_traced_tvm.py')}:TracedImport"
 _PROGRESS_EVERY = 2000

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from conformance.core.errors import SuiteError
-from conformance.execution.environments import build, definition, wake
+from conformance.environments import build, definition, wake
 
 ROOT = Path(__file__).resolve().parent.parent
 HYPOTHESIS = {"hypothesis", "sortedcontainers"}

@@ -17,8 +17,8 @@ from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError, exit_status
 from conformance.core.storage import write_atomically
 from conformance.core.text import slug
-from conformance.execution.environments import definition, host
-from conformance.execution.environments.definition import Definition
+from conformance.environments import definition, host
+from conformance.environments.definition import Definition
 from conformance.results.history import SUFFIX
 from conformance.results.run import read_description
 from conformance.results.shards import folders_in

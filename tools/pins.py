@@ -8,7 +8,7 @@ from pathlib import Path
 
 from conformance.core.errors import SuiteError, explained, unknown
 from conformance.core.storage import write_atomically
-from conformance.execution.environments import definition, resolver
+from conformance.environments import definition, resolver
 
 ROOT = Path(__file__).resolve().parent.parent
 REQUIREMENTS = ("driver", "dev", "tox")

@@ -7,7 +7,7 @@ from pathlib import Path
 from conformance.core.errors import SuiteError, unknown
 from conformance.core.progress import Progress
 from conformance.core.storage import locked, write_atomically
-from conformance.report.findings.grouping import Findings
+from conformance.findings.grouping import Findings
 from conformance.results import baseline, baseline_file
 from conformance.results.folder import DESCRIPTION
 from conformance.results.run import read

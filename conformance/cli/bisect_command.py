@@ -5,10 +5,10 @@ from argparse import Namespace
 from conformance.core.description import Limits
 from conformance.core.errors import SuiteError, unknown
 from conformance.core.text import count, one_line
-from conformance.execution.environments import definition, host
-from conformance.tools.debug.bisection import changes
-from conformance.tools.debug.choosing import one_case
-from conformance.tools.debug.releases import Releases
+from conformance.debugging.debug.bisection import changes
+from conformance.debugging.debug.choosing import one_case
+from conformance.debugging.debug.releases import Releases
+from conformance.environments import definition, host
 from conformance.worker.adapters import BUILT_IN
 
 

@@ -5,14 +5,14 @@ from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
 
+from conformance import environments
 from conformance.core.errors import SuiteError
 from conformance.core.text import one_line
-from conformance.execution import environments
-from conformance.execution.environments import Target
+from conformance.debugging.check import profiles, text
+from conformance.debugging.check.session import CheckSession, say
+from conformance.debugging.model.subject import open_subject
+from conformance.environments import Target
 from conformance.running.job import adapters_of
-from conformance.tools.check import profiles, text
-from conformance.tools.check.session import CheckSession, say
-from conformance.tools.model.subject import open_subject
 
 _CHECKS = Path("reports/checks")
 

@@ -3,18 +3,18 @@
 from argparse import Namespace
 from contextlib import closing
 
+from conformance import environments
 from conformance.core.case import Case
 from conformance.core.description import Limits
 from conformance.core.errors import SuiteError
 from conformance.core.result import FAILURES, WRONG_ANSWERS, Result
-from conformance.execution import environments
-from conformance.execution.foreground import run_in_foreground
+from conformance.debugging.debug.choosing import one_case
 from conformance.judging import verdict
 from conformance.judging.evidence import Evidence
 from conformance.judging.session import ImporterSession
-from conformance.report.findings.describe import model_text, values_text
+from conformance.reproducers.describe import model_text, values_text
 from conformance.running.job import adapters_of, describe_run
-from conformance.tools.debug.choosing import one_case
+from conformance.supervision.foreground import run_in_foreground
 
 
 def _debug(session: ImporterSession, case: Case, evidence: Evidence, limits: Limits, pdb: bool) -> Result:

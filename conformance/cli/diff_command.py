@@ -7,10 +7,10 @@ from conformance.core.errors import SuiteError
 from conformance.core.progress import Progress
 from conformance.core.result import FAILURES, Result
 from conformance.core.text import count, one_line
+from conformance.findings.changes import KINDS, Keys
+from conformance.findings.grouping import Findings
 from conformance.report.column import accepted_as_unstable
 from conformance.report.comparison import Comparison
-from conformance.report.findings.changes import KINDS, Keys
-from conformance.report.findings.grouping import Findings
 from conformance.results.diff import with_relay_as_tvm
 from conformance.results.shards import one_run
 

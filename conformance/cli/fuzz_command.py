@@ -5,18 +5,18 @@ from argparse import Namespace
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from conformance import environments
 from conformance.core.description import Limits
 from conformance.core.errors import SuiteError, print_error
 from conformance.core.ownership import require_folder
 from conformance.core.progress import Progress
 from conformance.core.text import one_line
-from conformance.execution import environments
+from conformance.debugging.fuzz.campaign import explore, summarise
+from conformance.debugging.fuzz.saved import SavedFailures
+from conformance.debugging.fuzz.search import Search
 from conformance.judging.oracles import Oracles
 from conformance.judging.session import ImporterSession
 from conformance.running.job import adapters_of, describe_run
-from conformance.tools.fuzz.campaign import explore, summarise
-from conformance.tools.fuzz.saved import SavedFailures
-from conformance.tools.fuzz.search import Search
 
 _FAULTS_LISTED = 5
 

@@ -4,13 +4,13 @@ from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
 
-from conformance.execution import environments
+from conformance import environments
+from conformance.debugging.model.subject import open_subject
+from conformance.debugging.reduce import writing
+from conformance.debugging.reduce.budget import TimeBudget
+from conformance.debugging.reduce.job import ReduceJob
+from conformance.debugging.reduce.session import NotShareable
 from conformance.running.job import adapters_of
-from conformance.tools.model.subject import open_subject
-from conformance.tools.reduce import writing
-from conformance.tools.reduce.budget import TimeBudget
-from conformance.tools.reduce.job import ReduceJob
-from conformance.tools.reduce.session import NotShareable
 
 
 def main(options: Namespace) -> int:

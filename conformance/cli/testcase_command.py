@@ -6,10 +6,10 @@ from pathlib import Path
 
 from conformance.core.description import Limits
 from conformance.core.errors import SuiteError
+from conformance.findings import lookup
 from conformance.judging.oracles import Oracles
-from conformance.report.findings import lookup
-from conformance.report.findings.examples import rebuild
-from conformance.report.findings.pytest_export import NotWritable, pytest_source
+from conformance.reproducers.examples import rebuild
+from conformance.reproducers.pytest_export import NotWritable, pytest_source
 from conformance.results.run import RUNS
 
 _CASES_TRIED = 8

@@ -21,10 +21,10 @@ from conformance.core.case import Case, Value
 from conformance.core.graph.walk import attributes_of, cone, is_standard, made_by, opset_of, results_of
 from conformance.core.skeleton import array_of, extract, skeleton
 from conformance.corpus import definitions
-from conformance.execution.supervisor import Outcome
 from conformance.judging.open_points import open_point
 from conformance.judging.oracles import RUNTIMES
 from conformance.judging.tolerance import arrays_in, clearly_differ
+from conformance.supervision.supervisor import Outcome
 
 Values = list[dict[str, Value]]
 """There is one mapping of names to values per data set."""

@@ -9,9 +9,9 @@ import numpy as np
 from conformance.core.case import Case, Leeway, Value
 from conformance.core.dtypes import name_of
 from conformance.core.graph.types import dims_of, fits
-from conformance.execution.supervisor import Outcome
 from conformance.judging.budget import Budget, budgets_of
 from conformance.judging.compare import compare, kind_of, squeezes
+from conformance.supervision.supervisor import Outcome
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,13 @@ from conformance.core.graph.types import Types, dims_of, type_of
 from conformance.core.graph.walk import bodies_of, graphs_of, label_of, opset_of
 from conformance.core.skeleton import extract, rebuilt, skeleton
 from conformance.core.weights import SMALL, lightened
-from conformance.execution import scratch
-from conformance.execution.supervisor import Outcome
 from conformance.judging import evidence
 from conformance.judging.disputes import Ruling, settle
 from conformance.judging.evidence import Evidence
 from conformance.judging.oracles import RUNTIMES, Oracles
 from conformance.judging.tolerance import tolerances
+from conformance.supervision import scratch
+from conformance.supervision.supervisor import Outcome
 
 Shapes = dict[str, tuple[int, ...]]
 _RECENT_OPSET = 21

@@ -14,8 +14,7 @@ from conformance.core.graph.tensors import is_external
 from conformance.core.graph.walk import all_nodes
 from conformance.core.result import Result
 from conformance.core.skeleton import rebuilt, size_of, skeleton
-from conformance.execution.environments import Target
-from conformance.execution.supervisor import Outcome
+from conformance.environments import Target
 from conformance.judging import verdict
 from conformance.judging.budget import Budget
 from conformance.judging.compare import compare
@@ -24,6 +23,7 @@ from conformance.judging.inspector import Inspector
 from conformance.judging.oracles import RUNTIMES
 from conformance.judging.session import ImporterSession
 from conformance.judging.tolerance import arrays_in, distance
+from conformance.supervision.supervisor import Outcome
 
 _JITTER = 4 * 2.0**-23
 

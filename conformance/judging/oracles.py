@@ -7,11 +7,11 @@ from pathlib import Path
 from conformance.core.cache import Slot, stamp
 from conformance.core.case import Case, Leeway
 from conformance.core.description import Limits
-from conformance.execution.environments import resolve
-from conformance.execution.supervisor import Outcome, Supervisor
+from conformance.environments import resolve
 from conformance.judging import evidence
 from conformance.judging.budget import Budget, budgets_of
 from conformance.judging.evidence import Evidence
+from conformance.supervision.supervisor import Outcome, Supervisor
 from conformance.worker import wire
 from conformance.worker.adapters import UNOPTIMIZED_ONNXRUNTIME
 

@@ -9,12 +9,12 @@ from conformance.core.case import Case
 from conformance.core.description import Limits
 from conformance.core.errors import SuiteError
 from conformance.core.result import Result
-from conformance.execution.environments import Target
-from conformance.execution.optimized import ImporterWorker
-from conformance.execution.supervisor import Outcome
+from conformance.environments import Target
 from conformance.judging import verdict
 from conformance.judging.compare import compare
 from conformance.judging.evidence import Evidence, stated_only
+from conformance.supervision.optimized import ImporterWorker
+from conformance.supervision.supervisor import Outcome
 
 _TRIVIAL_SECONDS = 300
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from conformance.core.case import Case, Unspecified, Value
 from conformance.core.graph.types import symbol_sizes
 from conformance.core.result import FAILURES, Result
-from conformance.execution.supervisor import Outcome
 from conformance.judging.compare import compare, kind_of
 from conformance.judging.evidence import Evidence
+from conformance.supervision.supervisor import Outcome
 from conformance.worker.adapter import BindingLimit
 from conformance.worker.wire import Inferred
 

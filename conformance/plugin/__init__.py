@@ -40,11 +40,11 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.args_source != pytest.Config.ArgsSource.ARGS:
         config.args[:] = []
 
+    from conformance.debugging.debug.choosing import with_finding
     from conformance.plugin.gateways import Gateways
     from conformance.plugin.items import PROPERTY, Collection
     from conformance.plugin.recorder import Recorder
     from conformance.running.job import Job, plan
-    from conformance.tools.debug.choosing import with_finding
 
     try:
         if hasattr(config, "workerinput"):

@@ -7,10 +7,10 @@ import pytest
 
 from conformance.core.errors import SuiteError, explained
 from conformance.core.result import FAILURES
-from conformance.execution import confine
 from conformance.running.gate import Gate
 from conformance.running.job import Batch, Job
 from conformance.running.job_runner import JobRunner
+from conformance.supervision import confine
 
 PROPERTY = "onnx-conformance"
 """An item's results travel to the controlling process in this user property."""

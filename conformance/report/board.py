@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from conformance.core.text import count, slug
+from conformance.findings.changes import KINDS
+from conformance.findings.grouping import Finding, Findings, subject_of
 from conformance.report.column import Column, Point, column_of
 from conformance.report.comparison import Comparison
-from conformance.report.findings.changes import KINDS
-from conformance.report.findings.grouping import Finding, Findings, subject_of
 from conformance.report.news import Entry, count_states, entries
 from conformance.report.releases import Outcome, Places, Releases, newer_importers
 from conformance.results import history

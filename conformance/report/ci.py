@@ -9,9 +9,9 @@ from conformance.core.result import VENDOR
 from conformance.report.board import Board
 from conformance.report.column import Column, with_other_cases
 from conformance.report.comparison import Comparison
-from conformance.report.findings.markdown import inline, table
 from conformance.report.news import SECTIONS, Entry, count_states
 from conformance.report.scores import THREE_SCORES, TITLES, Score, percent, points
+from conformance.reproducers.markdown import inline, table
 
 FORMAT = 1
 _ROWS = 25

@@ -9,9 +9,9 @@ from typing import Any
 from conformance.core.description import RunDescription
 from conformance.core.result import FAILURES, VENDOR, Result, is_apart
 from conformance.core.text import slug
-from conformance.report.findings import changes
-from conformance.report.findings.changes import Shift
-from conformance.report.findings.grouping import Findings
+from conformance.findings import changes
+from conformance.findings.changes import Shift
+from conformance.findings.grouping import Findings
 from conformance.report.scores import ApartScore, Score, ScoreChange, Tallies, score_changes, scores, tallies
 from conformance.results.diff import axes
 from conformance.results.history import History

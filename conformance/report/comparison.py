@@ -7,9 +7,9 @@ from functools import cached_property
 
 from conformance.core.messages import normalised
 from conformance.core.result import FAILURES, Result
-from conformance.report.findings import changes
-from conformance.report.findings.changes import Keys, Shift
-from conformance.report.findings.grouping import Findings
+from conformance.findings import changes
+from conformance.findings.changes import Keys, Shift
+from conformance.findings.grouping import Findings
 from conformance.results.diff import Diff, Drift, axes, diff, drifts
 from conformance.results.shards import Merged
 

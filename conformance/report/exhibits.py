@@ -21,24 +21,24 @@ from conformance.core.description import Limits
 from conformance.core.dtypes import name_of
 from conformance.core.progress import Progress
 from conformance.core.result import Result
-from conformance.execution import scratch
+from conformance.findings.causes import operator_at_fault
+from conformance.findings.grouping import Finding
 from conformance.judging.oracles import Oracles
 from conformance.report.board import Board
 from conformance.report.column import Column
 from conformance.report.drawing import drawing
-from conformance.report.findings import describe, script
-from conformance.report.findings.bug_report import Notes
-from conformance.report.findings.causes import operator_at_fault
-from conformance.report.findings.describe import Element
-from conformance.report.findings.examples import rebuild
-from conformance.report.findings.grouping import Finding
-from conformance.report.findings.pytest_export import NotWritable, pytest_name, pytest_source
-from conformance.report.findings.reproducer import write_reproducer
-from conformance.report.findings.tolerances import limit_of
-from conformance.report.findings.wording import in_plain_words
 from conformance.report.folder import Folder
+from conformance.reproducers import describe, script
+from conformance.reproducers.bug_report import Notes
+from conformance.reproducers.describe import Element
+from conformance.reproducers.examples import rebuild
+from conformance.reproducers.pytest_export import NotWritable, pytest_name, pytest_source
+from conformance.reproducers.reproducer import write_reproducer
+from conformance.reproducers.tolerances import limit_of
+from conformance.reproducers.wording import in_plain_words
 from conformance.results.details import VALUES_KEPT, Kept, kept, model_from
 from conformance.running.batch import Prepared
+from conformance.supervision import scratch
 
 _ATTEMPTS, _ROWS = 3, 12
 _ABOUT_SHOWN = ("os", "emulated", "python", "cpu", "packages", "settings", "limits", "plugins")
@@ -185,7 +185,7 @@ def _made(column: Column, findings: Sequence[Finding], oracles: Oracles) -> Iter
 def exhibits(board: Board, folder: Folder, progress: Progress) -> Iterator[tuple[str, Exhibit]]:
     """Yields each finding's id and exhibit, and writes the downloads. Those of the last report are used again."""
     engine = Path(__file__).parents[1]
-    code = stamp([engine / name for name in ("core", "judging", "report", "worker")])
+    code = stamp([engine / name for name in ("core", "findings", "judging", "report", "reproducers", "worker")])
     waiting: dict[Column, list[Finding]] = defaultdict(list)
     keys = {key: _key(code, *places[0]) for key, places in board.findings.items()}
     for key, ((column, finding), *_) in board.findings.items():

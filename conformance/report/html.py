@@ -13,19 +13,19 @@ from conformance.authoring.operators.schemas import FIRST_OPSET, LAST_OPSET
 from conformance.core.messages import core
 from conformance.core.result import VENDOR, WRONG_ANSWERS
 from conformance.core.text import count, one_line, printable, slug
+from conformance.findings.changes import KINDS
+from conformance.findings.grouping import subject_of
 from conformance.report import page_data
 from conformance.report.board import Board
 from conformance.report.column import Column, change_at, score_at, version_at, with_other_cases
 from conformance.report.exhibits import Exhibit
-from conformance.report.findings.changes import KINDS
-from conformance.report.findings.describe import spec_link
-from conformance.report.findings.grouping import subject_of
-from conformance.report.findings.wording import SOURCES, headline, labels_in
 from conformance.report.news import SECTIONS, count_states
 from conformance.report.page_data import GRAVEST_FIRST, MARKS, heat_map_cell, subject_page
 from conformance.report.scores import CRASHES, THREE_SCORES, TITLES, percent, points
 from conformance.report.support import Support
 from conformance.report.trends import RUNS_DRAWN, trend
+from conformance.reproducers.describe import spec_link
+from conformance.reproducers.wording import SOURCES, headline, labels_in
 from conformance.results.details import CaseInfo
 from conformance.results.diff import axes
 

@@ -8,8 +8,8 @@ from xml.sax.saxutils import escape, quoteattr
 
 from conformance.core.result import FAILURES, Result, is_apart
 from conformance.core.text import count, one_line, printable
+from conformance.findings.grouping import subject_of
 from conformance.report.column import Column
-from conformance.report.findings.grouping import subject_of
 
 MOST_BYTES = 30_000_000
 """GitLab reads no larger file."""

@@ -5,8 +5,8 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from conformance.findings.changes import KINDS, Shift
 from conformance.report.column import Column
-from conformance.report.findings.changes import KINDS, Shift
 from conformance.report.releases import Releases
 from conformance.running.gate import is_worse
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from conformance.core.result import VERDICTS, WRONG_ANSWERS, Result
 from conformance.core.text import one_line, slug
+from conformance.findings.causes import operator_at_fault
+from conformance.findings.grouping import subject_of
 from conformance.report import support
 from conformance.report.board import Board
 from conformance.report.column import Column
-from conformance.report.findings.causes import operator_at_fault
-from conformance.report.findings.grouping import subject_of
 from conformance.report.scores import CRASHES, SCORED, Tally, total
 
 MARKS = {

@@ -8,8 +8,8 @@ from packaging.version import InvalidVersion, Version
 
 from conformance.core.description import RunDescription
 from conformance.core.result import FAILURES
+from conformance.findings.grouping import Finding
 from conformance.report.column import Column
-from conformance.report.findings.grouping import Finding
 
 Places = Sequence[tuple[Column, Finding]]
 """A finding occurs in one or more environments."""

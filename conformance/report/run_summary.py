@@ -14,8 +14,8 @@ from rich.table import Table
 from conformance.core.progress import Progress
 from conformance.core.result import FAILURES, VENDOR, VERDICTS, WRONG_ANSWERS, Result, is_apart
 from conformance.core.text import count, one_line, printable
-from conformance.report.findings.grouping import Finding, Findings
-from conformance.report.findings.shortlist import findings_of, ranked_causes
+from conformance.findings.grouping import Finding, Findings
+from conformance.findings.shortlist import findings_of, ranked_causes
 from conformance.results.folder import RESULTS
 from conformance.results.run import Run
 from conformance.results.shards import merge

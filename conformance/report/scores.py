@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from conformance.core.result import FAILURES, VENDOR, WRONG_ANSWERS, Result, is_apart
-from conformance.report.findings.grouping import subject_of
+from conformance.findings.grouping import subject_of
 from conformance.results.shards import Merged
 
 SCORED = ("pass", *FAILURES)

@@ -15,8 +15,8 @@ from conformance.core.dtypes import DTYPES
 from conformance.core.result import REFUSALS, WRONG_ANSWERS
 from conformance.corpus import definitions
 from conformance.report.column import Column
-from conformance.report.findings.markdown import inline, table
 from conformance.report.scores import CRASHES, SCORED, total
+from conformance.reproducers.markdown import inline, table
 
 FORMAT = 1
 _COMMON_DTYPES = ("f32", "f16", "bf16", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "bool", "str")

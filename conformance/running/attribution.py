@@ -21,12 +21,12 @@ from conformance.core.messages import NO_SUCH_OPERATOR, operators_named
 from conformance.core.reasons import reason_of
 from conformance.core.result import FAILURES, REFUSALS, WRONG_ANSWERS, Result
 from conformance.core.skeleton import extract, rebuilt, skeleton
-from conformance.execution import plugins
 from conformance.judging.compare import compare
 from conformance.judging.evidence import Evidence
 from conformance.judging.model_judge import ModelJudge
 from conformance.judging.tolerance import arrays_in, distance
 from conformance.running.batch import Prepared
+from conformance.supervision import plugins
 
 _MOST_NODES, _MOST_BYTES, _MOST_PROBES = 200, 1 << 20, 16
 _WIDE_INTEGERS = ("int64", "uint64", "uint32")

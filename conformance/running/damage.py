@@ -9,11 +9,11 @@ from functools import cached_property
 from conformance.core.case import Case
 from conformance.core.result import FAILURES, WRONG_ANSWERS, Result
 from conformance.core.signature import Signature
-from conformance.execution.supervisor import Outcome
 from conformance.judging import verdict
 from conformance.judging.evidence import Evidence, stated_only
 from conformance.judging.session import ImporterSession, trivial_case
 from conformance.results.baseline import Baseline
+from conformance.supervision.supervisor import Outcome
 
 _FORK_SECONDS = 10
 """A fork gets this much on top of ten times the case's own time, before it counts as stuck."""

@@ -6,8 +6,7 @@ from dataclasses import replace
 from conformance.core.case import Case, Unspecified
 from conformance.core.description import Limits
 from conformance.core.result import FAILURES, WRONG_ANSWERS, Result
-from conformance.execution.environments import Target
-from conformance.execution.supervisor import Outcome
+from conformance.environments import Target
 from conformance.judging.budget import Budget
 from conformance.judging.evidence import Evidence
 from conformance.judging.session import ImporterSession
@@ -15,6 +14,7 @@ from conformance.results.baseline import Baseline
 from conformance.results.details import model_line, output_line, trace_line
 from conformance.running.batch import Prepared
 from conformance.running.damage import Attempt, DamageCheck
+from conformance.supervision.supervisor import Outcome
 
 
 def worth_keeping(result: Result, evidence: Evidence) -> bool:

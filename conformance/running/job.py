@@ -5,17 +5,18 @@ from argparse import Namespace
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
+from conformance import environments
 from conformance.core.cache import toolchain
 from conformance.core.case import Tier
 from conformance.core.description import Limits, RunDescription
 from conformance.core.errors import SuiteError, unknown
 from conformance.core.policy import read_policy
 from conformance.corpus.selection import select, selection_of
-from conformance.execution import environments, plugins
-from conformance.execution.environments import Target
-from conformance.execution.supervisor import describe
+from conformance.environments import Target
 from conformance.results.baseline import Baseline
 from conformance.running.batch import batched
+from conformance.supervision import plugins
+from conformance.supervision.supervisor import describe
 from conformance.worker.adapters import BUILT_IN, ON_REQUEST, STANDARD
 from conformance.worker.host import entry_points
 

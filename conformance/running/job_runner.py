@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from conformance import environments
 from conformance.core.case import Entry
 from conformance.core.errors import SuiteError
 from conformance.core.result import Result
 from conformance.corpus.selection import entries_of, families_of
-from conformance.execution import environments
 from conformance.judging.inspector import Inspector
 from conformance.judging.model_judge import ModelJudge
 from conformance.judging.oracles import Oracles

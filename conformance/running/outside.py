@@ -16,13 +16,13 @@ from conformance.corpus import limits
 from conformance.corpus.folders import DATA_SET, numbered, read_value, read_values
 from conformance.corpus.model_files import read_text
 from conformance.corpus.tree import walk
-from conformance.execution.supervisor import Outcome, Status
 from conformance.judging import verdict
 from conformance.judging.evidence import Evidence
 from conformance.results.details import CaseInfo, output_line
 from conformance.running.export import Exported
 from conformance.running.importer_runner import worth_keeping
 from conformance.running.job_runner import BatchResults
+from conformance.supervision.supervisor import Outcome, Status
 from conformance.worker.adapter import Adapter
 
 ERROR = "error.txt"

@@ -11,7 +11,7 @@ from paths import ROOT
 from conformance.authoring.operators.schemas import in_force
 from conformance.core.description import RunDescription, Selection
 from conformance.corpus.selection import select
-from conformance.execution.environments import definition
+from conformance.environments import definition
 from conformance.judging.evidence import Evidence
 from conformance.report.coverage import Coverage
 from conformance.results import baseline, baseline_file

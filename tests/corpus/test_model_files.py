@@ -8,7 +8,7 @@ from conformance.authoring import model
 from conformance.core.errors import SuiteError
 from conformance.corpus import limits
 from conformance.corpus.model_files import models_among, read_model
-from conformance.tools.model.loading import load
+from conformance.debugging.model.loading import load
 
 SCALED = model("g (float[N,2] x) => (float[N,2] y) { y = Mul(x, w) }", 17, {"w": np.float32([0.1, -3])})
 SCALED.doc_string = "größer"

@@ -10,13 +10,12 @@ import pytest
 from night import RUN, UNBROKEN, arguments, held, linux, posix, verdicts, wait_for
 from paths import SUPPORT
 
+from conformance import environments
 from conformance.authoring import model
 from conformance.core.case import Case, Invalid
 from conformance.core.description import Limits, RunDescription
 from conformance.core.result import Result
 from conformance.corpus.definitions import load
-from conformance.execution import environments
-from conformance.execution.supervisor import Supervisor
 from conformance.judging.evidence import Evidence, stated_only
 from conformance.results import run as runs
 from conformance.results.baseline import Baseline, Expectation
@@ -24,6 +23,7 @@ from conformance.running import order
 from conformance.running.batch import Prepared
 from conformance.running.importer_runner import ImporterRunner
 from conformance.running.job import Batch
+from conformance.supervision.supervisor import Supervisor
 
 
 def release(folder):

@@ -6,12 +6,12 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from conformance import environments
 from conformance.authoring.models import model
 from conformance.core.case import Case
 from conformance.core.description import Limits
-from conformance.execution import environments
-from conformance.execution.environments import definition
-from conformance.execution.supervisor import Supervisor
+from conformance.environments import definition
+from conformance.supervision.supervisor import Supervisor
 
 pytestmark = [pytest.mark.environment, pytest.mark.skipif(sys.platform != "linux", reason="needs a Linux host")]
 LOOP = "regressions/loop-sequence/empty-trips30-concatenated-runtime_count"

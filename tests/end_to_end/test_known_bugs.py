@@ -7,11 +7,11 @@ from contextlib import closing
 import pytest
 from paths import ROOT
 
+from conformance import environments
 from conformance.core.case import TIERS
 from conformance.core.description import Limits
 from conformance.corpus.selection import entries_of, families_of
-from conformance.execution import environments
-from conformance.execution.environments import definition
+from conformance.environments import definition
 from conformance.judging.evidence import stated_only
 from conformance.judging.session import ImporterSession
 

@@ -9,9 +9,9 @@ from contextlib import closing
 import pytest
 from paths import SUPPORT
 
+from conformance import environments
 from conformance.core.description import Limits
 from conformance.core.errors import SuiteError
-from conformance.execution import environments
 from conformance.judging.session import ImporterSession
 from conformance.running.job import adapters_of
 

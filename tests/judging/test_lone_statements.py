@@ -4,10 +4,10 @@ import pytest
 
 from conformance.core.description import Selection
 from conformance.corpus.selection import select
-from conformance.execution.supervisor import Outcome
 from conformance.judging import evidence
 from conformance.judging.budget import budgets_of
 from conformance.judging.compare import compare
+from conformance.supervision.supervisor import Outcome
 
 
 def built(glob):

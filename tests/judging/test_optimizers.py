@@ -14,15 +14,15 @@ import pytest
 from onnx import helper, numpy_helper
 from paths import SUPPORT
 
+from conformance import environments
 from conformance.authoring.models import model
 from conformance.core.case import Case, Invalid
 from conformance.core.description import Limits
-from conformance.execution import environments
-from conformance.execution.optimized import ImporterWorker
-from conformance.execution.supervisor import Optimized, Outcome, Supervisor
 from conformance.judging import verdict
 from conformance.judging.evidence import stated_only
 from conformance.judging.session import ImporterSession
+from conformance.supervision.optimized import ImporterWorker
+from conformance.supervision.supervisor import Optimized, Outcome, Supervisor
 from conformance.worker.rewrites import interface_change, is_changed
 
 X = np.array([1, -2], np.float32)

@@ -7,10 +7,10 @@ import pytest
 
 from conformance.authoring import model
 from conformance.core.case import Case, Invalid
-from conformance.execution.supervisor import Outcome
 from conformance.judging import evidence, verdict
 from conformance.judging.budget import Budget
 from conformance.judging.evidence import Evidence
+from conformance.supervision.supervisor import Outcome
 from conformance.worker.adapter import Adapter, BindingLimit
 from conformance.worker.wire import Inferred
 

@@ -25,7 +25,7 @@ FORMAT_1 = RELEASED / "format_1" / "wine_run"
 def no_corpus(tmp_path, monkeypatch):
     """These runs name no real case, so loading the corpus would only cost time."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("conformance.report.findings.examples.families_of", lambda source: {})
+    monkeypatch.setattr("conformance.reproducers.examples.families_of", lambda source: {})
 
 
 def report(*runs, status=0):

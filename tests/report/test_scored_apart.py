@@ -18,7 +18,7 @@ APART = [model(f"com.microsoft/cnn/{name}", "FusedConv", "Neg") for name in "abc
 @pytest.fixture(autouse=True)
 def no_corpus(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("conformance.report.findings.examples.families_of", lambda source: {})
+    monkeypatch.setattr("conformance.reproducers.examples.families_of", lambda source: {})
 
 
 def report(name, *nights):

@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 from paths import SUPPORT
 
+from conformance import environments
 from conformance.authoring.models import model
 from conformance.core.case import Case
 from conformance.core.description import Limits
-from conformance.execution import environments, plugins
 from conformance.judging.inspector import Inspector
 from conformance.judging.model_judge import ModelJudge
 from conformance.judging.oracles import Oracles
 from conformance.running.attribution import Attribution
 from conformance.running.batch import Prepared
+from conformance.supervision import plugins
 
 X = np.array([[0.5, 1, 2]], np.float32)
 

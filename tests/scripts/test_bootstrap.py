@@ -12,7 +12,7 @@ import pytest
 from packaging.requirements import Requirement
 from paths import ROOT
 
-from conformance.execution.environments import resolver
+from conformance.environments import resolver
 from tools.pins import pins_in
 
 

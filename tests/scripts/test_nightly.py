@@ -11,7 +11,7 @@ from made_runs import case, write
 from paths import ROOT
 
 from conformance.core.errors import SuiteError
-from conformance.execution.environments import names
+from conformance.environments import names
 from tools import history_branch, nightly
 
 WORKFLOWS = sorted(ROOT.glob(".github/workflows/*.yml"))

@@ -11,14 +11,14 @@ from conformance.core.case import Case
 from conformance.core.description import Limits
 from conformance.core.graph.edit import copy_of
 from conformance.core.weights import lightened
-from conformance.execution.environments import resolve
+from conformance.debugging.check import text
+from conformance.debugging.check.diagnosis import Diagnoser
+from conformance.debugging.model.overrides import Overrides
+from conformance.debugging.model.subject import subject_of
+from conformance.environments import resolve
 from conformance.judging.inspector import Inspector
 from conformance.judging.model_judge import ModelJudge
 from conformance.judging.oracles import Oracles
-from conformance.tools.check import text
-from conformance.tools.check.diagnosis import Diagnoser
-from conformance.tools.model.overrides import Overrides
-from conformance.tools.model.subject import subject_of
 
 FAULTY = f"{SUPPORT / 'rewriting_adapters.py'}:Faulty"
 

@@ -10,8 +10,8 @@ import pytest
 from conformance.authoring.models import model
 from conformance.core.case import Case, OnDisk
 from conformance.core.description import Limits
-from conformance.execution.environments import resolve
-from conformance.execution.supervisor import Supervisor
+from conformance.environments import resolve
+from conformance.supervision.supervisor import Supervisor
 from conformance.worker.adapter import Adapter
 
 PLAIN = dedent("""\

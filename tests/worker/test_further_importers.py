@@ -6,10 +6,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from conformance import environments
 from conformance.authoring.models import model
 from conformance.core.case import Case
 from conformance.core.description import Limits
-from conformance.execution import environments
 from conformance.judging.evidence import stated_only
 from conformance.judging.session import ImporterSession
 

@@ -9,8 +9,8 @@ import pytest
 from conformance.authoring.models import model
 from conformance.core.case import Case
 from conformance.core.description import Limits
-from conformance.execution.environments import resolve
-from conformance.execution.supervisor import Supervisor
+from conformance.environments import resolve
+from conformance.supervision.supervisor import Supervisor
 
 pytestmark = [pytest.mark.environment, pytest.mark.skipif(sys.platform != "linux", reason="needs a Linux host")]
 NAMES = {"float32": "float", "float8_e5m2": "float8e5m2"}

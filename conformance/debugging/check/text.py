@@ -1,0 +1,166 @@
+"""What `check` prints, and what it adds to `run.json`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from conformance.core.case import Value
+from conformance.core.dtypes import name_of
+from conformance.core.graph.types import dims_of
+from conformance.core.graph.walk import all_nodes, key_of, label_of, opset_of
+from conformance.core.skeleton import size_of
+from conformance.core.text import count, one_line
+from conformance.corpus.limits import in_units
+from conformance.debugging.check.diagnosis import Diagnosis
+from conformance.debugging.check.locate import Fault
+from conformance.debugging.model.draws import random_nodes
+from conformance.debugging.model.flaws import dims_text
+from conformance.debugging.model.sizes import open_sizes, sizes_text
+from conformance.debugging.model.subject import Subject
+from conformance.findings.grouping import Finding
+from conformance.judging.compare import kind_of
+from conformance.judging.inspector import Inspector
+from conformance.reproducers.wording import SOURCES
+from conformance.worker.adapters.elements import ELEMENT_NAMES
+
+_INPUTS_LISTED = 12
+_PAGES = Path("reports/pages")
+
+
+def _outline(value: Value) -> str:
+    if not isinstance(value, np.ndarray):
+        return kind_of(value)
+    shown = f" = {one_line(np.array2string(value, separator=', ', precision=3), 60)}" if 0 < value.size <= 4 else ""
+    return f"{name_of(value.dtype)}{list(value.shape)}{shown}"
+
+
+def _oracles(subject: Subject) -> Iterator[str]:
+    """Yields what the user should know about the sources of the expected values."""
+    evidence, ruling = subject.inspector.expect(subject.case), subject.inspector.ruling(subject.case)
+    if ruling and ruling.winner:
+        node, right = one_line(label_of(ruling.node)), SOURCES[ruling.winner]
+        yield f"The two runtimes part at {node}, where NumPy written from the spec backs {right}."
+    if subject.case.stated and evidence.problem.startswith("disputed"):
+        yield "Warning: no runtime gives your expected outputs. Check the export and inputs, or give --rtol and --atol."
+
+
+def pinned_sizes(subject: Subject) -> Iterator[str]:
+    sizes = open_sizes(subject.case.model.graph, subject.case.inputs[0])
+    yield f"It takes only these sizes: {one_line(sizes_text(sizes), 600)}."
+    if subject.invented_sizes:
+        yield f"Warning: you did not choose {one_line(sizes_text(subject.invented_sizes), 600)}. Give --dim or --shape."
+
+
+def heading(subject: Subject) -> Iterator[str]:
+    case, model = subject.case, subject.original.model
+    size = in_units(size_of(subject.original))
+    yield f"{one_line(case.id)}: {count(len(all_nodes(model)), 'node')}, opset {opset_of(model)}, {size}"
+    feed = case.inputs[0] if case.inputs else {}
+    for name, value in list(feed.items())[:_INPUTS_LISTED]:
+        yield f"  {one_line(name)}: {_outline(value)}, {'invented' if name in subject.invented else 'given'}"
+    if len(feed) > _INPUTS_LISTED:
+        yield f"  and {count(len(feed) - _INPUTS_LISTED, 'more input')}"
+    for number, other in enumerate(case.inputs[1:_INPUTS_LISTED], start=1):
+        yield f"  data set {number}: {one_line(sizes_text(open_sizes(model.graph, other))) or 'the same shapes'}"
+    if len(case.inputs) > _INPUTS_LISTED:
+        yield f"  and {count(len(case.inputs) - _INPUTS_LISTED, 'more data set')}"
+    yield from (f"Warning: {one_line(warning, 900)}." for warning in subject.warnings)
+    replaced = Counter(n.op_type for n in random_nodes(model)) - Counter(n.op_type for n in random_nodes(case.model))
+    if replaced:
+        yield f"Random operators are replaced by fixed draws: {', '.join(f'{n} {op}' for op, n in replaced.items())}."
+    if case.invalid:
+        yield "case.json marks the model as invalid, so an importer passes by refusing it."
+    if not subject.problem:
+        yield from () if case.invalid else _oracles(subject)
+        yield f"Limits per run: {subject.limits.seconds:g} s and {subject.limits.memory >> 20:,} MiB."
+
+
+def _values(fault: Fault, inspector: Inspector) -> dict[str, list[str]]:
+    """Describes each operand and result by the shape that it had, and by the inferred one where that says less."""
+    types, shapes = inspector.types(fault.whole), inspector.shapes(fault.whole)
+
+    def described(name: str) -> str:
+        declared = types.get(name, onnx.TypeProto())
+        if name not in shapes:
+            return f"{one_line(name)}: {(declared.WhichOneof('value') or 'unknown').removesuffix('_type')}"
+        dims, shape = dims_of(declared) or [], list(shapes[name])
+        known = f" (inferred as {dims_text(dims)})" if dims != shape else ""
+        return one_line(f"{name}: {ELEMENT_NAMES.get(declared.tensor_type.elem_type, '')}{shape}{known}")
+
+    sides = {"inputs": fault.node.input, "outputs": fault.node.output}
+    return {side: [described(name) for name in names if name] for side, names in sides.items()}
+
+
+def record(diagnosis: Diagnosis, inspector: Inspector) -> dict[str, Any]:
+    fault, found = diagnosis.fault, dict[str, Any]()
+    if fault:
+        found["node"] = {"op_type": fault.node.op_type, "name": fault.node.name, **_values(fault, inspector)}
+        found["node"] |= {"confirmed": fault.confirmed, "group": [node.name or key_of(node) for node in fault.group]}
+    found["unsupported"] = [each.nodes[0].op_type for each in diagnosis.missing]
+    found |= {"finding": diagnosis.finding.id} if diagnosis.finding else {}
+    return found | {"cures": [cure.name for cure in diagnosis.cures]}
+
+
+def _confirmation(fault: Fault) -> Iterator[str]:
+    nodes = [node for node in fault.case.model.graph.node if node.op_type != "Constant"]
+    how = (
+        "alone"
+        if fault.alone
+        else f"in a group of {len(nodes)}"
+        if fault.group
+        else f"after {count(len(nodes) - 1, 'node')}"
+    )
+    if fault.earlier is None:
+        yield f"Confirmed: it fails this way {how}" + (
+            "." if fault.alone else f", and the nodes before {'the last' if fault.group else 'it'} pass."
+        )
+    else:
+        yield f"{'Confirmed' if fault.confirmed else 'Not confirmed'}: it fails this way {how}."
+        yield f"  The nodes before it have another result, {fault.earlier.state}: {one_line(fault.earlier.message)}"
+    yield from () if fault.alone else (f"  {one_line(label_of(node))}" for node in fault.group)
+    yield one_line(fault.why, 400)
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    page, condition = _PAGES / f"{finding.id}.html", finding.condition.text
+    cases = f"{count(len(finding.results), 'case')}, first {one_line(finding.results[0].case)}"
+    yield f"The suite's finding: {finding.id} ({cases})"
+    yield f"  There it fails {one_line(condition, 400)}." if condition else ""
+    yield f"  {page.as_posix()}" if page.exists() else ""
+
+
+def _details(diagnosis: Diagnosis, inspector: Inspector) -> Iterator[str]:
+    fault, result = diagnosis.fault, diagnosis.result
+    if fault:
+        yield "Node: " + ", inside ".join(one_line(label_of(node)) for node in [fault.node, *reversed(fault.inside)])
+        for side, lines in _values(fault, inspector).items():
+            yield from (f"  {side.removesuffix('puts'):<3} {line}" for line in lines[:_INPUTS_LISTED])
+        yield from () if fault.rounding else _confirmation(fault)
+    if diagnosis.finding:
+        yield from _finding(diagnosis.finding)
+    if diagnosis.missing:
+        yield "Unsupported operators, each tried alone:"
+        for each in diagnosis.missing:
+            first = f"{count(len(each.nodes), 'node')}, first {one_line(label_of(each.nodes[0]))}"
+            yield f"  {one_line(each.nodes[0].op_type)} ({first})"
+            if each.message != result.message:
+                yield f"    {one_line(each.message, 160)}"
+    yield from (one_line(f"Cure: {cure.name}", 400) for cure in diagnosis.cures)
+    if diagnosis.tried and not diagnosis.cures:
+        steps = dict.fromkeys(step for cure in diagnosis.tried for step in cure.steps)
+        yield one_line(f"No cure works. Tried, alone or together: {'; '.join(steps)}.", 600)
+    yield from (one_line(note, 400) for note in diagnosis.notes)
+
+
+def block(diagnosis: Diagnosis, inspector: Inspector, width: int) -> Iterator[str]:
+    result = diagnosis.result
+    line = f"  {result.importer:<{width}}  {result.state}"
+    if result.verdict == "pass":
+        yield f"{line}  ({one_line(result.message)})" if result.message else line
+    else:
+        details = [one_line(result.message, 600), *_details(diagnosis, inspector)]
+        yield from [line, *(f"      {text}" for text in details if text)]

@@ -1,0 +1,161 @@
+"""One importer's search: generate a graph, judge it, and follow a failure up."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from conformance.authoring.draw import Draw
+from conformance.authoring.random.builder import Builder
+from conformance.authoring.random.generator import OPSETS, generate
+from conformance.authoring.random.graph import Form, Graph
+from conformance.authoring.random.kinds import KINDS
+from conformance.core.case import Case
+from conformance.core.result import FAILURES, REFUSALS, WRONG_ANSWERS, Result
+from conformance.core.signature import Signature
+from conformance.debugging.fuzz.avoidance import Avoidance
+from conformance.debugging.fuzz.isolating import isolate
+from conformance.debugging.fuzz.saved import SavedFailures, signature_of
+from conformance.debugging.reduce.passes import shrink
+from conformance.debugging.reduce.predicate import Observer
+from conformance.debugging.reduce.reduction import OutOfTime, Reduction
+from conformance.judging import evidence
+from conformance.judging.budget import budgets_of
+from conformance.judging.evidence import Evidence, stated_only
+from conformance.judging.oracles import Oracles
+from conformance.judging.session import ImporterSession
+
+_MOST_TRIES, _MOST_SECONDS = 40, 5
+"""These limit the reduction of one new failure, so that a slow importer's time still goes to new graphs."""
+_ROTATION = [*([kind] for kind in KINDS), list(KINDS)]
+"""Every second graph is plain. The others have each kind in turn, and then all kinds together."""
+
+
+def _symptom(result: Result) -> Signature:
+    """Returns what a part must show. A wrong shape often turns into wrong values further on, so they are one."""
+    return Signature.of(replace(result, verdict="wrong-value") if result.verdict in WRONG_ANSWERS else result)
+
+
+class Search:
+    def __init__(self, session: ImporterSession, oracles: Oracles, saved: SavedFailures, seed: int) -> None:
+        self._observer = Observer(oracles)
+        self._session, self._oracles, self._saved, self._seed = session, oracles, saved, seed
+        self._culprits: dict[Signature, set[Form]] = {}
+        """This maps each symptom to the forms that its refusals were traced to."""
+        self.avoidance = Avoidance()
+        self.verdicts: Counter[str] = Counter()
+        self.failures: set[Signature] = set()
+        self.faults: list[str] = []
+        """These messages say what went wrong in the suite itself."""
+        self.unconfirmed = 0
+        """The oracles or a fresh worker did not bear out this many failures."""
+        self.opsets: Sequence[int] = OPSETS
+        self.symbolic = True
+
+    def _judge(self, case: Case, known: Evidence | None = None) -> Result:
+        """Until a failure is to be saved, the graph's statement is evidence enough."""
+        return self._session.judge(case, known or stated_only(case))
+
+    def _takes(self, opset: int, symbolic: bool) -> bool:
+        b = Builder(Draw("probe"), opset, ())
+        x = b.input([(2, 3) if symbolic else (2, 2), (2, 2), (3, 3), (4, 4)], "float32")
+        b.node("Relu", [x], lambda x: np.maximum(x, 0))
+        return self._judge(Graph(opset, b.nodes).case("probe")).verdict == "pass"
+
+    def start(self) -> None:
+        """An importer that refuses an opset, or all symbolic dims, must not have that charged to operators."""
+        taken = {opset for opset in sorted(set(OPSETS)) if self._takes(opset, False)}
+        self.opsets = [opset for opset in OPSETS if opset in taken] or OPSETS
+        self.symbolic = self._takes(self.opsets[0], True)
+
+    def step(self, deadline: float) -> Signature | None:
+        """Tries the next graph, and returns the failure if one was saved. Shrinking is abandoned at the deadline."""
+        number = self.verdicts.total()
+        turn, has_kinds = divmod(number, 2)  # The plain graphs are numbered apart, so a new kind leaves them alone.
+        name = f"fuzz/seed{self._seed}-graph{turn}{'-kinds' * has_kinds}"
+        symbolic, kinds = self.symbolic and turn % 3 != 0, _ROTATION[turn % len(_ROTATION)] if has_kinds else []
+        graph = generate(Draw(name), symbolic, self.avoidance.avoided(number), self.opsets, kinds)
+        result = self._judge(graph.case(name))
+        self.verdicts[result.verdict] += 1
+        if result.verdict == "pass":
+            self.avoidance.passed(graph)
+        elif result.verdict == "harness-error":
+            self.faults.append(f"{name}: {result.message}")
+        elif result.verdict in FAILURES:
+            try:
+                return self._follow_up(graph, result, deadline)
+            except OutOfTime:
+                self.unconfirmed += 1
+        return None
+
+    def _follow_up(self, graph: Graph, result: Result, deadline: float) -> Signature | None:
+        symptom = _symptom(result)
+        suspects = self._culprits.get(symptom, set()) & {node.form for node in graph.steps}
+        if len(suspects) == 1:
+            self.avoidance.failed(suspects.pop())
+            return None
+
+        def fails(part: Graph) -> bool:
+            nonlocal result
+            if time.monotonic() > deadline:
+                raise OutOfTime
+            outcome = self._judge(part.case(result.case))
+            same = _symptom(outcome) == symptom
+            result = outcome if same else result
+            return same
+
+        # Every try at a graph that hangs would cost a whole timeout.
+        smallest = graph if result.verdict == "timeout" else isolate(graph, fails)
+        signature, culprit = signature_of(result, smallest), smallest.steps[-1].form
+        new = signature not in self._saved
+        if result.verdict != "timeout":
+            self.avoidance.failed(culprit)
+        if new and not self._save(signature, smallest, result.case):
+            self.unconfirmed += 1
+            return None
+        self.failures.add(signature)
+        if result.verdict in REFUSALS:
+            self._culprits.setdefault(symptom, set()).add(culprit)
+        return signature if new else None
+
+    def _evidence(self, case: Case) -> Evidence:
+        outcomes = self._oracles.ask(case)
+        return evidence.of_valid(case, budgets_of(case), outcomes.pop("checker"), outcomes)
+
+    def _reduced(self, case: Case, signature: Signature, graph: Graph) -> Case:
+        """The reducer's edits leave the statement behind, so a wrong answer needs both runtimes against it."""
+        tries, end = 0, time.monotonic() + _MOST_SECONDS
+        backers = 2 if signature.verdict in WRONG_ANSWERS else 1
+
+        def fails(smaller: Case) -> bool:
+            nonlocal tries
+            if signature.subject not in smaller.operators or len((known := self._evidence(smaller)).sources) < backers:
+                return False
+            tries += 1
+            return signature_of(self._judge(smaller, known), graph) == signature
+
+        reduction = Reduction(case, fails, self._observer, lambda: tries >= _MOST_TRIES or time.monotonic() > end)
+        with suppress(OutOfTime):
+            shrink(reduction)
+        return reduction.best
+
+    def _save(self, signature: Signature, graph: Graph, name: str) -> bool:
+        """Saves a failure if an oracle backs the statement, and if a fresh worker fails in the same way."""
+        isolated = graph.case(name)
+        known = self._evidence(isolated)
+        if known.fault:
+            self.faults.append(f"{name}: {known.fault}")
+        if len(known.sources) < 2:
+            return False
+        reduced = isolated if signature.verdict == "timeout" else self._reduced(isolated, signature, graph)
+        for case in dict.fromkeys([reduced, isolated]):
+            backing = known if case is isolated else self._evidence(case)
+            self._session.worker.stop()
+            result = self._judge(case, backing)
+            if signature_of(result, graph) == signature:
+                self._saved.save(signature, case, backing, result.message)
+                return True
+        return False

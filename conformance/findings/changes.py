@@ -1,0 +1,156 @@
+"""Changed results as findings: what is new, what is fixed, and what fails in another way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from conformance.core.result import Result
+from conformance.findings.grouping import Finding, Findings, gravity
+from conformance.results.diff import Diff
+from conformance.results.history import History
+
+Keys = Collection[tuple[str, str]]
+
+KINDS = {
+    "new": "New",
+    "spread": "Known, and failing in more cases",
+    "fixed": "Fixed",
+    "partly fixed": "Improved",
+    "changed": "Failing in another way",
+    "other cause": "Failing for another reason",
+    "newly scored": "Failing, and not scored before",
+    "unstable": "Unstable",
+    "first run": "In cases that had no verdict before",
+}
+
+
+@dataclass(frozen=True)
+class Shift:
+    """These cases of one finding changed in the same way."""
+
+    kind: str
+    finding: str
+    importer: str
+    subject: str
+    verdict: str
+    condition: str
+    results: Sequence[Result]
+    """These are from the side that fails, where that is still known."""
+    gravity: int
+    was: str = ""
+
+    @property
+    def rank(self) -> tuple[int, int, str]:
+        """Sorts the gravest first, and then by the number of cases."""
+        return self.gravity, -len(self.results), self.finding
+
+
+def _shift(kind: str, findings: Findings, whole: Finding, results: list[Result], before: Iterable[str]) -> Shift:
+    part = whole if len(results) == len(whole.results) else findings.part_of(whole, results)
+    was = ", ".join(text for text, _ in Counter(before).most_common(2)) if kind in ("changed", "other cause") else ""
+    return Shift(kind, whole.id, *part.cause[:3], part.condition.text, part.results, whole.gravity, was)
+
+
+def ordered(shifts: Iterable[Shift]) -> list[Shift]:
+    kinds = list(KINDS)
+    return sorted(shifts, key=lambda shift: (kinds.index(shift.kind), shift.rank))
+
+
+def between(a: Findings, b: Findings, found: Diff, unstable: Keys) -> list[Shift]:
+    """Returns the shifts from A to B. A result that B does not score is in none.
+
+    The two may name one cause differently, as when A has no sites, so a finding is also known by its cases.
+    """
+    differing = {new.key for _, new in [*found.verdicts, *found.causes]}
+    changed = set(found.changed)
+    alike = (key for key in b.of if key in a.of and key not in differing and key[0] not in changed)
+    known = a.by_id.keys() | {b.of[key].id for key in alike}
+    passing = {key for key, result in b.run.results.items() if result.verdict == "pass"}
+    still_open = b.by_id.keys() | {finding.id for key, finding in a.of.items() if key not in passing}
+
+    def kind_of(old: Result, new: Result) -> str:
+        if new.key in unstable:
+            return "unstable"
+        if new.verdict == "pass":
+            return "partly fixed" if a.of[old.key].id in still_open else "fixed"
+        if old.verdict == "pass":
+            return "spread" if b.of[new.key].id in known else "new"
+        return "newly scored" if old.key not in a.of else "other cause" if old.state == new.state else "changed"
+
+    groups: dict[tuple[str, Findings, str], list[tuple[Result, str]]] = defaultdict(list)
+    for old, new in [*found.verdicts, *found.causes]:
+        if new.key in b.of:
+            was = a.of[old.key].id if old.state == new.state else old.state
+            groups[kind_of(old, new), b, b.of[new.key].id].append((new, was))
+        elif new.verdict == "pass" and old.key in a.of:
+            groups[kind_of(old, new), a, a.of[old.key].id].append((old, ""))
+    return ordered(
+        _shift(kind, side, side.by_id[key], [result for result, _ in pairs], [was for _, was in pairs])
+        for (kind, side, key), pairs in groups.items()
+    )
+
+
+def record(history: History, point: dict[str, Any], findings: Findings) -> None:
+    """Adds a run to the history, unless it is older than the history's last."""
+    if history.is_latest(point["starts"]):
+        facts = {
+            key: dict(zip(("importer", "subject", "verdict"), f.cause, strict=False))
+            | {"condition": f.condition.text, "gravity": f.gravity}
+            for key, f in findings.by_id.items()
+        }
+        results = findings.run.results.items()
+        history.record(point, ((r, findings.of[key].id if key in findings.of else "") for key, r in results), facts)
+
+
+def since(history: History, number: int, now: Findings, unstable: Keys) -> list[Shift]:
+    """Compares each result with what the same model last gave, in whichever earlier run had it.
+
+    The history may name a cause differently, as after a regrouping, so a finding is also known by its cases.
+    """
+    run = now.run
+    before = {key: old for key, result in run.results.items() if (old := history.before(result, number))}
+    successors: dict[str, set[str]] = defaultdict(set)
+    for key, finding in now.of.items():
+        if key in before and before[key].state == run.results[key].state:
+            successors[before[key].finding].add(finding.id)
+    known = {old.finding for old in before.values()}.union(*successors.values())
+    still_open = now.by_id.keys() | history.left_open(run.results, None if run.gaps else run.selection)
+    still_open |= {old.finding for key, old in before.items() if run.results[key].verdict != "pass"}
+
+    def kind_of(result: Result) -> str:
+        old, key = before.get(result.key), now.of[result.key].id
+        if old and old.state == result.state:
+            return ""
+        if old and result.key in unstable:
+            return "unstable"
+        if old and (old.finding or old.state == "pass"):
+            return "changed" if old.finding else "spread" if key in known else "new"
+        if history.findings.get(key, {}).get("first", run.starts[0]) >= run.starts[0]:
+            return "first run"
+        return "newly scored" if old else ""
+
+    failing: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    passing: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    for key, result in run.results.items():
+        if result.breaks_conformance:
+            if kind := kind_of(result):
+                failing[kind, now.of[key].id].append(result)
+        elif result.verdict == "pass" and key in before and (name := before[key].finding) in history.findings:
+            kind = "unstable" if key in unstable else "partly fixed" if name in still_open else "fixed"
+            is_renamed = name not in now.by_id and len(successors[name]) == 1
+            passing[kind, min(successors[name]) if is_renamed else name].append(result)
+    shifts = [
+        _shift(kind, now, now.by_id[name], results, (before[result.key].state for result in results))
+        for (kind, name), results in failing.items()
+    ]
+    for (kind, name), results in passing.items():
+        if name in now.by_id:
+            shifts.append(Shift(kind, name, *now.by_id[name].cause[:3], "", results, now.by_id[name].gravity))
+        else:
+            facts = history.findings[name]
+            condition, grade = facts["condition"] * (kind == "fixed"), facts.get("gravity", gravity(facts["verdict"]))
+            shifts.append(
+                Shift(kind, name, facts["importer"], facts["subject"], facts["verdict"], condition, results, grade)
+            )
+    return ordered(shifts)

@@ -1,0 +1,65 @@
+"""From a finding's id, today's or an earlier one, to its results in some folders of runs."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from conformance.core.errors import SuiteError
+from conformance.core.signature import id_part
+from conformance.core.text import one_line
+from conformance.findings.grouping import Finding, Findings
+from conformance.findings.released import released_groups
+from conformance.results import history
+from conformance.results.shards import Merged, folders_in, gather, previous_of
+
+
+class Found(NamedTuple):
+    finding: Finding
+    """Its results have the smallest case first. Under an earlier id they are those that this id had."""
+    run: Merged
+
+
+def _in_run(key: str, findings: Findings, once_had: Callable[[], Collection[tuple[str, str]]]) -> Finding | None:
+    if key in findings.by_id:
+        return findings.by_id[key]
+    results = released_groups(findings.run, known={key}).get(key)
+    results = results or [findings.run.results[each] for each in once_had() if each in findings.of]
+    return findings.part_of(findings.by_id[findings.successors(results)[0]], results) if results else None
+
+
+def _runs(folders: Sequence[Path]) -> Iterator[Merged]:
+    """Yields each folder's runs, the newest first, and then the runs that those replaced."""
+    for folder in folders:
+        runs = [run for series in gather([folder]).values() for run in series]
+        runs.sort(key=lambda run: run.starts[-1], reverse=True)
+        yield from runs
+        yield from filter(None, map(previous_of, runs))
+
+
+def _of_importer(run: Merged, key: str) -> Merged:
+    """Returns the run with the results of the importer that the id begins with, so that no others are grouped."""
+    importers = [name for name in run.importers if key.startswith(id_part(name))]
+    return replace(run, results={k: result for k, result in run.results.items() if result.importer in importers})
+
+
+def find(key: str, folders: Sequence[Path]) -> Found:
+    """Returns the finding from the first of the folders that has it, and there from the newest such run.
+
+    An earlier id is known by the grouping of version 0.1.0, or by a report's `history/` in one of the folders.
+    """
+    places = " or ".join(map(str, folders))
+    with_runs = [folder for folder in folders if any(folders_in(folder))]
+    if not with_runs:
+        raise SuiteError(f"there is no run in {places} in which to look up the finding '{one_line(key)}'")
+    paths = [path for folder in folders for path in sorted(folder.glob(f"history/*{history.SUFFIX}"))]
+    once_had = cache(lambda: {each for path in paths for each in history.read(path).results_of(key)})
+    similar: dict[str, None] = {}
+    for run in _runs(with_runs):
+        findings = Findings(_of_importer(run, key))
+        if finding := _in_run(key, findings, once_had):
+            return Found(finding, run)
+        similar |= dict.fromkeys(name for name in findings.by_id if name.rpartition("-")[0] in (key, key[:-9]))
+    hint = f". Did you mean {' or '.join(list(similar)[:4])}?" if similar else ""
+    raise SuiteError(f"no run in {places} has the finding '{one_line(key)}'{hint}")

@@ -1,1 +1,0 @@
-"""From failing results to findings: one per cause, each with a condition, a smallest case and a reproducer."""

@@ -1,0 +1,110 @@
+"""A failure as Markdown for the importer's tracker, in words that need no knowledge of this suite."""
+
+from dataclasses import dataclass
+
+import onnx
+
+from conformance.core.case import Case
+from conformance.core.description import RunDescription
+from conformance.core.result import Result
+from conformance.reproducers.describe import DataSets, Element, model_text, spec_link, values_text
+from conformance.reproducers.markdown import block, inline
+from conformance.reproducers.wording import SOURCES, headline, what_happens
+from conformance.results.diff import settings_text
+from conformance.worker.adapters import BUILT_IN
+
+_COMPANIONS = {
+    "tvm": ("apache-tvm-ffi", "pytest"),
+    "tvm-relay": ("tqdm", "tflite", "packaging", "setuptools"),
+    "reference": ("pillow",),
+}
+
+
+@dataclass(frozen=True)
+class Notes:
+    """A report says these things beside what the case and its result tell."""
+
+    actual: DataSets = ()
+    first_difference: Element | None = None
+    subject: str = ""
+    condition: str = ""
+    """This completes "It fails"."""
+    trace: str = ""
+    after: onnx.ModelProto | None = None
+    """An optimizer has made this of the model."""
+    is_unstable: bool = False
+    download: str = ""
+    """This is the name of the zip file without its suffix, and of the folder in it."""
+    test: str = ""
+    """This is the name of the pytest file in that folder."""
+
+
+def has_script(importer: str, about: RunDescription) -> bool:
+    return importer in BUILT_IN and importer not in about.plugins and not about.ran_outside
+
+
+def requirements(importer: str, about: RunDescription) -> list[str]:
+    """Returns what to install for `reproduce.py`, at the versions of the run."""
+    packages = about.packages
+    names = [*about.packages_of(importer), *(about.packages_of("checker") or ["onnx"]), "numpy"]
+    names += ["onnxruntime"] * about.optimizes(importer)
+    names += [name for name in ("ml-dtypes", "protobuf", *_COMPANIONS.get(importer, ())) if name in packages]
+    return [f"{name}=={packages[name]}" if name in packages else name for name in dict.fromkeys(names)]
+
+
+def _listed(title: str, text: str) -> list[str]:
+    return [f"{title}{', with the first difference between »«' * ('»' in text)}:", block(text)] if text else []
+
+
+def _observed(case: Case, result: Result, notes: Notes) -> list[str]:
+    parts = [what_happens(result), block(result.message)]
+    parts += [f"The place in the importer's source is {inline(result.site)}."] if result.site else []
+    if notes.is_unstable:
+        parts += ["**It does not fail every time.** The same model and versions have also given another outcome."]
+    parts += _listed("The traceback, or the end of the log", notes.trace)
+    outputs = [port.name for port in case.output_ports]
+    return parts + _listed("Actual outputs", values_text(outputs, notes.actual, notes.first_difference))
+
+
+def _expected(case: Case, expected: DataSets, result: Result, notes: Notes) -> list[str]:
+    sources = "; ".join(SOURCES.get(name, name) for name in result.evidence.split("+") if name)
+    if case.invalid:
+        parts = [inline(f"The model should be refused: {case.invalid.rule}. {case.invalid.spec}")]
+        parts += [f"The fault is confirmed by: {inline(sources)}."] if sources else []
+    else:
+        parts = ["The model should run." + (f" The expected outputs are from: {inline(sources)}." if sources else "")]
+        outputs = [port.name for port in case.output_ports]
+        parts += _listed("Expected outputs", values_text(outputs, expected, notes.first_difference))
+    links = [f"[{name}]({link})" for name in sorted(case.operators)[:12] if (link := spec_link(name))]
+    return parts + ([f"Specification: {', '.join(links)}"] if links else [])
+
+
+def _steps(importer: str, about: RunDescription, notes: Notes) -> list[str]:
+    folder = f"the folder in the attached `{notes.download}.zip`" if notes.download else "the attached folder"
+    if not has_script(importer, about):
+        return [f"Load `model.onnx` from {folder}, and run it on the inputs in `test_data_set_0`."]
+    python = f", with Python {'.'.join(about.python.split('.')[:2])}" if about.python else ""
+    commands = f"pip install {' '.join(requirements(importer, about))}\npython reproduce.py"
+    parts = [f"In {folder}{inline(python)}:", block(commands, "sh"), "It exits with 1 if it fails as described."]
+    return parts + ([f"`{notes.test}` is a pytest test that fails until this is mended."] if notes.test else [])
+
+
+def bug_report(case: Case, expected: DataSets, result: Result, about: RunDescription, notes: Notes) -> str:
+    operators = sorted(case.operators)
+    subject = notes.subject or ", ".join([*operators[:4], *["..."] * (len(operators) > 4)]) or "a model without nodes"
+    importer = f"{result.importer} {about.version_of(result.importer)}".strip()
+    parts = [f"# {inline(headline(importer, subject, result.verdict))}"]
+    parts += [f"It fails {inline(notes.condition)}."] if notes.condition else []
+    parts += ["## What happens", *_observed(case, result, notes)]
+    parts += ["## What should happen", *_expected(case, expected, result, notes)]
+    parts += ["## The model", block(model_text(case.model))]
+    parts += [f"{inline(result.importer)} turns it into:", block(model_text(notes.after))] if notes.after else []
+    if len(case.inputs) > 1:
+        parts += [f"It is loaded once, and run on {len(case.inputs)} data sets in turn."]
+    inputs = [list(feed.values()) for feed in case.inputs]
+    parts += _listed("Inputs", values_text([port.name for port in case.input_ports], inputs))
+    parts += ["## To reproduce", *_steps(result.importer, about, notes)]
+    facts = [importer, about.system, f"Python {about.python or '?'}", about.cpu, settings_text(about, result.importer)]
+    parts += ["## Environment", inline(", ".join(filter(None, facts)))]
+    parts += [f"Found by the test suite onnx-conformance, whose name for this model is {inline(case.id)}."]
+    return "\n\n".join(parts) + "\n"

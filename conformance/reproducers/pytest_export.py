@@ -1,0 +1,298 @@
+"""A failure as a short pytest test for the importer's own repository, with the model in ONNX's text syntax.
+
+The test asserts what should happen, so it fails until the bug is mended.
+"""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf import text_format
+from onnx import helper, numpy_helper
+
+from conformance.core.case import Case, Value
+from conformance.core.description import RunDescription
+from conformance.core.graph.edit import copy_of
+from conformance.core.graph.tensors import tensors_of
+from conformance.core.graph.types import dims_of
+from conformance.core.graph.walk import runtime_inputs
+from conformance.core.result import WRONG_ANSWERS, Result
+from conformance.core.text import one_line
+from conformance.judging.evidence import Evidence
+from conformance.judging.tolerance import arrays_in
+from conformance.reproducers.bug_report import has_script
+from conformance.reproducers.tolerances import limit_of
+from conformance.worker.adapter import BindingLimit
+
+_WIDTH, _MOST_LINES, _MOST_ELEMENTS, _FEW_ELEMENTS = 120, 150, 4096, 64
+
+
+class NotWritable(Exception):
+    """The failure cannot be put into a short test. The message says why."""
+
+
+@dataclass(frozen=True)
+class _Calls:
+    """These lines make the calls of an importer's adapter."""
+
+    imports: str
+    build: str
+    """These import and compile `model`."""
+    run: str = ""
+    """These turn the dict `inputs` into the list `outputs`."""
+    takes_any_value: bool = False
+    """Without this, the lines can pass only tensors of NumPy's own numeric dtypes."""
+
+
+_SAVE = 'onnx.save(model, path := str(tmp_path / "model.onnx"))\n'
+_TRACT_FACTS = """for i in range(loaded.input_count()):  # tract needs a symbol for each dim that it cannot infer
+    while "?" in str(loaded.input_fact(i)):
+        loaded.analyse()
+        fact = str(loaded.input_fact(i))
+        loaded.set_input_fact(i, fact.replace("?", f"n{i}_{fact.count('?')}", 1).replace("?", "_"))
+"""
+_RUN_OPTIMIZED = """onnx.checker.check_model(optimized, full_check=True)
+assert [value.name for value in optimized.graph.output] == names
+options = onnxruntime.SessionOptions()
+options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+session = onnxruntime.InferenceSession(optimized.SerializeToString(), options)"""
+
+
+def _optimizer(module: str, call: str) -> _Calls:
+    return _Calls(
+        f"import onnxruntime\nimport {module}",
+        f"names = [value.name for value in model.graph.output]\noptimized = {module}.{call}\n{_RUN_OPTIMIZED}",
+        "outputs = session.run(None, {value.name: inputs[value.name] for value in session.get_inputs()})",
+    )
+
+
+_CALLS = {
+    "tvm": _Calls(
+        "import tvm\nfrom tvm import relax\nfrom tvm.relax.frontend.onnx import from_onnx",
+        "module = relax.transform.DecomposeOpsForInference()(from_onnx(model))\n"
+        'machine = relax.VirtualMachine(tvm.compile(module, target="llvm").mod, tvm.cpu())',
+        'result = machine["main"](*map(tvm.runtime.tensor, inputs.values()))\n'
+        'outputs = [y.numpy() if hasattr(y, "numpy") else np.array(y) for y in {results}]',
+    ),
+    "openvino": _Calls(
+        "import openvino as ov",
+        _SAVE + 'compiled = ov.compile_model(ov.Core().read_model(path), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})',
+        "outputs = compiled(list(inputs.values())).to_tuple()",
+    ),
+    "opencv": _Calls(
+        "import cv2",
+        _SAVE + "net = cv2.dnn.readNetFromONNX(path)\nassert not net.empty()",
+        "for name, value in inputs.items():\n    net.setInput(value, name)\n"
+        "outputs = net.forward([output.name for output in model.graph.output])",
+    ),
+    "tract": _Calls(
+        "import tract",
+        _SAVE + "loaded = tract.onnx().load(path)\n{facts}runnable = loaded.into_model().into_runnable()",
+        "outputs = [y.to_numpy() for y in runnable.run(list(inputs.values()))]",
+    ),
+    "onnxruntime": _Calls(
+        "import onnxruntime",
+        'session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])',
+        "outputs = session.run(None, inputs)",
+    ),
+    "reference": _Calls(
+        "from onnx.reference import ReferenceEvaluator",
+        "evaluator = ReferenceEvaluator(model)",
+        "outputs = evaluator.run(None, inputs)",
+        takes_any_value=True,
+    ),
+    "checker": _Calls("", "onnx.checker.check_model(model, full_check=True)"),
+    "tvm-relay": _Calls(
+        "import tvm\nfrom tvm import relay",
+        "module, params = relay.frontend.from_onnx(model, freeze_params=True)\n"
+        'executable = relay.vm.compile(module, "llvm -mtriple=x86_64-unknown-linux-gnu", params=params)',
+        "result = tvm.runtime.vm.VirtualMachine(executable, tvm.cpu()).run(**inputs)\n"
+        "outputs = [y.numpy() for y in {results}]",
+    ),
+    "onnxslim": _optimizer("onnxslim", "slim(model)"),
+    "onnxsim": _optimizer("onnxsim", "simplify(model)[0]"),
+    "onnxoptimizer": _optimizer("onnxoptimizer", "optimize(model)"),
+    "onnxscript": _optimizer("onnxscript.optimizer", "optimize(model)"),
+    "version-converter": _optimizer("onnx.version_converter", "convert_version(model, 28)"),
+}
+
+
+def _with_typed_data(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Returns a copy whose tensors hold their values as the parser stores them, which the printer can all print."""
+    copy = copy_of(model)
+    for tensor in tensors_of(copy):
+        if tensor.HasField("raw_data"):
+            values = numpy_helper.to_array(tensor)
+            tensor.CopyFrom(helper.make_tensor(tensor.name, tensor.data_type, tensor.dims, values))
+    return copy
+
+
+def _fields(model: onnx.ModelProto) -> str:
+    """Returns all that the model says. The parser sets some names to "" that the model leaves unset."""
+    return re.sub(r'(?m)^ *(name|domain|overload): ""\n', "", text_format.MessageToString(model))
+
+
+def _model_text(case: Case) -> str:
+    if case.external or case.on_disk:
+        raise NotWritable("ONNX's text syntax cannot hold external data")
+    if len(case.data) > 8 * _MOST_ELEMENTS:
+        raise NotWritable("the model is too large to paste")
+    try:
+        model = _with_typed_data(case.model)
+        text = onnx.printer.to_text(model)
+        is_exact = _fields(onnx.parser.parse_model(text)) == _fields(model) and '"""' not in text
+    except (ValueError, TypeError, RuntimeError, onnx.parser.ParseError):
+        is_exact = False
+    if not is_exact:
+        raise NotWritable("ONNX's text syntax cannot hold this model exactly")
+    text = re.sub(r"\A<\n(.*?)\n>", lambda header: f"<{' '.join(header[1].split())}>", text, flags=re.DOTALL)
+    lines = [line.rstrip() for line in text.splitlines()]
+    return "\n".join(line if '"' in line else _wrapped(re.sub(r",(?=[-\d])", ", ", line)) for line in lines)
+
+
+def _wrapped(line: str) -> str:
+    """Breaks a line only after commas, which stand inside brackets."""
+    indent, tied = " " * (len(line) - len(line.lstrip()) + 4), re.sub("(?<!,) ", "\0", line)
+    rows = textwrap.wrap(tied, _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(rows).replace("\0", " ")
+
+
+def _string(text: str) -> str:
+    """Returns a literal that `_wrapped` does not break."""
+    literal = f'"{text}"' if text.isascii() and text.isidentifier() else ascii(text)
+    return literal.replace(", ", r",\x20")
+
+
+def _number(value: Any) -> str:
+    """Returns the shortest literal that gives the value back in its own dtype."""
+    text = str(value.item() if value.dtype.kind in "biu" else value)
+    return {"nan": "np.nan", "inf": "np.inf", "-inf": "-np.inf"}.get(text, text)
+
+
+def _literal(value: Value, calls: _Calls) -> str:
+    is_plain = isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.dtype.isbuiltin == 1
+    if not is_plain and not calls.takes_any_value:
+        raise NotWritable("it needs values that this importer's binding takes only after a conversion")
+    if isinstance(value, list):
+        return f"[{', '.join(_literal(item, calls) for item in value)}]"
+    if not isinstance(value, np.ndarray):
+        return ascii(value)
+    if value.size > _MOST_ELEMENTS:
+        raise NotWritable("its tensors are too large to paste")
+    if value.dtype == object:
+        items, dtype = [_string(item) for item in value.flat], "object"
+    else:
+        items = [_number(item) for item in value.flat]
+        dtype = f'"{value.dtype.name}"' if value.dtype.isbuiltin == 1 else f"ml_dtypes.{value.dtype.name}"
+    if not value.ndim:
+        return f"np.array({items[0]}, {dtype})"
+    return f"np.array([{', '.join(items)}], {dtype})" + (f".reshape{value.shape}" if value.ndim > 1 else "")
+
+
+def _assertions(name: str, want: Value, limit: Any, calls: _Calls) -> Iterator[str]:
+    if isinstance(want, list):
+        yield f"assert isinstance({name}, list) and len({name}) == {len(want)}"
+        for position, pair in enumerate(zip(want, limit, strict=True)):
+            yield from _assertions(f"{name}[{position}]", *pair, calls)
+    elif not isinstance(want, np.ndarray):
+        yield f"assert {name} {'is' if want is None else '=='} {_literal(want, calls)}"
+    elif "low" in limit:  # The values are not checked.
+        yield f'assert ({name}.shape, {name}.dtype.name) == ({want.shape}, "{want.dtype.name}")'
+        bounds = {">=": limit["low"], "<=": limit["high"]}
+        yield from (f"assert np.all({name} {sign} {bound})" for sign, bound in bounds.items() if bound is not None)
+    else:
+        if limit.get("squeeze"):  # The spec leaves open which dims of size 1 there are.
+            name, want = f"{name}.squeeze()", want.squeeze()
+        yield f"expected = {_literal(want, calls)}"
+        if want.dtype != object:
+            yield f"assert ({name}.shape, {name}.dtype) == (expected.shape, expected.dtype)"
+        if limit["rtol"] or limit["atol"]:
+            cast = "" if want.dtype.isbuiltin == 1 else ".astype(float)"
+            within = f"rtol={limit['rtol']:.3g}, atol={limit['atol']:.3g}"
+            yield f"np.testing.assert_allclose({name}{cast}, expected{cast}, {within})"
+        else:
+            yield f"np.testing.assert_array_equal({name}, expected)"
+
+
+def _size(value: Any) -> int:
+    return sum(array.size for array in arrays_in(value))
+
+
+def _operand(value: Value, calls: _Calls, values_matter: bool) -> str:
+    """Many floats are data, on which only an answer depends."""
+    is_data = isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.dtype.isbuiltin == 1
+    if is_data and value.size > _FEW_ELEMENTS // 4 and not values_matter:
+        return f'np.ones({value.shape}, "{value.dtype.name}")'
+    return _literal(value, calls)
+
+
+def _runs(case: Case, evidence: Evidence, result: Result, calls: _Calls) -> Iterator[str]:
+    """Yields the lines that run the data sets. They check the output that is wrong, or else all where that is short."""
+    wrong = re.match(r"(?:data set (\d+), )?output (\d+)", result.message) if result.verdict in WRONG_ANSWERS else None
+    checks_all = not wrong and (result.verdict in WRONG_ANSWERS or 0 < _size(evidence.expected) <= _FEW_ELEMENTS)
+    feeds = case.inputs[: int(wrong[1] or 0) + 1] if wrong else case.inputs
+    for index, feed in enumerate(feeds):
+        checked = [int(wrong[2])] if wrong and feed is feeds[-1] else range(len(case.output_ports) * checks_all)
+        items = [f"{_string(name)}: {_operand(value, calls, bool(checked))}" for name, value in feed.items()]
+        yield f"inputs = {{{', '.join(items)}}}"
+        yield from calls.run.replace("{results}", "[result]" if len(case.output_ports) == 1 else "result").splitlines()
+        for position in checked:
+            want = evidence.expected[index][position]
+            limit = limit_of(evidence.budgets[position], want)
+            if result.verdict != "wrong-value" and isinstance(want, np.ndarray) and want.size > _FEW_ELEMENTS:
+                limit = {"low": None, "high": None}
+            yield from _assertions(f"outputs[{position}]", want, limit, calls)
+
+
+def _has_unnamed_dims(case: Case) -> bool:
+    return any(None in (dims_of(value.type) or ()) for value in runtime_inputs(case.model.graph))
+
+
+def _body(case: Case, evidence: Evidence, result: Result, calls: _Calls) -> list[str]:
+    """A failure before the run needs no data, so its test has the run only where that takes few lines."""
+    needs_run = result.stage in ("run", "compare")
+    if needs_run and not calls.run:
+        raise NotWritable("this importer runs nothing, and its inferred types take more than a few lines to compare")
+    try:
+        runs = list(_runs(case, evidence, result, calls)) if calls.run else []
+    except NotWritable:
+        if needs_run:
+            raise
+        runs = []
+    is_short = len("".join(runs)) <= 8 * _WIDTH
+    build = calls.build.replace("{facts}", _TRACT_FACTS * _has_unnamed_dims(case))
+    lines = build.splitlines() + (runs if needs_run or is_short or case.invalid else [])
+    if case.invalid:
+        return [f"with pytest.raises(Exception):  # {one_line(case.invalid.rule, 80)}", *(f"    {x}" for x in lines)]
+    return lines
+
+
+def pytest_name(finding: str) -> str:
+    return "test_" + finding.replace("-", "_")
+
+
+def pytest_source(finding: str, case: Case, evidence: Evidence, result: Result, about: RunDescription) -> str:
+    """Returns the source of a test file for the finding with this id, or raises `NotWritable`."""
+    if result.importer not in _CALLS or not has_script(result.importer, about):
+        raise NotWritable("the suite does not know this importer's calls")
+    if result.message.startswith(BindingLimit.__name__):
+        raise NotWritable("the importer's Python binding has no way to pass these values")
+    if result.message.startswith("the interface changed") and "its outputs are" not in result.message:
+        raise NotWritable("the inputs and outputs of the two models take more than a few lines to compare")
+    calls, text = _CALLS[result.importer], _model_text(case)
+    lines = _body(case, evidence, result, calls)
+    body = "\n".join(_wrapped(f"    {x}") if "np.array([" in x else f"    {x}" for x in lines)
+    modules = {"ml_dtypes.": "ml_dtypes", "np.": "numpy as np", "": "onnx", "pytest.": "pytest"}
+    imports = [f"import {module}" for word, module in modules.items() if word in body] + calls.imports.splitlines()
+    if (text + body).count("\n") > _MOST_LINES:
+        raise NotWritable("its tensors are too large to paste")
+    observed = "it kills the process" if result.verdict == "crash" else one_line(result.message, 90)
+    return (
+        "\n".join(imports)
+        + f"\n\n\ndef {pytest_name(finding)}({'tmp_path' * ('tmp_path' in body)}):\n    # Observed: {observed}\n"
+        + f'    model = onnx.parser.parse_model(r"""\n{text}""")\n{body}\n'
+    )

@@ -1,0 +1,207 @@
+"""One worker process: its pipes, its limits and its end."""
+
+import math
+import os
+import queue
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from conformance import NO_TELEMETRY, worker
+from conformance.core.errors import SuiteError
+from conformance.environments import Target, wake
+from conformance.supervision import confine, scratch
+from conformance.worker import wire
+
+MEMORY_PATTERN = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+"""With these, fresh memory holds a pattern, so that a result that was never written is wrong on every run."""
+_VARIABLES = {
+    **NO_TELEMETRY,
+    **MEMORY_PATTERN,
+    "PYTHONHASHSEED": "0",
+    "PYTHONIOENCODING": "utf-8:backslashreplace",
+    "PYTHONDONTWRITEBYTECODE": "1",  # the environment may be the user's
+    "PYTHONWARNINGS": "ignore",
+    "RUST_BACKTRACE": "0",  # a backtrace costs tract 0.1 s per error
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+    "TVM_NUM_THREADS": "1",
+}
+_IN_FOREGROUND = {"PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1", "PYTHONWARNINGS": "", "RUST_BACKTRACE": "0"}
+"""A worker in the foreground gets these, unless the user has set them."""
+_STDERR_KEPT, _LOG_KEPT, _TAIL_KEPT = 1 << 16, 8000, 800
+_BACKTRACE_LINE = re.compile(r"^ +(\d+: +0x|at /).*\n", re.MULTILINE)  # Rust's, which would push out the cause
+_POLL_SECONDS = 0.05
+_STATUSES_OF_A_KILL = (1, 15) if sys.platform == "win32" else (-9, -15)
+
+
+class WorkerLost(Exception):
+    """The worker died, or was ended for passing a limit. `killed` means that it seems to be ended from outside."""
+
+    def __init__(self, cause: str, log: str, *, timed_out: bool, killed: bool) -> None:
+        super().__init__(f"{cause}; stderr ends: {log[-_TAIL_KEPT:]}" if log else cause)
+        self.log, self.timed_out, self.killed = log, timed_out, killed
+
+
+class WorkerProcess:
+    def __init__(self, target: Target, memory: int, spawns: bool = False, foreground: bool = False) -> None:
+        """With `spawns`, the importer is a child of the worker, and is watched and ended with it.
+
+        With `foreground`, what the worker prints is copied to this process's stderr.
+        """
+        variables = {**os.environ, **_VARIABLES, **target.variables}
+        if foreground:
+            variables |= {key: os.environ.get(key, text) for key, text in _IN_FOREGROUND.items()}
+        if not target.emulated:  # Wine finds its server through TMPDIR
+            variables["TMPDIR"] = str(scratch.root())
+        if target.importers is not None:  # a pinned environment must see its pins alone
+            variables = {key: text for key, text in variables.items() if key not in ("PYTHONPATH", "PYTHONHOME")}
+        wake(target)
+        try:
+            self._popen = subprocess.Popen(
+                [*target.command, target.path(Path(worker.__file__).with_name("start.py"))],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=variables,
+                **confine.popen_options(memory),
+            )
+        except OSError as error:
+            raise SuiteError(f"cannot start {target.command[0]}: {error.strerror}") from None
+        confine.adopt(self._popen.pid)
+        self._spawns = spawns or sys.platform == "win32"
+        self._owns_group = spawns or not target.emulated  # Wine's services may have started in it
+        if self._owns_group:
+            scratch.watch(self._popen.pid)
+        self._process = psutil.Process(self._popen.pid)
+        self._memory, self._foreground = memory, foreground
+        self._in_debugger = False
+        self._stderr = b""
+        self._caught_up = threading.Event()
+        self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._drainer = threading.Thread(target=self._drain, daemon=True)
+        self._drainer.start()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        assert self._popen.stdout
+        with self._popen.stdout as stream:
+            try:
+                while True:
+                    self._messages.put(wire.read(stream))
+            except (EOFError, OSError, MemoryError, wire.WireError) as end:
+                self._messages.put(end)
+
+    def _drain(self) -> None:
+        assert self._popen.stderr
+        with self._popen.stderr as stream, suppress(OSError):
+            while chunk := os.read(stream.fileno(), 65536):
+                self._stderr = (self._stderr + chunk).rpartition(wire.CASE_STARTS)[2][-_STDERR_KEPT:]
+                if self._foreground:
+                    with suppress(OSError):  # the worker would block if a closed pipe ended this thread
+                        sys.stderr.buffer.write(chunk.translate(None, wire.CASE_STARTS + wire.CAUGHT_UP))
+                        sys.stderr.flush()
+                if wire.CAUGHT_UP in chunk:
+                    self._caught_up.set()
+
+    def _log(self) -> str:
+        text = self._stderr.replace(wire.CAUGHT_UP, b"").decode(errors="replace")
+        return _BACKTRACE_LINE.sub("", text).strip()[-_LOG_KEPT:]
+
+    def send(self, message: Any) -> None:
+        assert self._popen.stdin
+        with suppress(OSError):  # a dead worker shows in `receive`
+            self._popen.stdin.write(wire.encode(message))
+            self._popen.stdin.flush()
+
+    def _cpu_seconds(self) -> float:
+        with suppress(psutil.Error):
+            return sum(sum(member.cpu_times()[:2]) for member in self._family())
+        return 0
+
+    def receive(self, deadline: float, cpu: float = math.inf) -> Any:
+        """Returns the next message, which must come before the monotonic `deadline` and within `cpu` seconds."""
+        start = None
+        while True:
+            try:
+                message = self._messages.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                self._watch(deadline)
+                start = self._cpu_seconds() if start is None else start
+                if self._cpu_seconds() - start > cpu and not self._in_debugger:
+                    raise self._lost(f"was still reading a tiny model after {cpu:g} s of CPU", timed_out=True) from None
+                continue
+            if isinstance(message, wire.WireError):
+                raise self._lost(f"the worker wrote something else than a reply ({message})")
+            if isinstance(message, Exception):
+                raise self._lost(self._cause_of_death())
+            if "asks" not in message:
+                return message
+            self._caught_up.wait(10)
+            self._caught_up.clear()
+            self._in_debugger |= message["asks"] == "stdin"
+            self.send(sys.stdin.readline() if message["asks"] == "stdin" else self._log())
+
+    def without_kernel_cap(self) -> AbstractContextManager[None]:
+        """Within this context, only the watch on its resident memory holds the worker."""
+        return confine.memory_cap_lifted(self._popen.pid)
+
+    def _family(self) -> list[psutil.Process]:
+        """Returns the worker and its children: a venv's python.exe only launches the real interpreter."""
+        try:
+            return [self._process, *(self._process.children(True) if self._spawns else [])]
+        except psutil.Error:
+            return []
+
+    def _watch(self, deadline: float) -> None:
+        if b"wine: Unhandled " in self._stderr:  # Wine can then hang instead of ending the process
+            raise self._lost("the worker died of an unhandled fault")
+        if time.monotonic() > deadline and not self._in_debugger:
+            raise self._lost("passed its deadline", timed_out=True)
+        with suppress(psutil.Error):
+            # Under Wine a fault can end the main thread alone, and the pipes stay open.
+            if self._process.status() == psutil.STATUS_ZOMBIE:
+                time.sleep(_POLL_SECONDS)
+                if self._messages.empty():
+                    raise self._lost(self._cause_of_death())
+            elif sum(member.memory_info().rss for member in self._family()) > self._memory:
+                raise self._lost(f"passed its memory cap of {self._memory >> 20} MiB")
+
+    def _cause_of_death(self) -> str:
+        try:
+            status = self._popen.wait(1)
+        except subprocess.TimeoutExpired:
+            return "the worker's main thread died"
+        with suppress(ValueError):
+            if status < 0:
+                return f"the worker died of {signal.Signals(-status).name}"
+        return f"the worker exited with status {status if status < 256 else hex(status)}"
+
+    def _lost(self, cause: str, *, timed_out: bool = False) -> WorkerLost:
+        killed = self._popen.returncode in _STATUSES_OF_A_KILL
+        self.kill()
+        self._drainer.join(1)
+        return WorkerLost(cause, self._log(), timed_out=timed_out, killed=killed)
+
+    def kill(self) -> None:
+        assert self._popen.stdin
+        for member in reversed(self._family()):
+            with suppress(psutil.Error):
+                member.kill()
+        if self._owns_group:
+            confine.end_group(self._popen.pid)
+            scratch.forget(self._popen.pid)
+        with suppress(OSError):
+            self._popen.stdin.close()
+        self._popen.wait()
+        if self._foreground:
+            self._drainer.join(1)

@@ -1,0 +1,229 @@
+"""A long-lived worker for one importer, replaced whenever a case costs it its life."""
+
+import math
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import onnx
+
+from conformance.core.case import Case, Value
+from conformance.core.description import Limits
+from conformance.core.errors import SuiteError
+from conformance.environments import Target
+from conformance.supervision import plugins, scratch
+from conformance.supervision.process import WorkerLost, WorkerProcess
+from conformance.worker import sites
+from conformance.worker.adapters import BUILT_IN
+from conformance.worker.wire import Inferred
+
+_START_SECONDS = 300
+_MESSAGE_KEPT = 1500
+_TINY_BYTES, _IMPORT_SHARE = 4096, 0.1
+"""The built-in importers read a model this small in milliseconds, so a hang there is cut short.
+
+The share of the deadline is counted in CPU time, which a busy machine does not stretch.
+"""
+
+Status = Literal["ran", "refused", "unsupported", "crash", "timeout", "fault"]
+Foreground = Literal["", "print", "pdb"]
+"""A worker in the foreground shows its output, and either prints a refusal's traceback or also stops in pdb."""
+
+
+@dataclass(frozen=True)
+class Optimized:
+    """This is what an optimizer made of a model, and what tells the tool's faults from the runtime's."""
+
+    model: onnx.ModelProto | None = None
+    changed: bool = False
+    gap: str = ""
+    """This says what onnxruntime cannot do. The tool can then only pass, on onnx.reference's outputs."""
+    control: tuple[list[Value], ...] = ()
+    """onnxruntime gives these outputs for the original."""
+    second_opinion: tuple[list[Value], ...] = ()
+    """onnx.reference gives these outputs for the result. It is asked only where onnxruntime's have changed."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    stage: str
+    message: str = ""
+    outputs: tuple[list[Value], ...] = ()
+    """There is one list for each data set."""
+    seconds: float = 0
+    fresh: bool = True
+    """This is true if the worker had run nothing but the trivial model before."""
+    import_only: bool = False
+    """This is true if the model was imported by something that runs nothing. The outputs then match any values."""
+    site: str = ""
+    """This is the `FILE:LINE` at which the importer refused or died, if that is known."""
+    anchor: str = ""
+    """This names the site without its line, so that it survives an edit that only moves lines."""
+    trace: str = ""
+    """This is the traceback or the end of the native log, without what differs between machines and runs."""
+    optimized: Optimized | None = None
+    overwritten: str = ""
+    """This says which input or earlier output a run has changed. `outputs` has the values as they were returned."""
+
+
+def _greet(
+    start: Callable[[], WorkerProcess], hello: dict[str, Any], who: str, again: bool = True
+) -> tuple[WorkerProcess, dict[str, Any]]:
+    process = start()
+    process.send(hello)
+    try:
+        reply = process.receive(time.monotonic() + _START_SECONDS)
+    except WorkerLost as lost:
+        if lost.killed and again:
+            return _greet(start, hello, who, again=False)
+        hint = "it needs numpy: " if "No module named 'numpy'" in str(lost) else ""
+        raise SuiteError(f"{who} does not start: {hint}{str(lost).splitlines()[-1]}") from None
+    if reply["status"] != "ready":
+        process.kill()
+        raise SuiteError(f"{who} does not start: {' '.join(reply['message'].split())}")
+    return process, reply["about"]
+
+
+def describe(target: Target) -> dict[str, Any]:
+    """Returns the OS, CPU, Python, packages and installed importers, as read in the target's interpreter."""
+    start = partial(WorkerProcess, target, Limits().memory)
+    process, about = _greet(start, {"adapter": None}, f"the interpreter of '{target.name}'")
+    process.kill()
+    return about
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _tidy(message: str) -> str:
+    text = _encodable(re.sub(r"\s*\n\s*", "\n", message.strip()))
+    half = _MESSAGE_KEPT // 2
+    return text if len(text) <= _MESSAGE_KEPT else f"{text[:half]} [...] {text[-half:]}"
+
+
+class Supervisor:
+    def __init__(
+        self, target: Target, adapter: str, limits: Limits, spare: bool = False, foreground: Foreground = ""
+    ) -> None:
+        """With `spare`, a worker on Linux keeps a fork of itself for `execute_in_fork`."""
+        self._foreground = foreground
+        self._target, self._adapter, self._limits, self._spare = target, adapter, limits, spare
+        self._scratch = scratch.folder()
+        self._process: WorkerProcess | None = None
+        self._about: dict[str, Any] = {}
+        self.used = False
+        self.starts = 0
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """Returns the adapter's `settings`, the limits of its `onnx` package if any, and the worker's flags."""
+        if not self._about:
+            self._start()
+        return self._about
+
+    @property
+    def is_built_in(self) -> bool:
+        return self._adapter in BUILT_IN and self.about["built_in"]
+
+    def _start(self) -> WorkerProcess:
+        if self._process is None:
+            spawns = plugins.is_command(self._adapter)
+            hello = {
+                "adapter": plugins.request(self._adapter, self._target.path),
+                "scratch": self._target.path(Path(self._scratch.name)),
+                "spare": self._spare and not spawns,
+                "foreground": self._foreground,
+            }
+            start = partial(WorkerProcess, self._target, self._limits.memory, spawns, bool(self._foreground))
+            self._process, self._about = _greet(start, hello, f"{self._adapter} in '{self._target.name}'")
+            self.used, self.starts = False, self.starts + 1
+        return self._process
+
+    def request(self, case: Case, until: str = "run") -> dict[str, Any]:
+        return {
+            "model": case.data,
+            "external": dict(case.external),
+            "inputs": [list(port) for port in case.input_ports],
+            "outputs": [list(port) for port in case.output_ports],
+            "feeds": case.inputs if until == "run" else (),
+            "folder": case.on_disk and self._target.path(case.on_disk.folder),
+            "until": until,
+            "watch": case.params.get("shapes") == "rerun",
+        }
+
+    def execute(self, case: Case, seconds: float | None = None, until: str = "run") -> Outcome:
+        """With `until` "import" or "compile", a case that gets past that stage "ran", and has no outputs."""
+        request = self.request(case, until)
+        outcome, killed = self._ask(case, request, seconds or self._limits.seconds)
+        return self._ask(case, request, seconds or self._limits.seconds)[0] if killed else outcome
+
+    def execute_confirmed(self, case: Case, seconds: float | None = None, until: str = "run") -> Outcome:
+        """Repeats a case that crashes a used worker in a new one, since an earlier case may be the cause."""
+        outcome = self.execute(case, seconds, until)
+        return self.execute(case, seconds, until) if outcome.status == "crash" and not outcome.fresh else outcome
+
+    def execute_in_fork(self, case: Case, after: Case, seconds: float) -> Outcome:
+        """Runs the case in a fork of the unused worker, which may first run `after`. Some importers cannot fork."""
+        return self._ask(case, self.request(case) | {"after": self.request(after)}, seconds)[0]
+
+    def _ask(self, case: Case, request: dict[str, Any], seconds: float) -> tuple[Outcome, bool]:
+        """Returns the outcome, and whether the worker was killed from outside."""
+        process = self._start()
+        import_only = self._about["import_only"]  # then each case has a process of its own
+        fresh, self.used = import_only or not self.used, True
+        started = time.monotonic()
+        tiny = self.is_built_in and len(case.data) < _TINY_BYTES and not (case.external or case.on_disk)
+        cpu = max(seconds, Limits.seconds) * _IMPORT_SHARE if tiny else math.inf
+        reply = self._exchange(process, request, seconds, cpu)
+        if reply["status"] == "exhausted" and "after" not in request and self._foreground != "pdb":
+            # An allocation that also fails without our cap, such as one of a negative size, is the importer's refusal.
+            with process.without_kernel_cap():
+                reply = self._exchange(process, request, seconds, cpu)
+        status: Status = "refused" if reply["status"] == "exhausted" else reply["status"]
+        message = reply.get("message", "").replace(self._target.path(Path(self._scratch.name)), "<folder>")
+        if case.on_disk:
+            message = message.replace(self._target.path(case.on_disk.folder), "<folder>")
+            message = message.replace(f"{Path(self._scratch.name).name}.onnx", "model.onnx")
+        outputs = tuple(reply.get("outputs", ()))
+        if import_only := import_only and reply["status"] == "ran":
+            outputs = tuple([Inferred(None, None, None)] * len(case.output_ports) for _ in request["feeds"])
+        spent = time.monotonic() - started
+        site, anchor, trace = (_encodable(reply.get(name, "")) for name in ("site", "anchor", "trace"))
+        outcome = Outcome(
+            status, reply["stage"], _tidy(message), outputs, spent, fresh, import_only, site, anchor, trace
+        )
+        return replace(outcome, overwritten=_encodable(reply.get("overwritten", ""))), reply.get("killed", False)
+
+    def _exchange(self, process: WorkerProcess, request: dict[str, Any], seconds: float, cpu: float) -> dict[str, Any]:
+        """Returns the worker's reply, or one that says how it was lost, with the stage that it had reached."""
+        stage, deadline = "import", time.monotonic() + seconds
+        process.send(request)
+        try:
+            while "stage" in (reply := process.receive(deadline, cpu if stage == "import" else math.inf)):
+                stage = reply["stage"]
+        except WorkerLost as lost:
+            self._process = None
+            message = str(lost).replace("its deadline", f"its deadline of {seconds:g} s", 1)
+            reply = {"status": "timeout" if lost.timed_out else "crash", "message": message, "killed": lost.killed}
+            reply |= sites.located(sites.frames_of_death(lost.log), sites.log_as_trace(lost.log))
+        return reply | {"stage": stage}
+
+    def stop(self) -> None:
+        """Ends the worker. The next case starts another."""
+        if self._process is not None:
+            self._process.kill()
+            self._process = None
+
+    def close(self) -> None:
+        self.stop()
+        self._scratch.cleanup()

@@ -38,7 +38,13 @@ def examples():
 
 
 EXAMPLES = examples()
-DEFINITIONS = [key for key in EXAMPLES if key.startswith("writing-cases.md")]
+DEFINITIONS = [key for key in EXAMPLES if key.startswith("cases.md")]
+ADAPTER = "importers.md:adapter.py"
+
+
+def test_the_definitions_and_the_adapter_are_found():
+    assert DEFINITIONS
+    assert ADAPTER in EXAMPLES
 
 
 def written(key, folder):
@@ -75,7 +81,7 @@ def test_any_other_example_runs_and_an_adapter_gives_the_right_answer(key, tmp_p
     monkeypatch.syspath_prepend(path.parent)
     monkeypatch.chdir(tmp_path)
     names = runpy.run_path(str(path))
-    if key == "plugins.md:adapter.py":
+    if key == ADAPTER:
         adapter = names["Mine"]()
         outputs = adapter.run(adapter.compile(adapter.load("model.onnx")), case.inputs[0])
         assert np.array_equal(outputs, case.stated[0])

@@ -1,4 +1,4 @@
-"""The benchmarks are too slow to run here, but each must start, and be listed."""
+"""The benchmarks are too slow to run here, but each must start, and have its figures in the docs."""
 
 import subprocess
 import sys
@@ -11,4 +11,4 @@ from paths import ROOT
 def test_a_benchmark_has_help_and_is_documented(script):
     done = subprocess.run([sys.executable, script, "--help"], capture_output=True, text=True)
     assert done.stdout.startswith(f"usage: {script.name}"), done.stderr
-    assert f"| `{script.name}` |" in (ROOT / "docs" / "benchmarks.md").read_text(encoding="utf-8")
+    assert f"`{script.name}" in (ROOT / "docs" / "measurements.md").read_text(encoding="utf-8")

@@ -11,7 +11,10 @@ from pathlib import Path
 def main(importer: str, path: str) -> None:
     package = sys.modules["worker"] = types.ModuleType("worker")
     package.__path__ = [str(Path(__file__).resolve().parent.parent / "conformance" / "worker")]
-    adapter, model_of = import_module("worker.adapters").create(importer), import_module("worker.adapter").Model
+    adapter, model_of = (
+        import_module("worker.adapters").BUILT_IN[importer].adapter(),
+        import_module("worker.adapter").Model,
+    )
     with open(path, "rb") as file, tempfile.TemporaryDirectory() as scratch, open("begun", "ab", 0) as begun:
         for request in import_module("worker.wire").read(file, narrow=lambda bits: bits):
             begun.write(b".")

@@ -9,8 +9,8 @@ import numpy as np
 from conformance.core.case import Value
 from conformance.core.description import Limits, Selection
 from conformance.corpus.selection import select
-from conformance.judging.budget import Budget
-from conformance.judging.compare import compare
+from conformance.failures.budgets import Budget
+from conformance.failures.compare import compare
 from conformance.judging.evidence import Evidence
 from conformance.judging.oracles import Oracles
 from conformance.running.batch import prepare_all

@@ -24,7 +24,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from conformance.core.description import RunDescription
-from conformance.core.result import REFUSALS, Result
+from conformance.core.result import Result
 from conformance.environments import definition
 from conformance.environments.definition import Definition
 from conformance.results import details
@@ -49,7 +49,7 @@ def results_of(real: Merged, about: RunDescription, split: int) -> dict[str, lis
         release = version if version != real.about.version_of(importer) else ""
         for result in (result for result in real.results.values() if result.importer == source):
             word = f"{release}{zlib.crc32(result.case.encode()) % split or ''}".translate(LETTERS)
-            message = f"{word} {result.message}" if word and result.verdict in REFUSALS else result.message
+            message = f"{word} {result.message}" if word and result.verdict.is_refusal else result.message
             found[result.case].append(replace(result, importer=importer, message=message))
     return found
 

@@ -28,9 +28,9 @@ from conformance.core.description import Limits, Selection
 from conformance.core.storage import cache_dir
 from conformance.corpus.selection import select
 from conformance.results import run
-from conformance.supervision.process import MEMORY_PATTERN
 from conformance.supervision.supervisor import Supervisor
 from conformance.worker import wire
+from conformance.worker.variables import MEMORY_PATTERN
 
 Figures = Iterator[tuple[str, float]]
 """One round yields each figure with its name, which includes the target."""

@@ -30,8 +30,8 @@ from conformance.core.graph.edit import copy_of, keep_only
 from conformance.core.graph.types import forget_dims
 from conformance.core.graph.walk import attributes_of
 from conformance.corpus.selection import entries_of, families_of
+from conformance.failures.compare import compare
 from conformance.judging.budget import budgets_of
-from conformance.judging.compare import compare
 from conformance.judging.oracles import RUNTIMES, Oracles
 
 FATES = ("changes the outputs", "is needed to run", "no oracle runs its cases", "idle", "never set")

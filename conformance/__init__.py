@@ -2,7 +2,7 @@
 
 import os
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The driver imports neither onnxruntime nor OpenVINO, but a user's case definitions may, and both send
 # telemetry from the moment of import. Workers get the same variables.

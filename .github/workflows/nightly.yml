@@ -1,4 +1,4 @@
-# docs/nightly.md says how to set this up, and how to run the same steps locally.
+# docs/platforms.md says how to set this up, and how to run the same steps locally.
 name: nightly
 
 on:

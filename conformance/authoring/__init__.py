@@ -6,8 +6,8 @@ from conformance.authoring.models import model
 from conformance.authoring.operators.context import Call, Context, Operand
 from conformance.authoring.operators.definition import Operator, operator
 from conformance.authoring.random.generator import generate
-from conformance.core.case import Unspecified, Within
 from conformance.core.dtypes import as_dtype, element_type, is_float, is_integer, limits
+from conformance.failures.budgets import Unspecified, Within
 
 __all__ = [
     "Broken",

@@ -7,6 +7,7 @@ from pathlib import Path
 from conformance.core.errors import SuiteError, unknown
 from conformance.core.progress import Progress
 from conformance.core.storage import locked, write_atomically
+from conformance.failures.verdicts import Verdict
 from conformance.findings.grouping import Findings
 from conformance.results import baseline, baseline_file
 from conformance.results.folder import DESCRIPTION
@@ -18,7 +19,7 @@ def _acceptable(path: Path) -> Merged:
     run = one_run(path) if path.is_dir() and not (path / DESCRIPTION).exists() else merge([read(path)])
     for folder in (folder for folder, about in run.parts.items() if not about.complete):
         raise SuiteError(f"the run in {folder} is incomplete: finish it with --resume first")
-    for result in (result for result in run.results.values() if result.verdict == "harness-error"):
+    for result in (result for result in run.results.values() if result.verdict is Verdict.HARNESS_ERROR):
         raise SuiteError(f"a harness-error cannot be expected: {result.case}: {result.message}")
     return run
 

@@ -7,7 +7,7 @@ from conformance.core.errors import SuiteError, unknown
 from conformance.core.text import count, one_line
 from conformance.debugging.debug.bisection import changes
 from conformance.debugging.debug.choosing import one_case
-from conformance.debugging.debug.releases import Releases
+from conformance.debugging.debug.releases import PublishedReleases
 from conformance.environments import definition, host
 from conformance.worker.adapters import BUILT_IN
 
@@ -19,14 +19,14 @@ def main(options: Namespace) -> int:
     chosen, case, evidence = one_case(Namespace(**vars(options) | {"importer": [importer], "python": None}))
     base = definition.load(chosen.env or host.system())
     host.kind(base)
-    releases, limits = Releases(base, importer), Limits(options.case_timeout, options.case_memory << 20)
+    releases, limits = PublishedReleases(base, importer), Limits(options.case_timeout, options.case_memory << 20)
     versions = releases.listed(options.oldest, options.newest)
     print(f"{case.id} on {count(len(versions), 'release')} of {releases.distribution}, {versions[0]} to {versions[-1]}")
 
     def verdict_of(version: str) -> str | None:
         try:
             result = releases.judge(version, case, evidence, limits)
-            if result.verdict in ("unscored", "harness-error"):
+            if not result.verdict.is_scored:
                 raise SuiteError(result.message)
         except SuiteError as error:
             print(f"  {version}: skipped: {one_line(str(error))}", flush=True)

@@ -7,8 +7,9 @@ from conformance import environments
 from conformance.core.case import Case
 from conformance.core.description import Limits
 from conformance.core.errors import SuiteError
-from conformance.core.result import FAILURES, WRONG_ANSWERS, Result
+from conformance.core.result import Result
 from conformance.debugging.debug.choosing import one_case
+from conformance.failures.verdicts import Verdict
 from conformance.judging import verdict
 from conformance.judging.evidence import Evidence
 from conformance.judging.session import ImporterSession
@@ -27,7 +28,7 @@ def _debug(session: ImporterSession, case: Case, evidence: Evidence, limits: Lim
     result = verdict.judge(case, evidence, session.importer, outcome, twin)
     if outcome.optimized and outcome.optimized.model:
         print(f"After {session.importer}:\n{model_text(outcome.optimized.model)}")
-    if result.verdict in WRONG_ANSWERS:
+    if result.verdict.is_wrong_answer:
         names = [port.name for port in case.output_ports]
         print(f"Expected:\n{values_text(names, evidence.expected)}\nActual:\n{values_text(names, outcome.outputs)}")
     return result
@@ -50,6 +51,6 @@ def main(options: Namespace) -> int:
             result = _debug(session, case, evidence, about.limits, options.pdb)
         verdicts.add(result.verdict)
         print(f"{importer}: {result.state}{f' ({result.site})' if result.site else ''}\n{result.message}".rstrip())
-    if "harness-error" in verdicts or verdicts == {"unscored"}:
+    if Verdict.HARNESS_ERROR in verdicts or verdicts == {Verdict.UNSCORED}:
         raise SuiteError("the case could not be judged")
-    return int(not verdicts.isdisjoint(FAILURES))
+    return int(any(each.is_failure for each in verdicts))

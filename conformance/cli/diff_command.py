@@ -5,13 +5,14 @@ from pathlib import Path
 
 from conformance.core.errors import SuiteError
 from conformance.core.progress import Progress
-from conformance.core.result import FAILURES, Result
+from conformance.core.result import Result
 from conformance.core.text import count, one_line
+from conformance.failures.verdicts import Verdict
 from conformance.findings.changes import KINDS, Keys
 from conformance.findings.grouping import Findings
 from conformance.report.column import accepted_as_unstable
 from conformance.report.comparison import Comparison
-from conformance.results.diff import with_relay_as_tvm
+from conformance.results.diff import under_successors_names
 from conformance.results.shards import one_run
 
 _LISTED = 20
@@ -36,7 +37,7 @@ def _heading(c: Comparison) -> None:
 
 def _print_messages(old: Result, new: Result) -> None:
     for side, result in (("A", old), ("B", new)):
-        if result.message and result.verdict != "pass":
+        if result.message and result.verdict is not Verdict.PASS:
             print(f"      {side}: {one_line(result.message)}" + f" ({one_line(result.site)})" * bool(result.site))
 
 
@@ -45,7 +46,7 @@ def _print_differences(c: Comparison, unstable: Keys) -> None:
     ranks = {result.key: shift.rank for shift in c.shifts for result in shift.results}
 
     def gravest_first(pairs: list[tuple[Result, Result]]) -> list[tuple[Result, Result]]:
-        return sorted(pairs, key=lambda pair: (pair[1].verdict not in FAILURES, ranks.get(pair[1].key, ())))
+        return sorted(pairs, key=lambda pair: (not pair[1].verdict.is_failure, ranks.get(pair[1].key, ())))
 
     for kind in (kind for kind in KINDS if c.counts[kind]):
         print(f"\n{KINDS[kind]} in B: {count(c.counts[kind], 'finding')}")
@@ -75,7 +76,7 @@ def _print_differences(c: Comparison, unstable: Keys) -> None:
 def main(options: Namespace) -> int:
     with Progress("comparing the runs"):
         a, b = one_run(Path(options.a)), one_run(Path(options.b))
-        a, b = with_relay_as_tvm(a, b), with_relay_as_tvm(b, a)
+        a, b = under_successors_names(a, b), under_successors_names(b, a)
         unstable = accepted_as_unstable(a) | accepted_as_unstable(b)
         c = Comparison.of("", ("A", "B"), Findings(a), Findings(b), unstable)
     if not c.diff.compared and not (c.diff.added or c.diff.removed or c.diff.changed or c.diff.unmatched):

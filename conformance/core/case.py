@@ -12,6 +12,7 @@ import onnx
 
 from conformance.core.graph.types import port_of
 from conformance.core.graph.walk import all_nodes, runtime_inputs
+from conformance.failures.budgets import Unspecified, Within
 from conformance.worker import wire
 from conformance.worker.adapter import Port
 
@@ -29,26 +30,6 @@ class DefinitionError(Exception):
 
 class NotApplicable(Exception):
     """This combination of values makes no case."""
-
-
-@dataclass(frozen=True)
-class Within:
-    """An output may be off by `atol + rtol * abs(expected)`, where the spec allows more or less than usual."""
-
-    reason: str
-    rtol: float = 0
-    atol: float = 0
-    squeeze: bool = False
-    """Dims of size 1 are ignored if this is set, since the spec leaves the output's rank in doubt."""
-
-
-@dataclass(frozen=True)
-class Unspecified:
-    """The spec leaves this output's values open. Its shape, dtype and range are still judged."""
-
-    reason: str
-    low: float | None = None
-    high: float | None = None
 
 
 Leeway = Within | Unspecified
@@ -102,6 +83,11 @@ class Case:
         external = self.on_disk.digest if self.on_disk else sorted(self.external.items())
         content = wire.encode([self.data, external, self.inputs])
         return hashlib.sha256(content).hexdigest()[:16]
+
+    @property
+    def is_watched(self) -> bool:
+        """Says whether a run must leave its inputs, and the outputs of earlier runs, as they were."""
+        return self.params.get("shapes") == "rerun"
 
     @cached_property
     def operators(self) -> frozenset[str]:

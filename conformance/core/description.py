@@ -8,19 +8,21 @@ from typing import Any, Self
 
 from conformance.core.case import Tier
 from conformance.core.policy import Policy
+from conformance.worker.adapters import BUILT_IN
 
 _LEFT_OUT_IF_EMPTY = ("remote_cpus", "unstable", "missing", "check")
-_DISTRIBUTIONS = {
-    **dict.fromkeys(("reference", "checker", "version-converter"), "onnx"),
-    "tvm-relay": "(hhb-)?tvm(-relay)?",
-    "iree": "iree(-base-compiler|-base-runtime)?",
-}
-"""These patterns match the distributions of the importers that do not come under their own name."""
 _SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
 
 
 def _known_fields(kind: Any, content: Mapping[str, Any]) -> dict[str, Any]:
     return {each.name: content[each.name] for each in fields(kind) if content.get(each.name) is not None}
+
+
+def _fork_among(packages: Mapping[str, str]) -> str:
+    """Returns a remark in brackets if one of these packages is a fork of an importer, and else the empty string."""
+    forks = (fork for importer in BUILT_IN.values() for fork in importer.forks)
+    pins = [f"{name}=={version}" for name, version in packages.items()]
+    return next((f" ({words})" for pattern, words in forks if any(re.fullmatch(pattern, pin) for pin in pins)), "")
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class RunDescription:
     packages: Mapping[str, str] = field(default_factory=dict)
     importers: Sequence[str] = ()
     importers_named: bool | None = None
-    """If so, `--importer` chose them, and the environment may have more. Version 0.1.0 did not record it."""
+    """If so, `--importer` chose them, and the environment may have more. The oldest runs do not say."""
     plugins: Mapping[str, str] = field(default_factory=dict)
     unavailable: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -130,7 +132,7 @@ class RunDescription:
 
     @property
     def label(self) -> str:
-        return self.env + (" (Wine)" if self.emulated else "") + (f" ({self._fork})" if self._fork else "")
+        return self.env + (" (Wine)" if self.emulated else "") + _fork_among(self.packages)
 
     @property
     def name(self) -> str:
@@ -152,21 +154,13 @@ class RunDescription:
 
     def packages_of(self, importer: str) -> dict[str, str]:
         """Returns the distribution that an importer comes in, with its version, if the environment names it."""
-        stem = _DISTRIBUTIONS.get(importer) or re.escape(importer.lower())
-        pattern = re.compile(rf"(apache-)?{stem}((-contrib)?-python.*|-gpu|-weekly)?")
+        usual = rf"{re.escape(importer.lower())}(-python.*|-gpu|-weekly)?"
+        pattern = re.compile(f"{BUILT_IN[importer].distributions}|{usual}" if importer in BUILT_IN else usual)
         return {name: version for name, version in self.packages.items() if pattern.fullmatch(name)}
 
     def version_of(self, importer: str) -> str:
         packages = self.packages_of(importer)
-        if "hhb-tvm" in packages:
-            return f"{packages['hhb-tvm']} ({self._fork})"
-        return next(iter(packages.values()), "")
-
-    @property
-    def _fork(self) -> str:
-        """No official wheel has Relay, so its results come from T-Head's hhb-tvm, and must say so."""
-        version = self.packages.get("hhb-tvm")
-        return "a vendor's fork of TVM" + " 0.16" * (version == "3.2.3") if version else ""
+        return next(iter(packages.values()), "") + _fork_among(packages)
 
     def optimizes(self, importer: str) -> bool:
         return self.settings.get(importer, {}).get("judged") == "optimized model"

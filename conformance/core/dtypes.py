@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 
-from conformance.worker.adapters.elements import ELEMENT_TYPES
+from conformance.worker.elements import ELEMENT_TYPES
 
 # An operator's default dtype is the first of these that it allows.
 _SHORT = """float32:f32 int32:i32 int64:i64 uint8:u8 int8:i8 bool:bool string:str float16:f16 float64:f64
@@ -37,10 +37,6 @@ def as_dtype(dtype: Any) -> np.dtype:
 def element_type(dtype: Any) -> int:
     """Returns the dtype's code in `TensorProto`."""
     return _CODES[as_dtype(dtype)]
-
-
-def name_of(dtype: np.dtype) -> str:
-    return "string" if dtype.kind == "O" else dtype.name
 
 
 def is_float(dtype: Any) -> bool:

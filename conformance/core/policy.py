@@ -11,12 +11,12 @@ from typing import Any
 import onnx
 
 from conformance.core.case import Case
-from conformance.core.dtypes import DTYPES, SCHEMA_NAMES, name_of
+from conformance.core.dtypes import DTYPES, SCHEMA_NAMES
 from conformance.core.errors import SuiteError, unknown
 from conformance.core.graph.tensors import tensors_of
 from conformance.core.graph.types import port_of
 from conformance.core.graph.walk import declarations, opset_of
-from conformance.worker.adapters.elements import ELEMENT_NAMES
+from conformance.worker.elements import ELEMENT_NAMES, name_of
 
 _DEFAULT_FILE = Path("pyproject.toml")
 _TABLE = "onnx-conformance"

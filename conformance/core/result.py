@@ -5,12 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-WRONG_ANSWERS = ("wrong-value", "wrong-shape", "wrong-dtype")
-FAILURES = (*WRONG_ANSWERS, "accepts-invalid", "crash", "timeout", "error", "unsupported")
-"""The gravest verdict comes first."""
-REFUSALS = ("error", "unsupported")
-VERDICTS = ("pass", *FAILURES, "unscored", "harness-error")
-STAGES = ("import", "compile", "run", "compare")
+from conformance.failures.identity import Failure
+from conformance.failures.verdicts import Stage, State, Verdict
+from conformance.worker.facts import NO_FACTS, Facts
+
 VENDOR = "com.microsoft"
 """The cases below this name hold operators of that domain. The standard does not ask an importer to know them."""
 
@@ -25,8 +23,8 @@ class Result:
     case: str
     digest: str
     importer: str
-    verdict: str
-    stage: str
+    verdict: Verdict
+    stage: Stage
     message: str = ""
     seconds: float = 0
     evidence: str = ""
@@ -49,15 +47,23 @@ class Result:
     """This says what puts the case out of the project's scope, such as "dtype string". It then does not gate."""
     basis: str = ""
     """This hashes what the outcome was judged against, so that a resumed run notices a corrected expectation."""
+    facts: Facts = NO_FACTS
+
+    def __post_init__(self) -> None:
+        """Takes the verdict and the stage by their names too, and raises ValueError for an unknown one."""
+        if type(self.verdict) is not Verdict or type(self.stage) is not Stage:
+            object.__setattr__(self, "verdict", Verdict(self.verdict))
+            object.__setattr__(self, "stage", Stage(self.stage))
 
     def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _FIELDS}
+        plain = {"verdict": self.verdict.value, "stage": self.stage.value, "facts": self.facts.to_json()}
+        return {name: getattr(self, name) for name in _FIELDS} | plain
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Result":
         """Ignores unknown fields, and shares strings, since most of a long run's repeat."""
         known: Any = {k: sys.intern(v) if isinstance(v, str) else v for k, v in content.items() if k in _FIELDS}
-        return cls(**known)
+        return cls(**known | {"facts": Facts.from_json(known["facts"]) if known["facts"] else NO_FACTS})
 
     @property
     def key(self) -> tuple[str, str]:
@@ -65,7 +71,7 @@ class Result:
 
     @property
     def breaks_conformance(self) -> bool:
-        return self.verdict in FAILURES and not is_apart(self.case)
+        return self.verdict.is_failure and not is_apart(self.case)
 
     @property
     def judged(self) -> str:
@@ -73,9 +79,13 @@ class Result:
         return f"{self.digest} {self.basis}"
 
     @property
-    def state(self) -> str:
-        """Baselines and diffs compare this: the verdict, and for a failure its stage."""
-        return f"{self.verdict} at {self.stage}" if self.verdict in FAILURES else self.verdict
+    def state(self) -> State:
+        return State.of(self.verdict, self.stage)
+
+    @property
+    def failure(self) -> Failure:
+        """Returns the value by which this result is told from those that fail, or pass, in another way."""
+        return Failure.of(self.verdict, self.stage, self.message, self.facts, self.site, self.anchor)
 
 
 _FIELDS = tuple(each.name for each in fields(Result))

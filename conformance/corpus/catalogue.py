@@ -13,7 +13,7 @@ from conformance.core.cache import Slot, stamp
 from conformance.core.case import Entry, Family, Tier
 from conformance.corpus import definitions
 
-_MAKERS = ("authoring", "core", "corpus", "judging", "running", "supervision", "worker")
+_MAKERS = ("authoring", "core", "corpus", "failures", "judging", "running", "supervision", "worker")
 """A built case, its evidence and their stored form depend on these parts of the engine."""
 
 

@@ -184,7 +184,7 @@ def is_as_written(folder: Path, case: Case, notes: dict[str, Any]) -> bool:
     """Says whether the case that was read from a folder is still the one that `write_case` put there."""
     data_sets = {path.relative_to(folder).as_posix(): path.read_bytes() for path in _data_files(folder)}
     checksum = _checksum(data_sets, notes)
-    return case.digest == notes["digest"] and notes.get("checksum", checksum) == checksum  # 0.1.0 wrote none.
+    return case.digest == notes["digest"] and notes.get("checksum") == checksum
 
 
 def remove_case(folder: Path, more: Sequence[str]) -> None:

@@ -6,9 +6,10 @@ import math
 from pathlib import Path
 from typing import Any
 
-from conformance.core.case import Invalid, Leeway, Unspecified, Within
+from conformance.core.case import Invalid, Leeway
 from conformance.core.errors import SuiteError
 from conformance.corpus import limits
+from conformance.failures.budgets import Unspecified, Within
 
 
 def read_object(path: Path) -> dict[str, Any]:

@@ -8,6 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
 from conformance.core.errors import SuiteError, unknown
 
 PINS = Path(__file__).with_name("pins")
@@ -15,8 +18,6 @@ SYSTEMS = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
 
 _HEADER = re.compile(r"#\s*(python|wants|importers|unavailable[\w ]*?)\s*:\s*(.*)", re.IGNORECASE)
 _UNAVAILABLE = re.compile(r"unavailable on (native|wine): ([\w.-]+)\s*:\s*(.+)")
-_WANT = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w,-]+\])?(([<>=!~]=|[<>])[\w.*!+]+,?)*")
-_PIN = re.compile(r"([A-Za-z0-9][\w.-]*)\s*==\s*[\w.!+-]+\s*(;.+)?")
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,21 @@ def load(env: str) -> Definition:
 
 def package(pin: str) -> str:
     """Returns the normalised name of the package in a pin."""
-    return re.sub(r"[-_.]+", "-", pin.partition("==")[0].strip()).lower()
+    return canonicalize_name(Requirement(pin).name)
+
+
+def _from_an_index(text: str) -> Requirement | None:
+    """Returns the requirement, unless the text is none or names an address."""
+    try:
+        requirement = Requirement(text)
+    except InvalidRequirement:
+        return None
+    return None if requirement.url else requirement
+
+
+def _is_exact(pin: str) -> bool:
+    found = _from_an_index(pin)
+    return bool(found and [(each.operator, "*" in each.version) for each in found.specifier] == [("==", False)])
 
 
 def read(path: Path) -> Definition:
@@ -71,7 +86,7 @@ def read(path: Path) -> Definition:
             if key == "python":
                 python = value
             elif key == "wants":
-                if bad := [want for want in value.split() if not _WANT.fullmatch(want)]:
+                if bad := [want for want in value.split() if not _from_an_index(want)]:
                     raise SuiteError(f"{path}:{number}: '{bad[0]}' is not a requirement without spaces, as in numpy<2")
                 wants += value.split()
             elif key == "importers":
@@ -81,7 +96,7 @@ def read(path: Path) -> Definition:
             else:
                 raise SuiteError(f"{path}:{number}: write '# unavailable on wine|native: IMPORTER: REASON'")
         elif pin := line.partition("#")[0].strip():
-            if not _PIN.fullmatch(pin):
+            if not _is_exact(pin):
                 raise SuiteError(f"{path}:{number}: '{pin}' is not an exact pin such as numpy==2.0.2")
             pins.append(pin)
 

@@ -40,9 +40,6 @@ def build_once(folder: Path, fill: Callable[[], None], needs: Path) -> None:
         if built():
             return
         folder.parent.mkdir(parents=True, exist_ok=True)
-        # Version 0.1.0 marked an unfinished build only by the lock beside it.
-        if not (os.path.exists(lock.lock_file) or begun.exists() or mark.exists()):
-            refuse_foreign([folder])
         try:
             held = lock.acquire(timeout=0)
         except Timeout:
@@ -51,11 +48,12 @@ def build_once(folder: Path, fill: Callable[[], None], needs: Path) -> None:
         with held:
             if built():
                 return
-            if folder.exists():
-                mark.unlink(missing_ok=True)
-                shutil.rmtree(folder)
-            folder.mkdir()
-            begun.touch()
+            if not (begun.exists() or mark.exists()):
+                refuse_foreign(folder.iterdir() if folder.is_dir() and not folder.is_symlink() else [folder])
+            folder.mkdir(exist_ok=True)
+            begun.touch()  # From here on the folder is never without a mark, wherever a kill stops this.
+            for path in (path for path in folder.iterdir() if path != begun):
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
             fill()
             begun.replace(mark)
     except OSError as error:

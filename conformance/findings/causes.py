@@ -1,16 +1,22 @@
-"""The cause of one failure, from the result and its case alone. So an id is the same in a run of any size."""
+"""Works out the cause of a failure from the result and its case alone, so an id is the same in a run of any size.
 
+A cause is hashed into its finding's id. So the subjects and reasons in this module may not be reworded.
+"""
+
+import hashlib
+import json
 import re
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
-import numpy as np
-
-from conformance.core.dtypes import DTYPES, name_of
-from conformance.core.messages import NO_SUCH_OPERATOR, operator_domains, operators_named
-from conformance.core.reasons import NO_KERNEL, reason_of
-from conformance.core.result import REFUSALS, WRONG_ANSWERS, Result
-from conformance.core.signature import Signature
+from conformance.core.dtypes import DTYPES
+from conformance.core.result import Result
+from conformance.failures.messages import operator_domains, operators_named
+from conformance.failures.reasons import NO_KERNEL, NO_SUCH_OPERATOR
+from conformance.failures.verdicts import Verdict
 from conformance.results.details import CaseInfo
+from conformance.worker.elements import name_of
+from conformance.worker.facts import Symptom
 
 MODELS = "some models"
 """This is the subject of a refusal that only whole models meet."""
@@ -50,7 +56,7 @@ _KERNEL_OF, _SHAPES_OF = (
 """Importers implement these operators together: their values, or at least their checks and shapes."""
 _DTYPE_NAMES = frozenset(map(name_of, DTYPES.values()))
 _RARE_DTYPE = re.compile(r"f[468]e\w+|[iu][24]|c\d+")
-_SAME_RULE = {
+_SAME_RULE = {  # The definitions of several operators state each of these rules in their own words.
     r"\bax[ie]s must (be (in \[|from -r|below|less than|within the rank|at (mo|lea)st)|not be past)": "axis in range",
     r"must (be (bool|a float|an integer|integers)|have an? (float|integer) type)": "allowed types",
     r"must (have|give) the (same|input's|sequence's) (element |d)?type": "equal types",
@@ -68,80 +74,93 @@ _SAME_RULE = {
 }
 _STRINGS = "strings", "moving strings"
 _ABOUT_STRINGS = re.compile(r"String|Regex|Cast|Equal|TfIdf")
-_NARROWED = re.compile(r"expected (?:float64|b?float16), got float32|expected u?int64, got u?int32")
-_INTEGERS = re.compile(r"expected (-?\d+), got (-?\d+)(?![\d.e])")
-_FLOATS = re.compile(r"expected (-?\d+\.\d+), got (-?\d+\.\d+)(?![\de])")
-_LARGEST_FINITE = (65504, 3.38953139e38, 3.40282347e38, 1.79769313e308)
+_LIMITS_OF_SYMPTOMS = {
+    Symptom.FLOAT32_PRECISION: "float64",
+    Symptom.ROUNDED_INTEGER: "large integers",
+    Symptom.SATURATED_INTEGER: "int64",
+    Symptom.FINITE_FOR_INFINITY: "infinity",
+}
+_LIKELY_LIMITS = {Symptom.WRAPPED_INTEGER: "int64", Symptom.NARROWED_DTYPE: "output types"}
+"""These symptoms point to a limit only where no test has blamed an operator."""
 
 
-def _limit_of_numbers(message: str) -> str:
-    """Returns the limit that explains the first wrong element, if there is one."""
-    if "right to float32 precision only" in message:
-        return "float64"
-    if whole := _INTEGERS.search(message):
-        want, got = int(whole[1]), int(whole[2])
-        for kind, bits in ((np.float32, 24), (np.float64, 53)):
-            if abs(want) > 2**bits and int(kind(float(got))) == got and abs(want - got) <= abs(want) >> (bits - 2):
-                return "large integers"
-        return "int64" if got == 2**31 - 1 < want else ""
-    if (pair := _FLOATS.search(message)) and float(np.float32(pair[1])) == float(pair[2]) and len(pair[2]) > 15:
-        return "float64"
-    if infinite := re.search(r"expected (-?)inf, got \1(\d[\d.e+]*)", message):
-        return "infinity" if np.isclose(float(infinite[2]), _LARGEST_FINITE, rtol=1e-6).any() else ""
-    return ""
+def id_part(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40]
+
+
+class Cause(NamedTuple):
+    """The failures of one finding share their cause."""
+
+    importer: str
+    subject: str
+    """This is the operator, the family of models or the source file at fault."""
+    verdict: Verdict
+    stage: str
+    """This is empty where the reason is the same cause at whichever stage it is met."""
+    reason: str
+
+    @property
+    def id(self) -> str:
+        words = map(id_part, (self.importer, self.subject))
+        return "-".join([*filter(None, words), hashlib.sha256(json.dumps(self).encode()).hexdigest()[:8]])
+
+    @property
+    def is_limit(self) -> bool:
+        """Says whether the importer may have chosen this on purpose, such as float64 computed in float32."""
+        return self.reason in LIMITS.values()
 
 
 def _limit_by_design(result: Result) -> str:
-    """Returns a key of `LIMITS`, or "". A run that tested no dtypes leaves only the message to go by."""
+    """Returns a key of `LIMITS`, or the empty string."""
     if result.blamed in _DTYPE_NAMES:
-        return "output types" if result.verdict == "wrong-dtype" else "float64" if "float" in result.blamed else "int64"
-    if limit := _limit_of_numbers(result.message):
-        return limit
-    if result.blamed:
-        return ""
-    if whole := _INTEGERS.search(result.message):
-        want, got = ((int(number) + 2**63) % 2**64 - 2**63 for number in whole.groups())
-        return "int64" if abs(want) >= 2**31 >= abs(got) else ""
-    return "output types" if _NARROWED.search(result.message) else ""
+        return (
+            "output types"
+            if result.verdict is Verdict.WRONG_DTYPE
+            else "float64"
+            if "float" in result.blamed
+            else "int64"
+        )
+    limits = _LIMITS_OF_SYMPTOMS if result.blamed else _LIMITS_OF_SYMPTOMS | _LIKELY_LIMITS
+    return limits.get(result.facts.symptom, "")
 
 
 def operator_at_fault(result: Result, info: CaseInfo) -> str:
     """Returns the operator that a test of the nodes or the message blames, or else the one that the case is about."""
-    if result.blamed in operator_domains() and reason_of(result).text != NO_SUCH_OPERATOR:
+    if result.blamed in operator_domains() and result.failure.reason.text != NO_SUCH_OPERATOR:
         return result.blamed
-    words = operators_named(result.message) if result.verdict in REFUSALS else ()
+    words = operators_named(result.message) if result.verdict.is_refusal else ()
     named = [name for name in words if name in info.operators]
     return info.operator if info.operator in named or not named else named[0]
 
 
 def _family(info: CaseInfo) -> str:
-    """A model from a user's folder has no parameters, and nothing in common with its neighbours."""
+    """Returns the case's family. A model from a user's folder stands alone, as its neighbours are unrelated."""
     return info.family if info.params or not info.operators else info.case
 
 
 def _only_moves_strings(info: CaseInfo) -> bool:
-    """An importer that moves strings as if they were numbers fails in every such operator."""
+    """Says whether the case only moves strings. An importer that moves them as numbers fails every such case."""
     is_standard = operator_domains().get(info.operator) == ""
     return info.params.get("dtype") == "str" and is_standard and not _ABOUT_STRINGS.match(info.operator)
 
 
 def _of_wrong_answer(result: Result, info: CaseInfo) -> tuple[str, str]:
-    if "a later run has changed it" in result.message:
+    if result.facts.symptom is Symptom.OVERWRITTEN_OUTPUT:
         return "repeated runs", "a run overwrites an earlier output"
     if limit := _limit_by_design(result):
         return limit, LIMITS[limit]
-    if re.search(r"expected shape \[[^]]*\b0\b[^]]*\], got \[\]", result.message):
+    if result.facts.symptom is Symptom.SCALAR_FOR_EMPTY:
         return "empty tensors", "a scalar for an empty tensor"
     if _only_moves_strings(info):
         return _STRINGS
     operator = operator_at_fault(result, info)
-    together = _KERNEL_OF if result.verdict == "wrong-value" else _SHAPES_OF
+    together = _KERNEL_OF if result.verdict is Verdict.WRONG_VALUE else _SHAPES_OF
     return together.get(operator, operator) or _family(info), ""
 
 
 def _of_accepted(result: Result) -> tuple[str, str]:
-    """The cause is the rule that goes unchecked, for whichever operators it holds."""
-    rule = result.message.partition("although ")[2]
+    """Returns the subject and the reason of the rule that goes unchecked, for whichever operators it holds."""
+    rule = result.facts.rule
     rule = next((name for pattern, name in _SAME_RULE.items() if re.search(pattern, rule)), rule)
     words = [word for word in re.findall(r"\w{4,}", rule) if word not in ("must", "have")]
     return " ".join(words[:3]) or rule, rule
@@ -155,7 +174,7 @@ def _name_of_place(place: str) -> str:
 
 
 def _of_refusal_or_crash(result: Result, info: CaseInfo) -> tuple[str, str]:
-    place, text, is_telling = reason_of(result)
+    place, text, identifies_cause, _ = result.failure.reason
     operator = operator_at_fault(result, info)
     if text == NO_SUCH_OPERATOR:
         return operator or MODELS, text
@@ -164,24 +183,24 @@ def _of_refusal_or_crash(result: Result, info: CaseInfo) -> tuple[str, str]:
         return "bfloat16" if "bf16" in info.params.values() else "rare types" if rare else _KERNEL_OF.get(
             place, place
         ), text
-    if is_telling:
+    if identifies_cause:
         file = place.partition(":")[0] if ".py:" in place else place if "." in place else ""
         return _name_of_place(place) or " ".join(text.split()[:4]), f"{file} {text}".strip()
-    if result.verdict in REFUSALS or place:
+    if result.verdict.is_refusal or place:
         return _SHAPES_OF.get(operator, operator) or MODELS, f"{place} {text}".strip()
     if info.valid and _only_moves_strings(info):
         return _STRINGS
-    reason = "memory cap" * ("memory cap" in result.message) if info.valid else ON_INVALID
+    reason = "memory cap" * (result.facts.symptom is Symptom.MEMORY_CAP) if info.valid else ON_INVALID
     return _SHAPES_OF.get(operator, operator) or _family(info), reason
 
 
-def cause_of(result: Result, info: CaseInfo) -> Signature:
-    """Returns what the failures of one finding share. A reason is the same cause at whichever stage it is met."""
-    if result.verdict == "accepts-invalid":
+def cause_of(result: Result, info: CaseInfo) -> Cause:
+    """Returns what the failures of one finding share."""
+    if result.verdict is Verdict.ACCEPTS_INVALID:
         subject, reason = _of_accepted(result)
-    elif result.verdict in WRONG_ANSWERS:
+    elif result.verdict.is_wrong_answer:
         subject, reason = _of_wrong_answer(result, info)
     else:
         subject, reason = _of_refusal_or_crash(result, info)
     stage = result.stage if reason in ("", NO_SUCH_OPERATOR, ON_INVALID) else ""
-    return Signature(result.importer, subject, result.verdict, stage, reason)
+    return Cause(result.importer, subject, result.verdict, stage, reason)

@@ -1,15 +1,17 @@
-"""Changed results as findings: what is new, what is fixed, and what fails in another way."""
+"""Groups changed results by finding: what is new, what is fixed, and what fails in another way."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from conformance.core.result import Result
+from conformance.failures.verdicts import State, Verdict
 from conformance.findings.grouping import Finding, Findings, gravity
 from conformance.results.diff import Diff
 from conformance.results.history import History
 
+T = TypeVar("T")
 Keys = Collection[tuple[str, str]]
 
 KINDS = {
@@ -33,12 +35,15 @@ class Shift:
     finding: str
     importer: str
     subject: str
-    verdict: str
+    verdict: Verdict
     condition: str
     results: Sequence[Result]
     """These are from the side that fails, where that is still known."""
     gravity: int
-    was: str = ""
+    was: Sequence[State] = ()
+    """The cases had these states before, the commonest first."""
+    was_finding: Sequence[str] = ()
+    """Where the state is the same, they counted under these findings."""
 
     @property
     def rank(self) -> tuple[int, int, str]:
@@ -46,10 +51,13 @@ class Shift:
         return self.gravity, -len(self.results), self.finding
 
 
-def _shift(kind: str, findings: Findings, whole: Finding, results: list[Result], before: Iterable[str]) -> Shift:
+def _commonest(items: Iterable[T]) -> list[T]:
+    return [item for item, _ in Counter(items).most_common()]
+
+
+def _shift(kind: str, findings: Findings, whole: Finding, results: list[Result]) -> Shift:
     part = whole if len(results) == len(whole.results) else findings.part_of(whole, results)
-    was = ", ".join(text for text, _ in Counter(before).most_common(2)) if kind in ("changed", "other cause") else ""
-    return Shift(kind, whole.id, *part.cause[:3], part.condition.text, part.results, whole.gravity, was)
+    return Shift(kind, whole.id, *part.cause[:3], part.condition.text, part.results, whole.gravity)
 
 
 def ordered(shifts: Iterable[Shift]) -> list[Shift]:
@@ -66,29 +74,31 @@ def between(a: Findings, b: Findings, found: Diff, unstable: Keys) -> list[Shift
     changed = set(found.changed)
     alike = (key for key in b.of if key in a.of and key not in differing and key[0] not in changed)
     known = a.by_id.keys() | {b.of[key].id for key in alike}
-    passing = {key for key, result in b.run.results.items() if result.verdict == "pass"}
+    passing = {key for key, result in b.run.results.items() if result.verdict is Verdict.PASS}
     still_open = b.by_id.keys() | {finding.id for key, finding in a.of.items() if key not in passing}
 
     def kind_of(old: Result, new: Result) -> str:
         if new.key in unstable:
             return "unstable"
-        if new.verdict == "pass":
+        if new.verdict is Verdict.PASS:
             return "partly fixed" if a.of[old.key].id in still_open else "fixed"
-        if old.verdict == "pass":
+        if old.verdict is Verdict.PASS:
             return "spread" if b.of[new.key].id in known else "new"
         return "newly scored" if old.key not in a.of else "other cause" if old.state == new.state else "changed"
 
-    groups: dict[tuple[str, Findings, str], list[tuple[Result, str]]] = defaultdict(list)
+    def shift_of(kind: str, side: Findings, key: str, results: list[Result]) -> Shift:
+        shift, olds = _shift(kind, side, side.by_id[key], results), [a.run.results[each.key] for each in results]
+        if kind == "other cause":
+            return replace(shift, was_finding=_commonest(a.of[old.key].id for old in olds))
+        return replace(shift, was=_commonest(old.state for old in olds)) if kind == "changed" else shift
+
+    groups: dict[tuple[str, Findings, str], list[Result]] = defaultdict(list)
     for old, new in [*found.verdicts, *found.causes]:
         if new.key in b.of:
-            was = a.of[old.key].id if old.state == new.state else old.state
-            groups[kind_of(old, new), b, b.of[new.key].id].append((new, was))
-        elif new.verdict == "pass" and old.key in a.of:
-            groups[kind_of(old, new), a, a.of[old.key].id].append((old, ""))
-    return ordered(
-        _shift(kind, side, side.by_id[key], [result for result, _ in pairs], [was for _, was in pairs])
-        for (kind, side, key), pairs in groups.items()
-    )
+            groups[kind_of(old, new), b, b.of[new.key].id].append(new)
+        elif new.verdict is Verdict.PASS and old.key in a.of:
+            groups[kind_of(old, new), a, a.of[old.key].id].append(old)
+    return ordered(shift_of(*group, results) for group, results in groups.items())
 
 
 def record(history: History, point: dict[str, Any], findings: Findings) -> None:
@@ -116,7 +126,7 @@ def since(history: History, number: int, now: Findings, unstable: Keys) -> list[
             successors[before[key].finding].add(finding.id)
     known = {old.finding for old in before.values()}.union(*successors.values())
     still_open = now.by_id.keys() | history.left_open(run.results, None if run.gaps else run.selection)
-    still_open |= {old.finding for key, old in before.items() if run.results[key].verdict != "pass"}
+    still_open |= {old.finding for key, old in before.items() if run.results[key].verdict is not Verdict.PASS}
 
     def kind_of(result: Result) -> str:
         old, key = before.get(result.key), now.of[result.key].id
@@ -124,7 +134,7 @@ def since(history: History, number: int, now: Findings, unstable: Keys) -> list[
             return ""
         if old and result.key in unstable:
             return "unstable"
-        if old and (old.finding or old.state == "pass"):
+        if old and (old.finding or old.state.verdict is Verdict.PASS):
             return "changed" if old.finding else "spread" if key in known else "new"
         if history.findings.get(key, {}).get("first", run.starts[0]) >= run.starts[0]:
             return "first run"
@@ -136,21 +146,20 @@ def since(history: History, number: int, now: Findings, unstable: Keys) -> list[
         if result.breaks_conformance:
             if kind := kind_of(result):
                 failing[kind, now.of[key].id].append(result)
-        elif result.verdict == "pass" and key in before and (name := before[key].finding) in history.findings:
+        elif result.verdict is Verdict.PASS and key in before and (name := before[key].finding) in history.findings:
             kind = "unstable" if key in unstable else "partly fixed" if name in still_open else "fixed"
             is_renamed = name not in now.by_id and len(successors[name]) == 1
             passing[kind, min(successors[name]) if is_renamed else name].append(result)
-    shifts = [
-        _shift(kind, now, now.by_id[name], results, (before[result.key].state for result in results))
-        for (kind, name), results in failing.items()
-    ]
+    shifts = []
+    for (kind, name), results in failing.items():
+        was = _commonest(before[result.key].state for result in results) if kind == "changed" else ()
+        shifts.append(replace(_shift(kind, now, now.by_id[name], results), was=was))
     for (kind, name), results in passing.items():
         if name in now.by_id:
             shifts.append(Shift(kind, name, *now.by_id[name].cause[:3], "", results, now.by_id[name].gravity))
         else:
             facts = history.findings[name]
-            condition, grade = facts["condition"] * (kind == "fixed"), facts.get("gravity", gravity(facts["verdict"]))
-            shifts.append(
-                Shift(kind, name, facts["importer"], facts["subject"], facts["verdict"], condition, results, grade)
-            )
+            verdict = Verdict(facts["verdict"])
+            condition, grade = facts["condition"] * (kind == "fixed"), facts.get("gravity", gravity(verdict))
+            shifts.append(Shift(kind, name, facts["importer"], facts["subject"], verdict, condition, results, grade))
     return ordered(shifts)

@@ -1,13 +1,16 @@
-"""The short condition on their parameters that tells failing cases from passing ones.
+"""Finds the short condition on their parameters that tells failing cases from passing ones.
 
 A set of cases is an integer with one bit per case.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
+from typing import NamedTuple
+
+from conformance.findings.causes import ON_INVALID
 
 UNSET = ""
 HIDDEN = "~"
@@ -20,14 +23,43 @@ Term = dict[str, frozenset[str]]
 """A term holds where each of these parameters has one of its values."""
 
 
+class Test(NamedTuple):
+    """A test holds where a parameter has one of the values, or where a model has the operator that is the value."""
+
+    name: str
+    relation: str
+    """This is one of =, ≠, ≤, ≥, "has" and "has no"."""
+    values: tuple[str, ...]
+
+    def __str__(self) -> str:
+        if self.relation in ("has", "has no"):
+            return f"the model {self.relation} {self.values[0]}"
+        if len(self.values) == 1:
+            return f"{self.name}{self.relation}{self.values[0]}"
+        return f"{self.name} {'in' if self.relation == '=' else 'not in'} {{{', '.join(self.values)}}}"
+
+
 @dataclass(frozen=True)
 class Condition:
-    text: str
-    """This completes "It fails". It is empty where the parameters explain nothing."""
     failing: int
-    passing: int
-    others: int
+    passing: int = 0
+    others: int = 0
     """`failing` and `passing` count the cases that meet the condition, and this the passing ones that do not."""
+    terms: Sequence[Sequence[Test]] = ()
+    """The condition holds where all tests of one term do. There are none where the parameters explain nothing."""
+    strength: str = ""
+    """This is "only", "mostly" or empty."""
+    on_invalid: bool = False
+    """The failing cases are invalid models, and the failure is not that they are accepted."""
+
+    def worded(self, say: Callable[[Test], str]) -> str:
+        """Returns the words that complete "It fails", with each test as `say` words it."""
+        terms = ", or ".join(f"when {' and '.join(map(say, term))}" for term in self.terms)
+        return ", ".join(filter(None, [ON_INVALID * self.on_invalid, f"{self.strength} {terms}".strip()]))
+
+    @property
+    def text(self) -> str:
+        return self.worded(str)
 
 
 class Space:
@@ -108,20 +140,22 @@ class Space:
             key=lambda t: worth(self._meeting(t)) / (3 + sum(self._cost(n, v, passing) for n, v in t.items())),
         )
 
-    def _test(self, name: str, values: frozenset[str], passing: int) -> str:
+    def _test(self, name: str, values: frozenset[str], passing: int) -> Test:
         excluded = self._values(name, passing) - values
         name = name.partition("#")[0]
         if name.startswith("with "):
-            return f"the model has {'no ' if UNSET in values else ''}{name.removeprefix('with ')}"
+            return Test("", "has no" if UNSET in values else "has", (name.removeprefix("with "),))
         if len(values) > 1 and all(value.isdecimal() for value in values | excluded) and excluded:
             inside, outside = sorted(map(int, values)), sorted(map(int, excluded))
             if inside[-1] < outside[0] or inside[0] > outside[-1]:
-                return f"{name}≤{inside[-1]}" if inside[-1] < outside[0] else f"{name}≥{inside[0]}"
+                return (
+                    Test(name, "≤", (str(inside[-1]),))
+                    if inside[-1] < outside[0]
+                    else Test(name, "≥", (str(inside[0]),))
+                )
         negated = 0 < len(excluded) < len(values) and UNSET not in excluded
         names = sorted((v or "default" for v in (excluded if negated else values)), key=lambda v: (v.zfill(4), v))
-        if len(names) == 1:
-            return f"{name}{'≠' if negated else '='}{names[0]}"
-        return f"{name} {'not in' if negated else 'in'} {{{', '.join(names)}}}"
+        return Test(name, "≠" if negated else "=", tuple(names))
 
     def _is_isolated(self, term: Term, name: str, failing: int, passing: int) -> bool:
         """Says whether a passing case differs from the term's failing ones in this parameter and in no other."""
@@ -137,7 +171,7 @@ class Space:
         """
         total = failing.bit_count()
         if not passing or not failing:
-            return Condition("", total, 0, 0)
+            return Condition(total)
         terms: list[Term] = []
         left = failing
         while left and len(terms) < _TERMS_SEARCHED:
@@ -149,18 +183,19 @@ class Space:
             if not self._meeting(term) & failing & ~rest:
                 terms.remove(term)
         terms = sorted(terms, key=lambda term: -(self._meeting(term) & failing).bit_count())[:_TERMS_SHOWN]
-        texts = [" and ".join(self._test(*test, passing) for test in term.items()) for term in terms]
+        tests = [[self._test(*test, passing) for test in term.items()] for term in terms]
+        texts = [" and ".join(map(str, each)) for each in tests]
         while len(terms) > 1 and sum(map(len, texts)) > _LONGEST:
             del terms[-1], texts[-1]
         met = reduce(or_, map(self._meeting, terms))
         hits, others = (met & failing).bit_count(), (passing & ~met).bit_count()
         if 2 * others < passing.bit_count() or 2 * hits <= total or len(texts[0]) > 2 * _LONGEST:
-            return Condition("", total, passing.bit_count(), 0)
+            return Condition(total, passing.bit_count())
         is_proven = all(self._is_isolated(term, name, failing, passing) for term in terms for name in term)
         if not is_proven and (met & passing).bit_count() > hits:
-            return Condition("", total, passing.bit_count(), 0)
-        strength = "mostly " if hits < total else "only " if is_proven else ""
-        return Condition(f"{strength}when {', or when '.join(texts)}", hits, (met & passing).bit_count(), others)
+            return Condition(total, passing.bit_count())
+        strength = "mostly" if hits < total else "only" if is_proven else ""
+        return Condition(hits, (met & passing).bit_count(), others, tests[: len(terms)], strength)
 
 
 def _joined(terms: Sequence[Term]) -> list[Term]:

@@ -1,16 +1,15 @@
-"""A run's failures as findings: one for each cause, gravest first, with the condition under which it shows."""
+"""Groups a run's failures into findings: one for each cause, gravest first, with the condition under which it shows."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from conformance.core.messages import operator_domains
 from conformance.core.result import VENDOR, Result, is_apart
-from conformance.core.signature import Signature
-from conformance.findings.causes import LIMITS, MODELS, ON_INVALID, cause_of, operator_at_fault
+from conformance.failures.messages import operator_domains
+from conformance.failures.verdicts import FAILURES, Verdict
+from conformance.findings.causes import MODELS, Cause, cause_of, operator_at_fault
 from conformance.findings.conditions import HIDDEN, Condition, Space
-from conformance.findings.released import released_groups
 from conformance.results.details import CaseInfo
 from conformance.results.shards import Merged
 
@@ -22,9 +21,13 @@ def subject_of(info: CaseInfo) -> str:
     return VENDOR if is_apart(info.case) else info.operator or info.family
 
 
-def gravity(verdict: str, is_valid: bool = True, is_limit: bool = False) -> int:
-    """Returns 0 for the gravest: a wrong answer, crash or hang on a valid model. The last is `unsupported`."""
-    return {"accepts-invalid": 3, "error": 4, "unsupported": 5}.get(verdict, 2 if is_limit else 0 if is_valid else 1)
+def gravity(verdict: Verdict, is_valid: bool = True, is_limit: bool = False) -> int:
+    """Returns a finding's rank, which is 0 for a wrong answer, a crash or a hang on a valid model.
+
+    The same on an invalid model follows, then a limit by design, and then the milder verdicts in their order.
+    """
+    milder = [each for each in FAILURES if each.kind.severity < FAILURES[0].kind.severity]
+    return 3 + milder.index(verdict) if verdict in milder else 2 if is_limit else 0 if is_valid else 1
 
 
 def _is_twin(info: CaseInfo) -> bool:
@@ -41,7 +44,7 @@ def _size(info: CaseInfo) -> tuple[object, ...]:
 @dataclass(frozen=True)
 class Finding:
     id: str
-    cause: Signature
+    cause: Cause
     """Its subject names what the cases are about, and its stage is that of the smallest case."""
     results: list[Result]
     """The smallest case comes first."""
@@ -49,11 +52,6 @@ class Finding:
     """These are at fault, the one with the most cases first."""
     gravity: int
     _neighbours: "_Neighbours" = field(repr=False, compare=False)
-
-    @property
-    def is_limit(self) -> bool:
-        """Says whether the importer may have chosen this on purpose, such as float64 computed in float32."""
-        return self.cause.reason in LIMITS.values()
 
     @cached_property
     def site(self) -> str:
@@ -66,7 +64,7 @@ class Finding:
 
     @cached_property
     def condition(self) -> Condition:
-        """It is worked out when first asked for, since it costs more than all the rest."""
+        """Returns the condition. It is worked out when first asked for, since it costs more than all the rest."""
         return self._neighbours.condition(self)
 
     @property
@@ -75,8 +73,8 @@ class Finding:
         return len(self.results) - len(self._neighbours.comparable(self))
 
 
-def _subject(cause: Signature, operators: Sequence[str], infos: Sequence[CaseInfo]) -> str:
-    if cause.reason in LIMITS.values():
+def _subject(cause: Cause, operators: Sequence[str], infos: Sequence[CaseInfo]) -> str:
+    if cause.is_limit:
         return cause.subject
     if operators:
         return " and ".join(sorted(operators)) if len(operators) <= 2 else ANY_OPERATOR
@@ -90,7 +88,7 @@ class Findings:
 
     def __init__(self, run: Merged) -> None:
         self.run, self._neighbours = run, _Neighbours(run)
-        groups: dict[Signature, list[Result]] = defaultdict(list)
+        groups: dict[Cause, list[Result]] = defaultdict(list)
         for result in run.results.values():
             if result.breaks_conformance:
                 groups[cause_of(result, run.cases[result.case])].append(result)
@@ -98,12 +96,12 @@ class Findings:
         self.by_id = {finding.id: finding for finding in sorted(found, key=lambda finding: finding.rank)}
         self.of = {result.key: finding for finding in found for result in finding.results}
 
-    def _finding(self, key: str, cause: Signature, results: Sequence[Result]) -> Finding:
+    def _finding(self, key: str, cause: Cause, results: Sequence[Result]) -> Finding:
         results = sorted(results, key=lambda result: _size(self.run.cases[result.case]))
         infos = [self.run.cases[result.case] for result in results]
         operators = [name for name, _ in Counter(map(operator_at_fault, results, infos)).most_common() if name]
         shown = cause._replace(subject=_subject(cause, operators, infos), stage=results[0].stage)
-        grade = gravity(cause.verdict, infos[0].valid, cause.reason in LIMITS.values())
+        grade = gravity(cause.verdict, infos[0].valid, cause.is_limit)
         return Finding(key, shown, results, operators, grade, self._neighbours)
 
     def part_of(self, whole: Finding, results: Sequence[Result]) -> Finding:
@@ -113,12 +111,6 @@ class Findings:
     def successors(self, results: Sequence[Result]) -> list[str]:
         """Returns the ids of the findings that have these results, the one with the most of them first."""
         return [key for key, _ in Counter(self.of[r.key].id for r in results if r.key in self.of).most_common()]
-
-    @cached_property
-    def released(self) -> dict[str, list[str]]:
-        """Maps each id that version 0.1.0 would give here, and that is no longer one, to those that replace it."""
-        groups = released_groups(self.run)
-        return {key: self.successors(results) for key, results in groups.items() if key not in self.by_id}
 
 
 class _Neighbours:
@@ -160,7 +152,7 @@ class _Neighbours:
         own, importer = self.comparable(finding), finding.cause.importer
         subjects, first = sorted({subject_of(info) for info in own}), own[0]
         if _is_twin(first):  # A valid twin has no parameters to tell it from the operator's other cases.
-            return Condition("", len(own), 0, 0)
+            return Condition(len(own))
         dimensions = {frozenset(info.params) for info in own}
         if first.operator and (len(subjects) == 1 or len(dimensions) == 1):
             space = self._space(" ".join(subjects))
@@ -171,13 +163,11 @@ class _Neighbours:
             info.case
             for subject in subjects
             for info in self._by_subject[subject]
-            if (result := self._run.results.get((info.case, importer))) and result.verdict == "pass"
+            if (result := self._run.results.get((info.case, importer))) and result.verdict is Verdict.PASS
             if info.valid == first.valid and not _is_twin(info) and (not blamed or blamed.intersection(info.operators))
         ]
         condition = space.separate(space.of(info.case for info in own), space.of(passing))
-        if not first.valid and finding.cause.verdict != "accepts-invalid":
-            return replace(condition, text=f"{ON_INVALID}, {condition.text}".rstrip(", "))
-        return condition
+        return replace(condition, on_invalid=not first.valid and finding.cause.verdict is not Verdict.ACCEPTS_INVALID)
 
 
 def _parameters(info: CaseInfo) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""From a finding's id, today's or an earlier one, to its results in some folders of runs."""
+"""Looks a finding up by its id in some folders of runs."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from conformance.core.errors import SuiteError
-from conformance.core.signature import id_part
 from conformance.core.text import one_line
+from conformance.findings.causes import id_part
 from conformance.findings.grouping import Finding, Findings
-from conformance.findings.released import released_groups
 from conformance.results import history
 from conformance.results.shards import Merged, folders_in, gather, previous_of
 
@@ -24,8 +23,7 @@ class Found(NamedTuple):
 def _in_run(key: str, findings: Findings, once_had: Callable[[], Collection[tuple[str, str]]]) -> Finding | None:
     if key in findings.by_id:
         return findings.by_id[key]
-    results = released_groups(findings.run, known={key}).get(key)
-    results = results or [findings.run.results[each] for each in once_had() if each in findings.of]
+    results = [findings.run.results[each] for each in once_had() if each in findings.of]
     return findings.part_of(findings.by_id[findings.successors(results)[0]], results) if results else None
 
 
@@ -47,7 +45,7 @@ def _of_importer(run: Merged, key: str) -> Merged:
 def find(key: str, folders: Sequence[Path]) -> Found:
     """Returns the finding from the first of the folders that has it, and there from the newest such run.
 
-    An earlier id is known by the grouping of version 0.1.0, or by a report's `history/` in one of the folders.
+    A finding whose cases now fail in another way is known by a report's `history/` in one of the folders.
     """
     places = " or ".join(map(str, folders))
     with_runs = [folder for folder in folders if any(folders_in(folder))]

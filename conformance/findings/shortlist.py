@@ -1,12 +1,11 @@
-"""The few findings that a run ends with. Only their operators' results are loaded, however long the run is."""
+"""Picks the few findings that a run ends with. Only their operators' results are loaded, however long the run is."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from conformance.core.result import Result
-from conformance.core.signature import Signature
-from conformance.findings.causes import LIMITS, cause_of
+from conformance.findings.causes import Cause, cause_of
 from conformance.findings.grouping import Finding, Findings, gravity, subject_of
 from conformance.results.details import CaseInfo, read_cases
 from conformance.results.run import Run
@@ -16,7 +15,7 @@ _MOST_RESULTS_AT_ONCE = 50_000
 
 
 @dataclass
-class Tally:
+class Weight:
     """This is what ranks a finding, without its results."""
 
     cases: int = 0
@@ -36,37 +35,37 @@ def _with_cases(run: Run, importers: Callable[[CaseInfo], Iterable[str]]) -> Ite
             yield result, info
 
 
-def ranked_causes(run: Run, priority: Callable[[Result], int]) -> list[tuple[Signature, Tally]]:
+def ranked_causes(run: Run, priority: Callable[[Result], int]) -> list[tuple[Cause, Weight]]:
     """Returns the findings in scope, by their results' lowest `priority` and then as `Finding.rank` sorts them."""
-    tallies: dict[Signature, Tally] = defaultdict(Tally)
+    weights: dict[Cause, Weight] = defaultdict(Weight)
     for result, info in _with_cases(run, lambda _: run.about.importers):
         if result.breaks_conformance:
-            tally = tallies[cause_of(result, info)]
-            tally.cases += 1
-            tally.has_valid_case |= info.valid
-            tally.subjects.add(subject_of(info))
-            tally.priorities.update([] if result.out_of_scope else [priority(result)])
+            weight = weights[cause_of(result, info)]
+            weight.cases += 1
+            weight.has_valid_case |= info.valid
+            weight.subjects.add(subject_of(info))
+            weight.priorities.update([] if result.out_of_scope else [priority(result)])
 
-    def rank(cause: Signature, tally: Tally) -> tuple[int, int, int, str]:
-        grade = gravity(cause.verdict, tally.has_valid_case, cause.reason in LIMITS.values())
-        return min(tally.priorities), grade, -tally.cases, cause.id
+    def rank(cause: Cause, weight: Weight) -> tuple[int, int, int, str]:
+        grade = gravity(cause.verdict, weight.has_valid_case, cause.is_limit)
+        return min(weight.priorities), grade, -weight.cases, cause.id
 
     return sorted(
-        ((cause, tally) for cause, tally in tallies.items() if tally.priorities), key=lambda each: rank(*each)
+        ((cause, weight) for cause, weight in weights.items() if weight.priorities), key=lambda each: rank(*each)
     )
 
 
-def findings_around(run: Run, causes: Iterable[tuple[Signature, Tally]]) -> Findings:
+def findings_around(run: Run, causes: Iterable[tuple[Cause, Weight]]) -> Findings:
     """Returns the findings of a part of the run in which these causes are whole, with the passes beside them."""
     importers: dict[str, set[str]] = defaultdict(set)
-    for cause, tally in causes:
-        for subject in tally.subjects:
+    for cause, weight in causes:
+        for subject in weight.subjects:
             importers[subject].add(cause.importer)
     part = {result.key: result for result, _ in _with_cases(run, lambda info: importers[subject_of(info)])}
     return Findings(merge([replace(run, results=part)]))
 
 
-def findings_of(run: Run, causes: Sequence[tuple[Signature, Tally]]) -> Iterator[Finding]:
+def findings_of(run: Run, causes: Sequence[tuple[Cause, Weight]]) -> Iterator[Finding]:
     """Yields the finding of each cause. A long run is read anew for each, since together they span half its cases."""
     for part in [causes] if len(run.results) <= _MOST_RESULTS_AT_ONCE else [[each] for each in causes]:
         yield from map(findings_around(run, part).by_id.__getitem__, [cause.id for cause, _ in part])

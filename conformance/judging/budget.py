@@ -1,17 +1,17 @@
-"""A budget says how far an output may be from its expected value. It follows the operators that feed the output."""
+"""Works out the budget of each output of a case, from the operators that feed it."""
 
-import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, numpy_helper
 
 from conformance.authoring.operators.schemas import attribute_kind
-from conformance.core.case import Case, Leeway, Unspecified
+from conformance.core.case import Case, Leeway
 from conformance.core.graph.tensors import is_external
 from conformance.core.graph.walk import cone, function_key, functions_of, reached_from
+from conformance.failures.budgets import EPSILON, Budget, Unspecified
 from conformance.judging.open_points import open_point
 
 _EXACT = """Abs And ArgMax ArgMin ArrayFeatureExtractor Binarizer BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr
@@ -43,7 +43,6 @@ KINDS = {
 } | {"Softmax": "shares"}
 """A "sum" adds up terms that can cancel. A test holds every standard operator to this table, and others are sums."""
 
-_EPSILON = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
 _BY_CODE = {TensorProto.BFLOAT16: "bfloat16", TensorProto.FLOAT16: "float16", TensorProto.FLOAT: "float32"}
 _HALVES = frozenset({"bfloat16", "float16"})
 _SMALLEST_TERM, _LARGEST_TERM = 2.0**-4, 8.0  # the smallest lets float16 flush subnormal results to zero
@@ -51,45 +50,6 @@ _ITERATIONS = 8
 _TOO_MANY_TO_CANCEL = 4
 _MAGNIFYING = ("GridSample", "RoiAlign", "Mish")
 """These magnify the rounding of an intermediate value: the position of a sample, or 1 + exp(x)."""
-
-
-@dataclass(frozen=True)
-class Budget:
-    """A budget holds what is known of the computation behind one output."""
-
-    kind: str = "exact"
-    steps: int = 1
-    """This many inexact operators feed the output."""
-    length: int = 1
-    """The longest reduction is estimated to have this many terms."""
-    term: float = 1
-    """The terms that can cancel have this magnitude, or the output's if that is larger."""
-    coarsest: str = "float64"
-    """This is the least precise float type that the computation goes through."""
-    tight: bool = False
-    """This is set for half precision with a statement in float64, where only the importer's own rounding counts."""
-
-    def allowed(self, expected: np.ndarray) -> np.ndarray | float:
-        """Returns the largest absolute error that each element may have."""
-        name = {"complex64": "float32", "complex128": "float64"}.get(expected.dtype.name, expected.dtype.name)
-        if self.kind == "exact" or name not in _EPSILON:
-            return 0.0
-        epsilon = max(_EPSILON[name], _EPSILON[self.coarsest])
-        half = epsilon > _EPSILON["float32"]
-        size = np.abs(expected.astype(np.complex128 if expected.dtype.kind == "c" else np.float64))
-        size = np.where(np.isfinite(size), size, 0)
-        if self.kind == "rounded":  # the floor lets subnormal results be flushed to zero
-            floor = {"float16": 2.0**-14, "float64": 2.0**-1022}.get(name, 2.0**-126)
-            return (1.25 if self.tight else 2 if half else 4) * epsilon * size + floor
-        peak = float(size.max(initial=0))
-        scale = {"curve": 1.0, "shares": peak}.get(self.kind, max(peak, self.term))
-        reduction = 0 if self.kind == "curve" else math.sqrt(self.length)
-        units = 4 + reduction / 2 if half else 128 + 8 * reduction
-        if self.tight:
-            units = 2 if self.kind == "curve" else 1 + reduction / 6
-        if epsilon == _EPSILON["float64"]:
-            units *= 256
-        return units * math.sqrt(self.steps) * epsilon * (size + scale)
 
 
 def _feeding(model: onnx.ModelProto, output: str) -> list[onnx.NodeProto]:
@@ -138,7 +98,7 @@ def _budget(case: Case, position: int) -> Budget | Unspecified:
     tensors += [a.t for node in nodes for a in node.attribute if a.HasField("t")]
     arrays = [*_arrays(value for feed in case.inputs for name, value in feed.items() if name in read)]
     arrays += [numpy_helper.to_array(t) for t in tensors if not is_external(t)]
-    floats = [array for array in arrays if array.dtype.name in _EPSILON and array.size]
+    floats = [array for array in arrays if array.dtype.name in EPSILON and array.size]
 
     precisions = {array.dtype.name for array in floats}
     casts = [a.i for node in inexact for a in node.attribute if a.name == "to"]
@@ -147,7 +107,7 @@ def _budget(case: Case, position: int) -> Budget | Unspecified:
         precisions.add("float32")
     if steps == 1 and inexact[0].op_type in ("Cast", "CastLike"):  # it rounds once, to the output's type
         precisions = set()
-    coarsest = max(precisions, key=_EPSILON.__getitem__, default="float64")
+    coarsest = max(precisions, key=EPSILON.__getitem__, default="float64")
 
     whole = any(node.op_type.startswith(("Reduce", "Global")) for node in inexact)
     lengths = [a.size if whole else max(*a.shape, a.size // a.shape[0]) for a in floats if a.ndim]

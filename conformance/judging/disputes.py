@@ -1,4 +1,4 @@
-"""Settling a dispute between the two runtimes about a user's model.
+"""Settles a dispute between the two runtimes about a user's model.
 
 The first node at which they part is given to the suite's own NumPy statement of that operator. The runtime that agrees
 with the statement wins, provided that the two agree on all the rest once those nodes' results are put in.
@@ -23,6 +23,7 @@ from conformance.core.skeleton import array_of, extract, skeleton
 from conformance.corpus import definitions
 from conformance.judging.open_points import open_point
 from conformance.judging.oracles import RUNTIMES
+from conformance.judging.search import first_diverging
 from conformance.judging.tolerance import arrays_in, clearly_differ
 from conformance.supervision.supervisor import Outcome
 
@@ -121,9 +122,8 @@ class _Dispute:
             if number == _BATCHES:
                 raise LookupError("the model has too many values to compare")
             first, second = (self._values(name, [n for node in batch for n in made_by(node)]) for name in RUNTIMES)
-            for node in batch:
-                if any(clearly_differ(a[n], b[n]) for a, b in zip(first, second, strict=True) for n in made_by(node)):
-                    return node
+            if (found := first_diverging(dict(enumerate(map(made_by, batch))), first, second)) is not None:
+                return batch[found]
         return None
 
     def _follows_statement(self, node: onnx.NodeProto, values: Mapping[str, Value]) -> bool:

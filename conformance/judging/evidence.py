@@ -7,11 +7,13 @@ from itertools import combinations
 import numpy as np
 
 from conformance.core.case import Case, Leeway, Value
-from conformance.core.dtypes import name_of
-from conformance.core.graph.types import dims_of, fits
-from conformance.judging.budget import Budget, budgets_of
-from conformance.judging.compare import compare, kind_of, squeezes
+from conformance.core.graph.types import dims_of
+from conformance.failures.budgets import Budget
+from conformance.failures.compare import compare, fits, kind_of, squeezes
+from conformance.judging.budget import budgets_of
 from conformance.supervision.supervisor import Outcome
+from conformance.worker.elements import name_of
+from conformance.worker.facts import NO_FACTS, Facts, Symptom
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,13 @@ class Evidence:
     visible_at_import: bool = False
     budgets: Sequence[Budget | Leeway] = ()
     """Each output of a valid case may be this far from its expected value."""
+    disputed: bool = False
+    """The problem is that the sources disagree."""
+
+    @property
+    def facts(self) -> Facts:
+        """Returns the facts of a result that is not scored because of the problem."""
+        return Facts(Symptom.DISPUTED) if self.disputed else NO_FACTS
 
 
 def stated_only(case: Case) -> Evidence:
@@ -69,7 +78,7 @@ def of_valid(
     silent = {name: _one_line(outcome.message) for name, outcome in oracles.items() if outcome.status != "ran"}
     silent |= {name: why for name, outputs in offered.items() if (why := _contradiction(case, outputs))}
     if own in silent:
-        return Evidence(problem=f"disputed: the case itself {silent[own]}", budgets=budgets)
+        return Evidence(problem=f"disputed: the case itself {silent[own]}", budgets=budgets, disputed=True)
     answers = {name: outputs for name, outputs in offered.items() if name not in silent}
     if not answers:
         return Evidence(problem="no oracle runs it: " + "; ".join(f"{name}: {why}" for name, why in silent.items()))
@@ -80,7 +89,7 @@ def of_valid(
     agreeing = [name for name in others if differences[leader, name] is None]
     if others and not agreeing:
         details = [f"{a} against {b}: {m.message if m else 'the same'}" for (a, b), m in differences.items()]
-        return Evidence(problem="disputed: " + "; ".join(details), budgets=budgets)
+        return Evidence(problem="disputed: " + "; ".join(details), budgets=budgets, disputed=True)
     return Evidence([leader, *agreeing], answers[leader], budgets=budgets)
 
 

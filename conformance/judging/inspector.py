@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from conformance.core.case import Case, Unspecified, Value, Within
+from conformance.core.case import Case, Value
 from conformance.core.description import Limits
 from conformance.core.dtypes import is_float
 from conformance.core.graph.edit import copy_of, lowest_ir_version, refill
@@ -19,6 +19,8 @@ from conformance.core.graph.types import Types, dims_of, type_of
 from conformance.core.graph.walk import bodies_of, graphs_of, label_of, opset_of
 from conformance.core.skeleton import extract, rebuilt, skeleton
 from conformance.core.weights import SMALL, lightened
+from conformance.failures.budgets import Unspecified, Within
+from conformance.failures.verdicts import Stage
 from conformance.judging import evidence
 from conformance.judging.disputes import Ruling, settle
 from conformance.judging.evidence import Evidence
@@ -65,7 +67,7 @@ class Inspector:
         """Returns what "checker", "onnxruntime" with its optimizer off, or "reference" makes of the case."""
         known, nodes = self._known.setdefault(case, {}), len(case.model.graph.node)
         if name == "reference" and name not in known and nodes > self._too_slow / 2:
-            return Outcome("timeout", "run", "too slow for a model of this size")
+            return Outcome("timeout", Stage.RUN, "too slow for a model of this size")
         if name not in known:
             # Shape inference cannot read a shape that is stored as external data.
             asked = rebuilt(case, skeleton(case)) if case.on_disk else case
@@ -127,7 +129,7 @@ class Inspector:
         if case.stated and len(first.sources) > 1:
             self._outvoted |= {name for name, each in asked.items() if each.status == "ran"} - set(first.sources)
             self.doubted |= self._outvoted
-        if not first.problem.startswith("disputed") or "reference" not in asked:
+        if not first.disputed or "reference" not in asked:
             return first
         # onnx.reference gets older versions of some common operators wrong, such as BatchNormalization and Softmax.
         newer = self.converted(skeleton(case), _RECENT_OPSET) if 0 < opset_of(case.model) < _RECENT_OPSET else None
@@ -195,7 +197,9 @@ class Inspector:
     def values(self, case: Case, names: Sequence[str]) -> list[dict[str, Value]] | None:
         """Returns values of the main graph by name for each data set, or None if no runtime computes them."""
         names = list(dict.fromkeys(names))
-        outcome = self.run(extract(case, names, {})) if names else Outcome("ran", "", "", ([],) * len(case.inputs))
+        outcome = (
+            self.run(extract(case, names, {})) if names else Outcome("ran", Stage.RUN, "", ([],) * len(case.inputs))
+        )
         return [dict(zip(names, each, strict=True)) for each in outcome.outputs] if outcome.status == "ran" else None
 
     def _survey(self, case: Case) -> tuple[Types, list[Shapes]]:

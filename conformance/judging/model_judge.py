@@ -8,16 +8,17 @@ import psutil
 from onnx import TensorProto, numpy_helper
 
 from conformance.authoring.draw import Draw
-from conformance.core.case import Case, Value, Within
+from conformance.core.case import Case, Value
 from conformance.core.description import Limits
 from conformance.core.graph.tensors import is_external
 from conformance.core.graph.walk import all_nodes
 from conformance.core.result import Result
 from conformance.core.skeleton import rebuilt, size_of, skeleton
 from conformance.environments import Target
+from conformance.failures.budgets import Budget, Within
+from conformance.failures.compare import compare
+from conformance.failures.verdicts import Stage, Verdict
 from conformance.judging import verdict
-from conformance.judging.budget import Budget
-from conformance.judging.compare import compare
 from conformance.judging.evidence import Evidence
 from conformance.judging.inspector import Inspector
 from conformance.judging.oracles import RUNTIMES
@@ -61,11 +62,11 @@ class ModelJudge(ImporterSession):
         self.seconds: float | None = None
         """Where this is set, it takes the place of the deadline in the limits."""
 
-    def execute(self, case: Case, until: str = "run") -> Outcome:
+    def execute(self, case: Case, until: Stage = Stage.RUN) -> Outcome:
         self.prove()
         return self.worker.execute_confirmed(case, self.seconds, until)
 
-    def __call__(self, case: Case, until: str = "run", thorough: bool = False) -> Result:
+    def __call__(self, case: Case, until: Stage = Stage.RUN, thorough: bool = False) -> Result:
         """Runs the case. It fails only if the oracles accept it, or confirm that it is invalid.
 
         Unless `thorough`, onnx.reference is asked only if that could change the verdict.
@@ -73,15 +74,17 @@ class ModelJudge(ImporterSession):
         ruled_out = self.ruled_out(case, self.inspector.expect(case) if case.invalid else Evidence())
         return ruled_out or self.weigh(case, self.execute(case, until), until, thorough)
 
-    def weigh(self, case: Case, outcome: Outcome, until: str = "run", thorough: bool = False) -> Result:
+    def weigh(self, case: Case, outcome: Outcome, until: Stage = Stage.RUN, thorough: bool = False) -> Result:
         """Returns the result for an outcome of `execute`."""
         ran = outcome.status == "ran"
-        without_values = outcome.import_only or until != "run" if ran else not thorough and self.inspector.accepts(case)
+        without_values = (
+            outcome.import_only or until is not Stage.RUN if ran else not thorough and self.inspector.accepts(case)
+        )
         if case.invalid or without_values:
             evidence = self.inspector.expect(case) if case.invalid else Evidence()
             return verdict.judge(case, evidence, self.importer, outcome, until=until)
         quick = ran and not thorough and RUNTIMES[0] not in self.inspector.doubted
-        if quick and (result := self._against(case, RUNTIMES[:1], outcome)).verdict == "pass":
+        if quick and (result := self._against(case, RUNTIMES[:1], outcome)).verdict is Verdict.PASS:
             return result
         return self._against(case, RUNTIMES, outcome)
 
@@ -89,17 +92,24 @@ class ModelJudge(ImporterSession):
         evidence = self.inspector.expect(case, runtimes)
         # A dispute is about values. It does not excuse an importer that gives none.
         if evidence.problem and (outcome.status == "ran" or not self.inspector.accepts(case)):
-            imported = verdict.judge(case, evidence, self.importer, outcome, until="import")
+            imported = verdict.judge(case, evidence, self.importer, outcome, until=Stage.IMPORT)
+            imported = replace(imported, facts=evidence.facts)
             if outcome.status != "ran":
-                return replace(imported, verdict="unscored", stage="import", message=evidence.problem)
+                return replace(imported, verdict=Verdict.UNSCORED, stage=Stage.IMPORT, message=evidence.problem)
             answers = {name: self.inspector.ask(case, name).outputs for name in runtimes if evidence.budgets}
             sides = [n for n, each in answers.items() if each and not compare(each, outcome.outputs, evidence.budgets)]
             agreement = "".join(f"; it agrees with {name}" for name in sides)
-            return replace(imported, verdict="unscored", stage="compare", message=evidence.problem + agreement)
+            return replace(
+                imported, verdict=Verdict.UNSCORED, stage=Stage.COMPARE, message=evidence.problem + agreement
+            )
         result = verdict.judge(case, evidence, self.importer, outcome)
-        if result.verdict == "wrong-value" and not self.inspector.tolerance and self._is_noise(case, evidence, outcome):
+        if (
+            result.verdict is Verdict.WRONG_VALUE
+            and not self.inspector.tolerance
+            and self._is_noise(case, evidence, outcome)
+        ):
             why = "the model is ill-conditioned on these inputs: their last bits move its outputs as far"
-            return replace(result, verdict="unscored", message=f"{why} ({result.message})")
+            return replace(result, verdict=Verdict.UNSCORED, message=f"{why} ({result.message})")
         return result
 
     def _is_noise(self, case: Case, evidence: Evidence, outcome: Outcome) -> bool:

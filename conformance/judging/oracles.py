@@ -8,17 +8,19 @@ from conformance.core.cache import Slot, stamp
 from conformance.core.case import Case, Leeway
 from conformance.core.description import Limits
 from conformance.environments import resolve
+from conformance.failures.budgets import Budget
+from conformance.failures.verdicts import Stage
 from conformance.judging import evidence
-from conformance.judging.budget import Budget, budgets_of
+from conformance.judging.budget import budgets_of
 from conformance.judging.evidence import Evidence
 from conformance.supervision.supervisor import Outcome, Supervisor
 from conformance.worker import wire
-from conformance.worker.adapters import UNOPTIMIZED_ONNXRUNTIME
+from conformance.worker.adapters.onnxruntime import UNOPTIMIZED
 
 RUNTIMES = ("onnxruntime", "reference")
 _ADAPTERS = {
     "checker": "checker",
-    "onnxruntime": UNOPTIMIZED_ONNXRUNTIME,
+    "onnxruntime": UNOPTIMIZED,
     "reference": "reference",
     "onnx tools": ".onnx_tools:OnnxTools",
 }
@@ -59,7 +61,9 @@ class Oracles:
         found: dict[str, Evidence] = {}
         for case in ordered.values():
             if case.digest in stored:
-                outcomes = {name: Outcome(*fields) for name, fields in stored[case.digest].items()}
+                outcomes = {
+                    n: Outcome(status, Stage(at), *rest) for n, (status, at, *rest) in stored[case.digest].items()
+                }
             else:
                 outcomes = self.ask(case)
             if all(outcome.status not in ("timeout", "fault") for outcome in outcomes.values()):

@@ -10,8 +10,9 @@ from conformance.core.description import Limits
 from conformance.core.errors import SuiteError
 from conformance.core.result import Result
 from conformance.environments import Target
+from conformance.failures.compare import compare
+from conformance.failures.verdicts import Stage
 from conformance.judging import verdict
-from conformance.judging.compare import compare
 from conformance.judging.evidence import Evidence, stated_only
 from conformance.supervision.optimized import ImporterWorker
 from conformance.supervision.supervisor import Outcome
@@ -42,7 +43,7 @@ class ImporterSession:
             raise SuiteError(f"{self.importer} is broken in '{self.target.name}': it fails on a lone Relu: {cause}")
         self.worker.used, self._proven = False, True
 
-    def execute(self, case: Case, until: str = "run") -> Outcome:
+    def execute(self, case: Case, until: Stage = Stage.RUN) -> Outcome:
         """Returns what the importer does, not yet judged."""
         self.prove()
         return self.worker.execute_confirmed(case, until=until)

@@ -12,13 +12,14 @@ import ml_dtypes
 import numpy as np
 from onnx import TensorProto
 
-from conformance.core.case import Case, Leeway, Value, Within
+from conformance.core.case import Case, Leeway, Value
 from conformance.core.dtypes import as_dtype, is_float
 from conformance.core.graph.tensors import is_external
 from conformance.core.graph.walk import cone, nodes_of, reads, subgraphs_of
 from conformance.core.skeleton import skeleton
-from conformance.judging.budget import Budget, budgets_of
-from conformance.judging.compare import compare
+from conformance.failures.budgets import Budget, Within
+from conformance.failures.compare import compare
+from conformance.judging.budget import budgets_of
 
 Outputs = Sequence[list[Value]]
 """There is one list per data set."""

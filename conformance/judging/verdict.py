@@ -1,41 +1,35 @@
-"""From an importer's outcome and a case's evidence to a verdict. Pure."""
+"""Turns an importer's outcome and a case's evidence into a result. It reads and writes nothing else."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from conformance.core.case import Case, Unspecified, Value
+from conformance.core.case import Case, Value
 from conformance.core.graph.types import symbol_sizes
-from conformance.core.result import FAILURES, Result
-from conformance.judging.compare import compare, kind_of
+from conformance.core.result import Result
+from conformance.failures.budgets import Unspecified
+from conformance.failures.compare import compare, kind_of, with_sizes
+from conformance.failures.verdicts import Stage, Verdict
 from conformance.judging.evidence import Evidence
 from conformance.supervision.supervisor import Outcome
-from conformance.worker.adapter import BindingLimit
-from conformance.worker.wire import Inferred
-
-_VERDICTS = {
-    "refused": "error",
-    "unsupported": "unsupported",
-    "crash": "crash",
-    "timeout": "timeout",
-    "fault": "harness-error",
-}
+from conformance.worker.facts import NO_FACTS, Facts
 
 
 class _Judgement(NamedTuple):
-    verdict: str
-    stage: str
+    verdict: Verdict
+    stage: Stage
     message: str = ""
+    facts: Facts = NO_FACTS
 
 
-_NEED_NOT_REFUSE = _Judgement("unscored", "import", "an optimizer need not refuse an invalid model")
+_NEED_NOT_REFUSE = _Judgement(Verdict.UNSCORED, Stage.IMPORT, "an optimizer need not refuse an invalid model")
 
 
 def _before_running(case: Case, evidence: Evidence, onnx: Mapping[str, Any] | None) -> _Judgement | None:
     if evidence.fault:
-        return _Judgement("harness-error", "import", evidence.fault)
+        return _Judgement(Verdict.HARNESS_ERROR, Stage.IMPORT, evidence.fault)
     if evidence.problem:
-        return _Judgement("unscored", "import", evidence.problem)
+        return _Judgement(Verdict.UNSCORED, Stage.IMPORT, evidence.problem, evidence.facts)
     if onnx:
         needs = [f"IR version {case.model.ir_version}"] if case.model.ir_version > onnx["ir"] else []
         for opset in case.model.opset_import:
@@ -43,33 +37,30 @@ def _before_running(case: Case, evidence: Evidence, onnx: Mapping[str, Any] | No
             if opset.version > onnx["opsets"].get(domain, opset.version):
                 needs.append(f"{opset.domain or 'ai.onnx'} opset {opset.version}")
         if needs:
-            return _Judgement("unscored", "import", f"onnx {onnx['version']} predates {' and '.join(needs)}")
+            return _Judgement(Verdict.UNSCORED, Stage.IMPORT, f"onnx {onnx['version']} predates {' and '.join(needs)}")
     return None
 
 
-def _with_sizes(case: Case, outputs: Sequence[list[Value]]) -> Iterator[list[Value]]:
-    """Yields the inferred shapes of each data set, with the inputs' symbols replaced by their sizes."""
-    for feed, values in zip(case.inputs, outputs, strict=True):
-        sizes = symbol_sizes(case.model.graph, feed)
-        yield [
-            v._replace(dims=[sizes.get(d, d) for d in v.dims]) if isinstance(v, Inferred) and v.dims else v
-            for v in values
-        ]
+def _without_outputs(outcome: Outcome) -> _Judgement:
+    return _Judgement(Verdict.of_status(outcome.status), outcome.stage, outcome.message, outcome.facts)
 
 
 def _of_valid(case: Case, evidence: Evidence, importer: str, outcome: Outcome) -> _Judgement:
     if outcome.status != "ran":
-        return _Judgement(_VERDICTS[outcome.status], outcome.stage, outcome.message)
+        return _without_outputs(outcome)
     if importer == "reference" and list(evidence.sources) == ["reference"]:
-        return _Judgement("unscored", "compare", "onnx.reference is the only source of the expected values")
-    outputs = list(_with_sizes(case, outcome.outputs)) if importer == "checker" else outcome.outputs
+        return _Judgement(Verdict.UNSCORED, Stage.COMPARE, "onnx.reference is the only source of the expected values")
+    outputs = outcome.outputs
+    if importer == "checker":
+        pairs = zip(outputs, case.inputs, strict=True)
+        outputs = tuple(with_sizes(values, symbol_sizes(case.model.graph, feed)) for values, feed in pairs)
     if mismatch := compare(evidence.expected, outputs, evidence.budgets):
         single = f" (one source only: {evidence.sources[0]})" if len(evidence.sources) == 1 else ""
-        return _Judgement(mismatch.verdict, "compare", mismatch.message + single)
-    if outcome.overwritten:
-        return _Judgement("wrong-value", "compare", outcome.overwritten)
+        return _Judgement(mismatch.verdict, Stage.COMPARE, mismatch.message + single, mismatch.facts)
+    if outcome.facts.symptom.is_overwrite:
+        return _Judgement(Verdict.WRONG_VALUE, Stage.COMPARE, outcome.message, outcome.facts)
     reasons = sorted({budget.reason for budget in evidence.budgets if isinstance(budget, Unspecified)})
-    return _Judgement("pass", "compare", f"not judged on value: {'; '.join(reasons)}" if reasons else "")
+    return _Judgement(Verdict.PASS, Stage.COMPARE, f"not judged on value: {'; '.join(reasons)}" if reasons else "")
 
 
 def _outline(value: Value) -> str:
@@ -79,21 +70,24 @@ def _outline(value: Value) -> str:
 def _of_invalid(case: Case, evidence: Evidence, importer: str, outcome: Outcome, twin: Outcome | None) -> _Judgement:
     assert case.invalid
     if outcome.status == "ran":
+        facts = Facts(rule=case.invalid.rule)
         if importer != "checker":
             returned = ", ".join(map(_outline, outcome.outputs[0])) or "nothing"
-            return _Judgement("accepts-invalid", "run", f"returned {returned}, although {case.invalid.rule}")
+            return _Judgement(Verdict.ACCEPTS_INVALID, Stage.RUN, f"returned {returned}, although {facts.rule}", facts)
         if evidence.visible_at_import:
-            return _Judgement("accepts-invalid", "import", f"accepted, although {case.invalid.rule}")
-        return _Judgement("unscored", "import", "only run-time data shows the fault")
+            return _Judgement(Verdict.ACCEPTS_INVALID, Stage.IMPORT, f"accepted, although {facts.rule}", facts)
+        return _Judgement(Verdict.UNSCORED, Stage.IMPORT, "only run-time data shows the fault")
     if outcome.status not in ("refused", "unsupported"):
-        return _Judgement(_VERDICTS[outcome.status], outcome.stage, outcome.message)
+        return _without_outputs(outcome)
     if twin is None and outcome.status == "unsupported":
-        return _Judgement("unscored", outcome.stage, f"refused as unsupported, not as invalid: {outcome.message}")
+        return _Judgement(Verdict.UNSCORED, outcome.stage, f"refused as unsupported, not as invalid: {outcome.message}")
     if twin is not None and twin.status != "ran":
-        return _Judgement("unscored", outcome.stage, f"its valid twin does not run either: {twin.message}")
-    if outcome.message.startswith(BindingLimit.__name__):
-        return _Judgement("unscored", outcome.stage, f"the importer never got to see the fault: {outcome.message}")
-    return _Judgement("pass", outcome.stage, outcome.message)
+        return _Judgement(Verdict.UNSCORED, outcome.stage, f"its valid twin does not run either: {twin.message}")
+    if outcome.facts.symptom.is_binding_limit:
+        return _Judgement(
+            Verdict.UNSCORED, outcome.stage, f"the importer never got to see the fault: {outcome.message}"
+        )
+    return _Judgement(Verdict.PASS, outcome.stage, outcome.message)
 
 
 def _not_the_optimizers(case: Case, evidence: Evidence, outcome: Outcome) -> _Judgement | None:
@@ -109,13 +103,17 @@ def _not_the_optimizers(case: Case, evidence: Evidence, outcome: Outcome) -> _Ju
         return found.message if found else ""
 
     if wrong := mismatch(known.control):
-        return _Judgement("unscored", "import", f"onnxruntime gets the original wrong: {wrong}")
+        return _Judgement(Verdict.UNSCORED, Stage.IMPORT, f"onnxruntime gets the original wrong: {wrong}")
     doubt = mismatch(outcome.outputs) if outcome.status == "ran" else outcome.message
     if doubt and known.gap:
-        return _Judgement("unscored", outcome.stage, known.gap)
+        return _Judgement(Verdict.UNSCORED, outcome.stage, known.gap)
     if doubt and known.second_opinion and not mismatch(known.second_opinion):
-        return _Judgement("unscored", "compare", f"the result is right in onnx.reference only: {doubt}")
+        return _Judgement(Verdict.UNSCORED, Stage.COMPARE, f"the result is right in onnx.reference only: {doubt}")
     return None
+
+
+def _result(case: Case, evidence: Evidence, importer: str, found: _Judgement) -> Result:
+    return Result(case.id, case.digest, importer, **found._asdict(), evidence="+".join(evidence.sources))
 
 
 def without_running(
@@ -123,26 +121,33 @@ def without_running(
 ) -> Result | None:
     """Returns the result if no outcome could change it. `onnx` describes the importer's onnx package, if any."""
     found = _before_running(case, evidence, onnx) or (_NEED_NOT_REFUSE if optimizes and case.invalid else None)
-    return Result(case.id, case.digest, importer, *found, evidence="+".join(evidence.sources)) if found else None
+    return _result(case, evidence, importer, found) if found else None
 
 
 def judge(
-    case: Case, evidence: Evidence, importer: str, outcome: Outcome, twin: Outcome | None = None, until: str = "run"
+    case: Case,
+    evidence: Evidence,
+    importer: str,
+    outcome: Outcome,
+    twin: Outcome | None = None,
+    until: Stage = Stage.RUN,
 ) -> Result:
     """Returns the result for an outcome. Getting past `until`, "import" or "compile", is a pass at that stage."""
     if excuse := _not_the_optimizers(case, evidence, outcome):
         found = excuse
     elif outcome.import_only and case.invalid:
-        found = _Judgement("unscored", "import", "only the import was judged: running it might still be refused")
+        found = _Judgement(
+            Verdict.UNSCORED, Stage.IMPORT, "only the import was judged: running it might still be refused"
+        )
     elif outcome.import_only:
-        found = _Judgement("pass", "import", "only the import was judged: no output was computed or compared")
-    elif outcome.status == "ran" and until != "run":
-        found = _Judgement("pass", until)
+        found = _Judgement(Verdict.PASS, Stage.IMPORT, "only the import was judged: no output was computed or compared")
+    elif outcome.status == "ran" and until is not Stage.RUN:
+        found = _Judgement(Verdict.PASS, until)
     elif case.invalid:
         found = _of_invalid(case, evidence, importer, outcome, twin)
     else:
         found = _of_valid(case, evidence, importer, outcome)
-    result = Result(case.id, case.digest, importer, *found, round(outcome.seconds, 4), "+".join(evidence.sources))
+    result = replace(_result(case, evidence, importer, found), seconds=round(outcome.seconds, 4))
     if outcome.optimized:
         result = replace(result, changed=outcome.optimized.changed)
-    return replace(result, site=outcome.site, anchor=outcome.anchor) if result.verdict in FAILURES else result
+    return replace(result, site=outcome.site, anchor=outcome.anchor) if result.verdict.is_failure else result

@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from conformance.core.errors import SuiteError, explained
-from conformance.core.result import FAILURES
+from conformance.failures.verdicts import Verdict
 from conformance.running.gate import Gate
 from conformance.running.job import Batch, Job
 from conformance.running.job_runner import JobRunner
@@ -64,10 +64,10 @@ class BatchItem(pytest.Item):
             raise pytest.fail.Exception(explained(error), pytrace=False) from None
         record.update(given.to_json())
         gate = Gate(self.config.option.conformance_gate, runner.job.baseline)
-        if red := [r for r in given.results if r.verdict == "harness-error" or gate.is_red(r)]:
+        if red := [r for r in given.results if r.verdict is Verdict.HARNESS_ERROR or gate.is_red(r)]:
             lines = [f"{result.case}: {result.state}: {' '.join(result.message.split())}" for result in red]
             pytest.fail("\n".join([*lines, f"To accept these verdicts: {runner.job.accept_command}"]), pytrace=False)
-        if failures := sum(result.verdict in FAILURES for result in given.results):
+        if failures := sum(result.verdict.is_failure for result in given.results):
             pytest.xfail(f"{failures} of {len(given.results)} cases fail and do not gate")
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:

@@ -13,8 +13,8 @@ from conformance.findings.changes import KINDS
 from conformance.findings.grouping import Finding, Findings, subject_of
 from conformance.report.column import Column, Point, column_of
 from conformance.report.comparison import Comparison
-from conformance.report.news import Entry, count_states, entries
-from conformance.report.releases import Outcome, Places, Releases, newer_importers
+from conformance.report.news import NewsItem, count_states, entries
+from conformance.report.releases import Fate, Places, Releases, newer_importers
 from conformance.results import history
 from conformance.results.history import History
 from conformance.results.shards import Merged, previous_of
@@ -93,14 +93,14 @@ class Board:
     def notes(self) -> dict[str, str]:
         """Returns the policy's link or reason for each finding that has one, also under an earlier id."""
         notes = {key: note for c in reversed(self.columns) for key, note in c.run.about.policy.findings.items()}
-        return {new: note for key, note in notes.items() for new in self.released.get(key, ())} | notes
+        return {new: note for key, note in notes.items() for new in self.renamed.get(key, ())} | notes
 
     @cached_property
-    def released(self) -> dict[str, list[str]]:
-        """Maps each earlier id that is no longer one, and whose cases still fail, to the findings that have them."""
+    def renamed(self) -> dict[str, list[str]]:
+        """Maps each finding of the history whose cases now count under others to those findings."""
         found: dict[str, dict[str, None]] = defaultdict(dict)
         for column in self.columns:
-            for old, ids in [*column.findings.released.items(), *column.successors.items()]:
+            for old, ids in column.successors.items():
                 found[old].update(dict.fromkeys(key for key in ids if key in self.findings))
         return {old: list(ids) for old, ids in found.items() if ids and old not in self.findings}
 
@@ -109,12 +109,12 @@ class Board:
         """Returns the environments that once had each finding that no run has now, under its own id or another."""
         found = defaultdict(list)
         for column in self.columns:
-            for key in column.known.keys() - self.findings.keys() - self.released.keys():
+            for key in column.known.keys() - self.findings.keys() - self.renamed.keys():
                 found[key].append(column)
         return dict(sorted(found.items()))
 
     @cached_property
-    def outcomes(self) -> dict[str, Outcome]:
+    def outcomes(self) -> dict[str, Fate]:
         """Returns what became of each finding that only older releases have."""
         return {
             key: self.releases[places[0][1].cause.importer].outcome(places)
@@ -135,10 +135,10 @@ class Board:
         return Counter(map(self.importer_of, self.open))
 
     @cached_property
-    def news(self) -> list[Entry]:
+    def news(self) -> list[NewsItem]:
         return entries(self.columns, self.releases, set(self.open))
 
-    def news_of(self, importer: str) -> list[Entry]:
+    def news_of(self, importer: str) -> list[NewsItem]:
         return [entry for entry in self.news if entry.shift.importer == importer]
 
     @cached_property
@@ -173,7 +173,7 @@ class Board:
         return min([*times, *(column.first_seen[key] for column, _ in self.findings.get(key, ()))])
 
     def has_page(self, key: str) -> bool:
-        return key in self.findings or key in self.released or key in self.former
+        return key in self.findings or key in self.renamed or key in self.former
 
     @cached_property
     def _subjects(self) -> dict[str, str]:

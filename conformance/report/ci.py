@@ -9,7 +9,7 @@ from conformance.core.result import VENDOR
 from conformance.report.board import Board
 from conformance.report.column import Column, with_other_cases
 from conformance.report.comparison import Comparison
-from conformance.report.news import SECTIONS, Entry, count_states
+from conformance.report.news import SECTIONS, NewsItem, count_states
 from conformance.report.scores import THREE_SCORES, TITLES, Score, percent, points
 from conformance.reproducers.markdown import inline, table
 
@@ -18,7 +18,7 @@ _ROWS = 25
 _SCORE_FIELDS = ("operator_score", "operators", "model_score", "families", "passed", "scored", "unscored", "crashes")
 
 
-def _change_row(entry: Entry) -> list[str]:
+def _change_row(entry: NewsItem) -> list[str]:
     shift, where = entry.shift, ", ".join(column.label for column in entry.columns)
     verdict = f"{shift.verdict}, {entry.state}" if entry.section == "broke" else shift.verdict
     return [shift.importer, shift.subject, verdict, shift.condition, str(len(entry.cases)), where, shift.finding]

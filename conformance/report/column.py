@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from conformance.core.description import RunDescription
-from conformance.core.result import FAILURES, VENDOR, Result, is_apart
+from conformance.core.result import VENDOR, Result, is_apart
 from conformance.core.text import slug
+from conformance.failures.verdicts import Verdict
 from conformance.findings import changes
 from conformance.findings.changes import Shift
 from conformance.findings.grouping import Findings
@@ -96,7 +97,7 @@ class Column:
         results = [result for result in self.run.results.values() if result.out_of_scope and not is_apart(result.case)]
         return {
             importer: OutOfScope(
-                len(own), sum(r.verdict in FAILURES for r in own), sorted({r.out_of_scope for r in own})
+                len(own), sum(r.verdict.is_failure for r in own), sorted({r.out_of_scope for r in own})
             )
             for importer in self.run.importers
             if (own := [result for result in results if result.importer == importer])
@@ -121,7 +122,7 @@ class Column:
     @cached_property
     def notes(self) -> list[str]:
         """Returns the reasons why this run's figures may mislead."""
-        faults = {r.case for r in self.run.results.values() if r.verdict == "harness-error"}
+        faults = {r.case for r in self.run.results.values() if r.verdict is Verdict.HARNESS_ERROR}
         broken = [f"{len(faults):,} cases have a harness-error, such as {min(faults)}"] if faults else []
         return [*self.gaps, *broken]
 
@@ -144,8 +145,8 @@ def accepted_as_unstable(run: Merged) -> set[tuple[str, str]]:
 def _point(past: History, findings: Findings, counted: Tallies) -> dict[str, Any]:
     run, number = findings.run, past.place(findings.run.starts)
 
-    def earlier_verdict(result: Result) -> str:
-        return old.state.partition(" ")[0] if (old := past.before(result, number)) else ""
+    def earlier_verdict(result: Result) -> Verdict | None:
+        return old.state.verdict if (old := past.before(result, number)) else None
 
     last = past.point_before(number)
     moved = score_changes(run, earlier_verdict, {n: Score(**s) for n, s in last["scores"].items()}) if last else {}

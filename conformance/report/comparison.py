@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from conformance.core.messages import normalised
-from conformance.core.result import FAILURES, Result
+from conformance.core.result import Result
+from conformance.failures.messages import normalised
 from conformance.findings import changes
 from conformance.findings.changes import Keys, Shift
 from conformance.findings.grouping import Findings
@@ -49,9 +49,9 @@ class Comparison:
     def unjudged(self) -> dict[tuple[str, str, str], list[Result]]:
         """Groups the changed results that one side did not score by that side, the importer and the reason."""
         found: dict[tuple[str, str, str], list[Result]] = {}
-        newly_failing = {new.key for _, new in self.diff.verdicts if new.verdict in FAILURES}
+        newly_failing = {new.key for _, new in self.diff.verdicts if new.verdict.is_failure}
         for side, result in (each for pair in self.diff.verdicts for each in zip("AB", pair, strict=True)):
-            if result.verdict not in ("pass", *FAILURES) and result.key not in newly_failing:
+            if not result.verdict.is_scored and result.key not in newly_failing:
                 reason = normalised(result.message.partition(":")[0])
                 found.setdefault((side, result.importer, reason), []).append(result)
         return found

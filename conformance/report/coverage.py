@@ -69,7 +69,7 @@ class Coverage:
             # In a larger graph, nothing says which node is the broken one.
             self.invalid |= operators if len(operators) == 1 and not evidence.problem else set()
         elif evidence.problem:
-            self.cases["valid, disputed" if evidence.problem.startswith("disputed") else "valid, no source"] += 1
+            self.cases["valid, disputed" if evidence.disputed else "valid, no source"] += 1
             self.unscored.update(dict.fromkeys(versions, evidence.problem))
         else:
             self.cases["valid, two or more sources" if len(evidence.sources) > 1 else "valid, one source"] += 1

@@ -10,7 +10,7 @@ import onnx
 
 from conformance.core.graph.types import dims_of
 from conformance.core.graph.walk import reads, runtime_inputs
-from conformance.worker.adapters.elements import ELEMENT_NAMES
+from conformance.worker.elements import ELEMENT_NAMES
 
 MOST_NODES = 60
 _CHARACTER, _LINE, _GAP_X, _GAP_Y, _WIDEST, _ATTRIBUTES = 7.3, 16, 16, 30, 34, 6

@@ -1,4 +1,4 @@
-"""A finding's smallest case as its page shows it, and the download that reproduces it."""
+"""Makes what a finding's page shows of its smallest case, and the download that reproduces it."""
 
 import hashlib
 import io
@@ -7,7 +7,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -18,9 +18,9 @@ import numpy as np
 from conformance.core.cache import stamp
 from conformance.core.case import Value
 from conformance.core.description import Limits
-from conformance.core.dtypes import name_of
 from conformance.core.progress import Progress
 from conformance.core.result import Result
+from conformance.failures.compare import wrong_elements
 from conformance.findings.causes import operator_at_fault
 from conformance.findings.grouping import Finding
 from conformance.judging.oracles import Oracles
@@ -28,17 +28,17 @@ from conformance.report.board import Board
 from conformance.report.column import Column
 from conformance.report.drawing import drawing
 from conformance.report.folder import Folder
-from conformance.reproducers import describe, script
+from conformance.reproducers import describe
 from conformance.reproducers.bug_report import Notes
 from conformance.reproducers.describe import Element
 from conformance.reproducers.examples import rebuild
 from conformance.reproducers.pytest_export import NotWritable, pytest_name, pytest_source
 from conformance.reproducers.reproducer import write_reproducer
-from conformance.reproducers.tolerances import limit_of
 from conformance.reproducers.wording import in_plain_words
 from conformance.results.details import VALUES_KEPT, Kept, kept, model_from
 from conformance.running.batch import Prepared
 from conformance.supervision import scratch
+from conformance.worker.elements import name_of
 
 _ATTEMPTS, _ROWS = 3, 12
 _ABOUT_SHOWN = ("os", "emulated", "python", "cpu", "packages", "settings", "limits", "plugins")
@@ -61,10 +61,11 @@ def _side_by_side(prepared: Prepared, actual: Sequence[Kept]) -> tuple[dict[str,
         values = got.values if got else want.values[:0]
         size = max(want.values.size, values.size)
         if got and want.shape == got.shape and want.values.dtype == values.dtype:
+            whole = reduce(getitem, inner, expected[data_set][output])  # A budget depends on all of its tensor.
+            whole = whole.reshape(-1) if isinstance(whole, np.ndarray) else want.values
             with np.errstate(all="ignore"):
-                limit = limit_of(prepared.evidence.budgets[output], expected[data_set][output])
-                limit = reduce(getitem, inner, limit)
-                wrong = script.wrong_values(want.values, values, limit)
+                returned = np.concatenate([values, whole[values.size :]])
+                wrong = wrong_elements(whole, returned, prepared.evidence.budgets[output])[: values.size]
             if not wrong.any():
                 continue
         else:
@@ -122,7 +123,7 @@ def _exhibit(
         actual=_as_outputs(actual),
         first_difference=first_difference,
         subject=operator_at_fault(result, column.run.cases[result.case]),
-        condition=in_plain_words(finding.condition.text),
+        condition=in_plain_words(finding.condition),
         trace=trace,
         after=after,
         is_unstable=result.key in column.unstable,
@@ -185,7 +186,9 @@ def _made(column: Column, findings: Sequence[Finding], oracles: Oracles) -> Iter
 def exhibits(board: Board, folder: Folder, progress: Progress) -> Iterator[tuple[str, Exhibit]]:
     """Yields each finding's id and exhibit, and writes the downloads. Those of the last report are used again."""
     engine = Path(__file__).parents[1]
-    code = stamp([engine / name for name in ("core", "findings", "judging", "report", "reproducers", "worker")])
+    code = stamp(
+        [engine / name for name in ("core", "failures", "findings", "judging", "report", "reproducers", "worker")]
+    )
     waiting: dict[Column, list[Finding]] = defaultdict(list)
     keys = {key: _key(code, *places[0]) for key, places in board.findings.items()}
     for key, ((column, finding), *_) in board.findings.items():
@@ -206,7 +209,7 @@ def exhibits(board: Board, folder: Folder, progress: Progress) -> Iterator[tuple
 
 
 def _key(code: str, column: Column, finding: Finding) -> str:
-    results = [asdict(replace(result, seconds=0)) for result in finding.results[:_ATTEMPTS]]
+    results = [replace(result, seconds=0).to_json() for result in finding.results[:_ATTEMPTS]]
     about = column.run.about.to_json()
     unstable = [result.key in column.unstable for result in finding.results[:_ATTEMPTS]]
     facts = [code, results, unstable, finding.condition.text, [about[key] for key in _ABOUT_SHOWN]]

@@ -10,9 +10,10 @@ from urllib.parse import urlencode
 import jinja2
 
 from conformance.authoring.operators.schemas import FIRST_OPSET, LAST_OPSET
-from conformance.core.messages import core
-from conformance.core.result import VENDOR, WRONG_ANSWERS
+from conformance.core.result import VENDOR
 from conformance.core.text import count, one_line, printable, slug
+from conformance.failures.messages import core
+from conformance.failures.verdicts import FAILURES
 from conformance.findings.changes import KINDS
 from conformance.findings.grouping import subject_of
 from conformance.report import page_data
@@ -20,10 +21,11 @@ from conformance.report.board import Board
 from conformance.report.column import Column, change_at, score_at, version_at, with_other_cases
 from conformance.report.exhibits import Exhibit
 from conformance.report.news import SECTIONS, count_states
-from conformance.report.page_data import GRAVEST_FIRST, MARKS, heat_map_cell, subject_page
-from conformance.report.scores import CRASHES, THREE_SCORES, TITLES, percent, points
+from conformance.report.page_data import MARKS, heat_map_cell, subject_page
+from conformance.report.scores import THREE_SCORES, TITLES, percent, points
 from conformance.report.support import Support
 from conformance.report.trends import RUNS_DRAWN, trend
+from conformance.reproducers.bug_report import tracker_of
 from conformance.reproducers.describe import spec_link
 from conformance.reproducers.wording import SOURCES, headline, labels_in
 from conformance.results.details import CaseInfo
@@ -55,12 +57,12 @@ def _templates() -> jinja2.Environment:
     templates.filters |= {"query": _query, "with_other_cases": with_other_cases, "words": _WORD_START.split}
     templates.filters |= {"reason": lambda message: one_line(core(message), 240)}
     templates.filters |= {"when": lambda time: time[:16].replace("T", " ") + " UTC" if time else "at an unknown time"}
-    templates.globals |= {"MARKS": MARKS, "GRAVEST_FIRST": GRAVEST_FIRST, "SOURCES": SOURCES, "RUNS_DRAWN": RUNS_DRAWN}
+    templates.globals |= {"MARKS": MARKS, "FAILURES": FAILURES, "SOURCES": SOURCES, "RUNS_DRAWN": RUNS_DRAWN}
     templates.globals |= {"KINDS": KINDS, "CHANGES": _CHANGES, "SECTIONS": SECTIONS, "TITLES": TITLES}
-    templates.globals |= {"THREE_SCORES": THREE_SCORES, "WRONG_ANSWERS": WRONG_ANSWERS, "CRASHES": CRASHES}
+    templates.globals |= {"THREE_SCORES": THREE_SCORES}
     templates.globals |= {"VENDOR": VENDOR}
     functions = [axes, change_at, count_states, headline, heat_map_cell, score_at, slug, spec_link, subject_page, trend]
-    functions += [version_at, _case_link, _importer_page, _places_data]
+    functions += [tracker_of, version_at, _case_link, _importer_page, _places_data]
     templates.globals |= {function.__name__.lstrip("_"): function for function in functions}
     return templates
 
@@ -90,7 +92,7 @@ def _finding(board: Board, key: str, exhibit: Exhibit) -> tuple[str, str]:
     (column, finding), *_ = places = board.findings[key]
     result = column.run.results[exhibit["case"], finding.cause.importer]
     info = column.run.cases[result.case]
-    labels = labels_in(finding.condition.text) if info.operator else {}
+    labels = labels_in(finding.condition) if info.operator else {}
     elsewhere = {
         other: Counter(r.verdict for each in finding.results if (r := other.run.results.get(each.key)))
         for other in board.columns
@@ -130,7 +132,7 @@ def pages(board: Board, exhibits: Iterable[tuple[str, Exhibit]], tables: Sequenc
     for name in _STATIC_FILES:
         yield f"pages/{name}", loader.get_source(_templates(), name)[0]
     yield from (_finding(board, key, exhibit) for key, exhibit in exhibits)
-    for old, ids in board.released.items():
+    for old, ids in board.renamed.items():
         yield _page(f"pages/{slug(old)}.html", "moved.html", board, old=old, ids=ids)
     for key, columns in board.former.items():
         fixes = [column.known[key].get("fixed", "") for column in columns]

@@ -8,14 +8,13 @@ from functools import cached_property
 from conformance.findings.changes import KINDS, Shift
 from conformance.report.column import Column
 from conformance.report.releases import Releases
-from conformance.running.gate import is_worse
 
 SECTIONS = {"broke": "Broke"} | {kind: title for kind, title in KINDS.items() if kind not in ("new", "spread")}
 """A finding broke if it is new, fails in more cases, or has a verdict that `--gate regressions` calls worse."""
 
 
 @dataclass(frozen=True)
-class Entry:
+class NewsItem:
     section: str
     places: Sequence[tuple[Column, Shift]]
     """The gravest shift comes first."""
@@ -47,26 +46,26 @@ class Entry:
         return sorted({self.section, *broke})
 
 
-def count_states(found: Iterable[Entry]) -> Counter[str]:
+def count_states(found: Iterable[NewsItem]) -> Counter[str]:
     return Counter(entry.state for entry in found)
 
 
 def _section(shift: Shift, is_open: bool) -> str:
     if shift.kind == "changed":
-        return "broke" if any(is_worse(shift.verdict, state) for state in shift.was.split(", ")) else shift.kind
+        return "broke" if any(shift.verdict.is_worse_than(state.verdict) for state in shift.was) else shift.kind
     if shift.kind == "fixed" and is_open:  # It still fails in another environment.
         return "partly fixed"
     return shift.kind if shift.kind in SECTIONS else "broke"
 
 
-def entries(columns: Iterable[Column], releases: Mapping[str, Releases], still_open: Container[str]) -> list[Entry]:
+def entries(columns: Iterable[Column], releases: Mapping[str, Releases], still_open: Container[str]) -> list[NewsItem]:
     """Returns the entries in the order of the sections. In each, current releases and the gravest come first."""
     groups: dict[tuple[str, str], list[tuple[Column, Shift]]] = defaultdict(list)
     for column in columns:
         for shift in column.news:
             groups[_section(shift, shift.finding in still_open), shift.finding].append((column, shift))
     found = [
-        Entry(
+        NewsItem(
             section,
             sorted(places, key=lambda place: place[1].gravity),
             any(column in releases[shift.importer].current for column, shift in places),

@@ -4,27 +4,26 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from conformance.core.result import VERDICTS, WRONG_ANSWERS, Result
+from conformance.core.result import Result
 from conformance.core.text import one_line, slug
+from conformance.failures.verdicts import FAILURES, Kind, Verdict
 from conformance.findings.causes import operator_at_fault
 from conformance.findings.grouping import subject_of
 from conformance.report import support
 from conformance.report.board import Board
 from conformance.report.column import Column
-from conformance.report.scores import CRASHES, SCORED, Tally, total
+from conformance.report.scores import Tally, total
 
-MARKS = {
-    "pass": ("pass", "✓"),
-    **dict.fromkeys(WRONG_ANSWERS, ("grave", "✗")),
-    **dict.fromkeys(CRASHES, ("grave", "↯")),
-    "accepts-invalid": ("lax", "◆"),
-    "error": ("error", "▲"),
-    "unsupported": ("lacks", "○"),
-    "unscored": ("none", "·"),
-    "harness-error": ("none", "⚠"),
+_COLOURS = {
+    Kind.PASS: "pass",
+    Kind.WRONG_ANSWER: "grave",
+    Kind.DEATH: "grave",
+    Kind.ACCEPTANCE: "lax",
+    Kind.REFUSAL: "error",
+    Kind.NOT_SCORED: "none",
 }
+MARKS = {each: ("lacks" if each is Verdict.UNSUPPORTED else _COLOURS[each.kind], each.symbol) for each in Verdict}
 """Each verdict has a colour's class and a symbol."""
-GRAVEST_FIRST = [verdict for verdict in MARKS if verdict in SCORED and verdict != "pass"]
 _SUPPORT_MARKS = {
     "supported": ("pass d2", "✓", "all tested cases pass"),
     "partly": ("error d2", "◐", "some are refused"),
@@ -39,17 +38,19 @@ def subject_page(subject: str) -> str:
     return f"cases-{slug(subject if subject[:1].isupper() and subject.isalnum() else f'{subject}/')}.html"
 
 
-def _in_words(counts: Counter[str]) -> str:
-    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if counts[verdict])
+def _in_words(counts: Counter[Verdict]) -> str:
+    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
 
 
 def heat_map_cell(tally: Tally, fails_in_models: bool) -> dict[str, str]:
     """Colours a square by the valid cases alone. What goes wrong with invalid ones is marked beside their count."""
-    passed, scored = tally.valid["pass"], total(tally.valid)
-    otherwise = "pass" if scored else "harness-error" if tally.valid["harness-error"] else "unscored"
-    colour, symbol = MARKS[next((verdict for verdict in GRAVEST_FIRST if tally.valid[verdict]), otherwise)]
+    passed, scored = tally.valid[Verdict.PASS], total(tally.valid)
+    otherwise = (
+        Verdict.PASS if scored else Verdict.HARNESS_ERROR if tally.valid[Verdict.HARNESS_ERROR] else Verdict.UNSCORED
+    )
+    colour, symbol = MARKS[next((verdict for verdict in FAILURES if tally.valid[verdict]), otherwise)]
     depth = 0 if not scored else 3 if not passed else 2 if 2 * passed < scored else 1
-    aside = dict.fromkeys(MARKS[verdict][1] for verdict in GRAVEST_FIRST if tally.invalid[verdict])
+    aside = dict.fromkeys(MARKS[verdict][1] for verdict in FAILURES if tally.invalid[verdict])
     return {
         "colour": f"{colour} d{depth}",
         "text": f"{symbol} {passed}/{scored}" if scored else f"{symbol} unscored",
@@ -93,7 +94,7 @@ def _subject_data(board: Board, subject: str, cases: Mapping[Column, Sequence[st
         "cases": list(numbers),
         "outcomes": [(verdict, stage, one_line(message, 400), *rest) for verdict, stage, message, *rest in outcomes],
         "marks": MARKS,
-        "failures": GRAVEST_FIRST,
+        "failures": FAILURES,
     }
 
 

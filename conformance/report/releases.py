@@ -7,7 +7,7 @@ from functools import cache
 from packaging.version import InvalidVersion, Version
 
 from conformance.core.description import RunDescription
-from conformance.core.result import FAILURES
+from conformance.failures.verdicts import Verdict
 from conformance.findings.grouping import Finding
 from conformance.report.column import Column
 
@@ -34,7 +34,7 @@ def newer_importers(a: RunDescription, b: RunDescription) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Fate:
     """This tells what a later release does with the cases of a finding."""
 
     text: str
@@ -60,7 +60,7 @@ class Releases:
         later = [c for c, version in self._versions.items() if version > self._versions[column]]
         return sorted((c for c in later if c.run.about.os == column.run.about.os), key=self._versions.__getitem__)
 
-    def outcome(self, places: Places) -> Outcome:
+    def outcome(self, places: Places) -> Fate:
         """Judges a finding that no current release has. It is fixed if all its cases ran since, and none fails."""
         failing = {(c.run.about.os, r.key): r for c, finding in places for r in finding.results}
         newest = max((column for column, _ in places), key=self._versions.__getitem__)
@@ -69,12 +69,12 @@ class Releases:
         for column in self._later_runs(newest):
             since = [new for old in results if (new := column.run.results.get(old.key)) and new.digest == old.digest]
             verdicts, version = {result.verdict for result in since}, column.run.about.version_of(self._importer)
-            if not verdicts.isdisjoint(FAILURES):
+            if any(verdict.is_failure for verdict in verdicts):
                 fixed_in, fails_in = "", version
-            elif len(since) == len(results) and "pass" in verdicts and version != fails_in:
+            elif len(since) == len(results) and Verdict.PASS in verdicts and version != fails_in:
                 fixed_in = fixed_in or version
         if fixed_in:
-            return Outcome(f"fixed in {fixed_in}", fixed_in)
+            return Fate(f"fixed in {fixed_in}", fixed_in)
         if fails_in:
-            return Outcome(f"fails in another way in {fails_in}")
-        return Outcome(f"not tested after {newest.run.about.version_of(self._importer)}")
+            return Fate(f"fails in another way in {fails_in}")
+        return Fate(f"not tested after {newest.run.about.version_of(self._importer)}")

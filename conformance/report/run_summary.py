@@ -1,9 +1,9 @@
-"""What a run prints at its end: the counts, what changed, and the findings to look at first."""
+"""Prints the end of a run: the counts, what changed, and the findings to look at first."""
 
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 
@@ -12,19 +12,19 @@ from rich.console import Console
 from rich.table import Table
 
 from conformance.core.progress import Progress
-from conformance.core.result import FAILURES, VENDOR, VERDICTS, WRONG_ANSWERS, Result, is_apart
+from conformance.core.result import VENDOR, Result, is_apart
 from conformance.core.text import count, one_line, printable
-from conformance.findings.grouping import Finding, Findings
+from conformance.failures.verdicts import Verdict
+from conformance.findings.grouping import Finding
 from conformance.findings.shortlist import findings_of, ranked_causes
 from conformance.results.folder import RESULTS
 from conformance.results.run import Run
-from conformance.results.shards import merge
 from conformance.running.gate import Gate
 from conformance.running.recording import Recording
+from conformance.worker.facts import Symptom
 
 _LISTED, _KNOWN_FINDINGS, _WIDEST_TABLE = 20, 5, 1000
 _NEWS = ("NEW", "not in the baseline", "")
-_COMPARED = ("pass", *WRONG_ANSWERS)
 
 
 @dataclass
@@ -51,14 +51,14 @@ def _counted(run: Run, gate: Gate) -> _Counts:
         verdicts = counts.verdicts_apart if is_apart(case) else counts.verdicts
         for result in results:
             verdicts[result.importer, result.verdict] += 1
-            counts.changed_models[result.importer] += result.changed and result.verdict in _COMPARED
-            if result.message.startswith("disputed"):
+            counts.changed_models[result.importer] += result.changed and result.verdict.is_answer
+            if result.facts.symptom is Symptom.DISPUTED:
                 counts.disputes[result.case] = result.message
-            if result.verdict == "harness-error":
+            if result.verdict is Verdict.HARNESS_ERROR:
                 counts.faults[result.case] = result.message
             elif result.out_of_scope:
                 counts.out_of_scope[result.out_of_scope] += 1
-                counts.failing_out_of_scope[result.out_of_scope] += result.verdict in FAILURES
+                counts.failing_out_of_scope[result.out_of_scope] += result.verdict.is_failure
             else:
                 standing = gate.baseline.standing(result) if gate.baseline else "new"
                 counts.standings[standing] += 1
@@ -71,9 +71,9 @@ def _table(run: Run, counts: Counter[tuple[str, str]]) -> Table:
     table = Table("cases", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for importer in run.about.importers:
         table.add_column(importer, justify="right")
-    for verdict in VERDICTS:
+    for verdict in Verdict:
         row = [counts[importer, verdict] for importer in run.about.importers]
-        if any(row) or verdict == "pass":
+        if any(row) or verdict is Verdict.PASS:
             table.add_row(verdict, *(f"{number:,}" if number else "-" for number in row))
     return table
 
@@ -89,7 +89,7 @@ def _not_judged(run: Run, counts: _Counts) -> Iterator[str]:
     for importer in filter(run.about.import_only, run.about.importers):
         yield f"{importer}: only the import was judged. A pass says nothing about values."
     for importer in filter(run.about.optimizes, run.about.importers):
-        compared = count(sum(counts.verdicts[importer, verdict] for verdict in _COMPARED), "model")
+        compared = count(sum(counts.verdicts[importer, verdict] for verdict in Verdict if verdict.is_answer), "model")
         yield f"{importer} changed {counts.changed_models[importer]:,} of the {compared} whose outputs were compared."
     faults, disputes = counts.faults.items(), counts.disputes.items()
     yield from _list("Cases that are broken", [f"{case}: {one_line(text, 400)}" for case, text in faults])
@@ -101,7 +101,7 @@ def _not_judged(run: Run, counts: _Counts) -> Iterator[str]:
 
 def _changes(gate: Gate, results: Sequence[Result]) -> Iterator[str]:
     lines: dict[bool, list[str]] = {True: [], False: []}
-    for result in sorted(results, key=lambda result: VERDICTS.index(result.verdict)):
+    for result in sorted(results, key=lambda result: result.verdict.position):
         expectation = gate.baseline.expectation(result) if gate.baseline else None
         if expectation:
             change = f"expected {' or '.join(expectation.states)}, got {result.state}"
@@ -125,15 +125,6 @@ def _rerun_command(recording: Recording, finding: Finding) -> str:
     return shlex.join(words + (["--gate", options.gate] if options.gate == "regressions" else []))
 
 
-def _notes(run: Run, known: Collection[str]) -> dict[str, str]:
-    """Returns the policy's notes by finding. Only an id of version 0.1.0 needs all the results, to be translated."""
-    notes = dict(run.about.policy.findings)
-    if unknown := notes.keys() - known:
-        released = Findings(merge([replace(run, results={r.key: r for r in run.results.values()})])).released
-        return {new: notes[old] for old in unknown for new in released.get(old, ())} | notes
-    return notes
-
-
 def _findings(recording: Recording) -> Iterator[str]:
     run, gate = recording.run, recording.gate
     newness = partial(_newness, gate)
@@ -141,7 +132,6 @@ def _findings(recording: Recording) -> Iterator[str]:
     new = sum(bool(_NEWS[min(tally.priorities)]) for _, tally in found)
     if not (shown := found[: min(new, _LISTED) or (_KNOWN_FINDINGS if gate.baseline else _LISTED)]):
         return
-    notes = _notes(run, {cause.id for cause, _ in found})
     yield f"\n{count(len(found), 'finding')}, the {'new and ' if new else ''}gravest first:"
     for finding in findings_of(run, shown):
         result = min((result for result in finding.results if not result.out_of_scope), key=newness)
@@ -150,7 +140,7 @@ def _findings(recording: Recording) -> Iterator[str]:
         yield f"  {mark}{cause.importer} {one_line(cause.subject)}: {one_line(facts)}"
         yield from [f"    at {result.site}"] if result.site else []
         yield f"    {result.case}: {one_line(result.message)}"
-        yield from [f"    policy: {one_line(note)}"] if (note := notes.get(finding.id)) else []
+        yield from [f"    policy: {one_line(note)}"] if (note := run.about.policy.findings.get(finding.id)) else []
         yield from [] if run.about.ran_outside else [f"    {_rerun_command(recording, finding)}"]
     if len(found) > len(shown):
         command = shlex.join(["onnx-conformance", "report", run.folder.as_posix()])

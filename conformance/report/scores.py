@@ -6,29 +6,29 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
-from conformance.core.result import FAILURES, VENDOR, WRONG_ANSWERS, Result, is_apart
+from conformance.core.result import VENDOR, Result, is_apart
+from conformance.failures.verdicts import Kind, Verdict
 from conformance.findings.grouping import subject_of
 from conformance.results.shards import Merged
 
-SCORED = ("pass", *FAILURES)
-CRASHES = ("crash", "timeout")
 TITLES = {"supports": "Supports", "right": "Right", "refuses": "Refuses invalid", "overall": "Overall"}
 THREE_SCORES = ("supports", "right", "refuses")
 
 
-def total(counts: Counter[str], verdicts: Iterable[str] = SCORED) -> int:
-    return sum(counts[verdict] for verdict in verdicts)
+def total(counts: Counter[Verdict], *kinds: Kind) -> int:
+    """Returns how many results have a verdict of these kinds, or else how many are scored."""
+    return sum(n for verdict, n in counts.items() if (verdict.kind in kinds if kinds else verdict.is_scored))
 
 
 @dataclass(frozen=True)
 class Tally:
     """A tally counts the verdicts of valid and of invalid cases apart."""
 
-    valid: Counter[str] = field(default_factory=Counter)
-    invalid: Counter[str] = field(default_factory=Counter)
+    valid: Counter[Verdict] = field(default_factory=Counter)
+    invalid: Counter[Verdict] = field(default_factory=Counter)
 
     @property
-    def both(self) -> Counter[str]:
+    def both(self) -> Counter[Verdict]:
         return self.valid + self.invalid
 
 
@@ -93,8 +93,8 @@ class ApartScore(NamedTuple):
     crashes: int
 
     @classmethod
-    def of(cls, counts: Counter[str]) -> "ApartScore":
-        return cls(counts["pass"], total(counts), total(counts, WRONG_ANSWERS), total(counts, CRASHES))
+    def of(cls, counts: Counter[Verdict]) -> "ApartScore":
+        return cls(counts[Verdict.PASS], total(counts), total(counts, Kind.WRONG_ANSWER), total(counts, Kind.DEATH))
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def points(change: float) -> str:
     return f"{100 * change:+.1f}" if round(change, 3) else "±0.0"
 
 
-def tallies(run: Merged, verdicts: Iterable[tuple[Result, str]] | None = None) -> Tallies:
+def tallies(run: Merged, verdicts: Iterable[tuple[Result, Verdict]] | None = None) -> Tallies:
     """Counts the run's own verdicts, or the verdicts that are given for some of its results."""
     found: Tallies = defaultdict(lambda: defaultdict(Tally))
     for result, verdict in ((r, r.verdict) for r in run.results.values()) if verdicts is None else verdicts:
@@ -130,12 +130,12 @@ def tallies(run: Merged, verdicts: Iterable[tuple[Result, str]] | None = None) -
 
 
 def _mean_share(cells: Iterable[Tally]) -> tuple[float | None, int]:
-    shares = [counts["pass"] / total(counts) for counts in (cell.both for cell in cells) if total(counts)]
+    shares = [counts[Verdict.PASS] / total(counts) for counts in (cell.both for cell in cells) if total(counts)]
     return fmean(shares) if shares else None, len(shares)
 
 
 def _changed(run: Merged, importer: str) -> int:
-    answers = (r for r in run.results.values() if r.importer == importer and r.verdict in ("pass", *WRONG_ANSWERS))
+    answers = (r for r in run.results.values() if r.importer == importer and r.verdict.is_answer)
     return sum(result.changed for result in answers if not is_apart(result.case))
 
 
@@ -146,39 +146,41 @@ def scores(run: Merged, counted: Tallies) -> dict[str, Score]:
         if not (cells := {subject: row[importer] for subject, row in counted.items() if importer in row}):
             continue
         cells.pop(VENDOR, None)
-        valid = sum((cell.valid for cell in cells.values()), Counter[str]())
-        invalid = sum((cell.invalid for cell in cells.values()), Counter[str]())
-        both, supported = valid + invalid, total(valid, ("pass", *WRONG_ANSWERS))
+        valid = sum((cell.valid for cell in cells.values()), Counter[Verdict]())
+        invalid = sum((cell.invalid for cell in cells.values()), Counter[Verdict]())
+        both, supported = valid + invalid, total(valid, Kind.PASS, Kind.WRONG_ANSWER)
         found[importer] = Score(
             *_mean_share(cell for subject, cell in cells.items() if subject in operators),
             *_mean_share(cell for subject, cell in cells.items() if subject not in operators),
-            passed=both["pass"],
+            passed=both[Verdict.PASS],
             scored=total(both),
             unscored=both.total() - total(both),
             valid=total(valid),
             supported=supported,
             answers=0 if run.about.import_only(importer) else supported,
-            wrong=total(valid, WRONG_ANSWERS),
+            wrong=total(valid, Kind.WRONG_ANSWER),
             invalid=total(invalid),
-            refused=invalid["pass"],
-            crashes=total(both, CRASHES),
+            refused=invalid[Verdict.PASS],
+            crashes=total(both, Kind.DEATH),
             changed=_changed(run, importer) if run.about.optimizes(importer) else None,
         )
     return found
 
 
-def score_changes(run: Merged, earlier: Callable[[Result], str], last: Mapping[str, Score]) -> dict[str, ScoreChange]:
+def score_changes(
+    run: Merged, earlier: Callable[[Result], Verdict | None], last: Mapping[str, Score]
+) -> dict[str, ScoreChange]:
     """Compares each importer with the run before, whose scores are `last`.
 
-    `earlier` gives the verdict that the same model had before, or the empty string if it had not run.
+    `earlier` gives the verdict that the same model had before, or None if it had not run.
     """
     pairs = [(result, earlier(result)) for result in run.results.values() if not is_apart(result.case)]
     with_new_cases = {result.importer for result, verdict in pairs if not verdict}
     sizes = Counter(result.importer for result, _ in pairs)
-    pairs = [(result, verdict) for result, verdict in pairs if verdict in SCORED and result.verdict in SCORED]
-    before = scores(run, tallies(run, pairs))
+    scored = [(result, old) for result, old in pairs if old and old.is_scored and result.verdict.is_scored]
+    before = scores(run, tallies(run, scored))
     found = {}
-    for importer, now in scores(run, tallies(run, ((result, result.verdict) for result, _ in pairs))).items():
+    for importer, now in scores(run, tallies(run, ((result, result.verdict) for result, _ in scored))).items():
         shares = {name: (before[importer].share(name), now.share(name)) for name in TITLES}
         moves = {name: new - old for name, (old, new) in shares.items() if old is not None and new is not None}
         same_size = importer in last and last[importer].scored + last[importer].unscored == sizes[importer]

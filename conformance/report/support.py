@@ -12,10 +12,10 @@ import onnx
 from conformance.authoring.operators.definition import Operator
 from conformance.authoring.operators.schemas import FIRST_OPSET, LAST_OPSET, in_force, versions_of
 from conformance.core.dtypes import DTYPES
-from conformance.core.result import REFUSALS, WRONG_ANSWERS
 from conformance.corpus import definitions
+from conformance.failures.verdicts import Kind, Verdict
 from conformance.report.column import Column
-from conformance.report.scores import CRASHES, SCORED, total
+from conformance.report.scores import total
 from conformance.reproducers.markdown import inline, table
 
 FORMAT = 1
@@ -40,8 +40,8 @@ class Outcomes(NamedTuple):
     crashed: int = 0
 
     @classmethod
-    def of(cls, verdicts: Counter[str]) -> "Outcomes":
-        return cls(*(total(verdicts, kind) for kind in (("pass",), REFUSALS, WRONG_ANSWERS, CRASHES)))
+    def of(cls, verdicts: Counter[Verdict]) -> "Outcomes":
+        return cls(*(total(verdicts, kind) for kind in (Kind.PASS, Kind.REFUSAL, Kind.WRONG_ANSWER, Kind.DEATH)))
 
     @property
     def status(self) -> str:
@@ -118,10 +118,10 @@ class Support:
     def tested(self) -> list[dict[str, Cell]]:
         """Returns the cells of each row by dtype. Only cases from operator definitions state a dtype and shapes."""
         run = self.column.run
-        counted: dict[tuple[str, str], dict[str, list[Counter[str]]]] = defaultdict(dict)
+        counted: dict[tuple[str, str], dict[str, list[Counter[Verdict]]]] = defaultdict(dict)
         for info in run.cases.values():
             result = run.results.get((info.case, self.importer))
-            if result and result.verdict in SCORED and info.valid and {"version", "dtype"} <= info.params.keys():
+            if result and result.verdict.is_scored and info.valid and {"version", "dtype"} <= info.params.keys():
                 cell = counted[info.operator, info.params["version"]].setdefault(
                     info.params["dtype"], [Counter(), Counter()]
                 )

@@ -13,12 +13,6 @@ from conformance.reproducers.wording import SOURCES, headline, what_happens
 from conformance.results.diff import settings_text
 from conformance.worker.adapters import BUILT_IN
 
-_COMPANIONS = {
-    "tvm": ("apache-tvm-ffi", "pytest"),
-    "tvm-relay": ("tqdm", "tflite", "packaging", "setuptools"),
-    "reference": ("pillow",),
-}
-
 
 @dataclass(frozen=True)
 class Notes:
@@ -43,12 +37,18 @@ def has_script(importer: str, about: RunDescription) -> bool:
     return importer in BUILT_IN and importer not in about.plugins and not about.ran_outside
 
 
+def tracker_of(importer: str, about: RunDescription) -> str:
+    """Returns the address at which a built-in importer takes bug reports, or else the empty string."""
+    return BUILT_IN[importer].tracker if has_script(importer, about) else ""
+
+
 def requirements(importer: str, about: RunDescription) -> list[str]:
     """Returns what to install for `reproduce.py`, at the versions of the run."""
     packages = about.packages
     names = [*about.packages_of(importer), *(about.packages_of("checker") or ["onnx"]), "numpy"]
     names += ["onnxruntime"] * about.optimizes(importer)
-    names += [name for name in ("ml-dtypes", "protobuf", *_COMPANIONS.get(importer, ())) if name in packages]
+    companions = [*BUILT_IN[importer].built_against, *BUILT_IN[importer].undeclared] if importer in BUILT_IN else []
+    names += [name for name in ("ml-dtypes", "protobuf", *companions) if name in packages]
     return [f"{name}=={packages[name]}" if name in packages else name for name in dict.fromkeys(names)]
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 
 from conformance.core.case import Value
-from conformance.core.dtypes import name_of
-from conformance.core.messages import operator_domains
+from conformance.failures.messages import operator_domains
+from conformance.worker.elements import name_of
 from conformance.worker.wire import Foreign, Inferred
 
 _LONG_TENSOR = re.compile(r"(\{[^{},\n]+(?:,[^{},\n]+){2})(?:,[^{},\n]+){14,}\}")

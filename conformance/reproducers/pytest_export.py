@@ -1,4 +1,4 @@
-"""A failure as a short pytest test for the importer's own repository, with the model in ONNX's text syntax.
+"""Prints a failure as a short pytest test for the importer's own repository, with the model in ONNX's text syntax.
 
 The test asserts what should happen, so it fails until the bug is mended.
 """
@@ -6,7 +6,6 @@ The test asserts what should happen, so it fails until the bug is mended.
 import re
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,109 +15,42 @@ from onnx import helper, numpy_helper
 
 from conformance.core.case import Case, Value
 from conformance.core.description import RunDescription
+from conformance.core.dtypes import is_integer
 from conformance.core.graph.edit import copy_of
 from conformance.core.graph.tensors import tensors_of
 from conformance.core.graph.types import dims_of
 from conformance.core.graph.walk import runtime_inputs
-from conformance.core.result import WRONG_ANSWERS, Result
+from conformance.core.result import Result
 from conformance.core.text import one_line
+from conformance.failures.verdicts import Verdict
 from conformance.judging.evidence import Evidence
 from conformance.judging.tolerance import arrays_in
 from conformance.reproducers.bug_report import has_script
 from conformance.reproducers.tolerances import limit_of
-from conformance.worker.adapter import BindingLimit
+from conformance.worker.adapters import BUILT_IN
+from conformance.worker.facts import Symptom
+from conformance.worker.importer import PrintedCalls
 
 _WIDTH, _MOST_LINES, _MOST_ELEMENTS, _FEW_ELEMENTS = 120, 150, 4096, 64
+_SAVE = 'onnx.save(model, path := str(tmp_path / "model.onnx"))'
+_NOT_IN_A_FEW_LINES = {
+    **dict.fromkeys(
+        (Symptom.BINDING_LIMIT, Symptom.BINDING_OUTPUT_LIMIT),
+        "the importer's Python binding has no way to pass these values",
+    ),
+    **dict.fromkeys(
+        (Symptom.NEW_INPUT, Symptom.OTHER_INPUT_SHAPE, Symptom.OTHER_TYPE),
+        "the inputs and outputs of the two models take more than a few lines to compare",
+    ),
+    **dict.fromkeys(
+        (Symptom.OVERWRITTEN_INPUT, Symptom.OVERWRITTEN_OUTPUT),
+        "watching values across several runs takes more than a few lines",
+    ),
+}
 
 
 class NotWritable(Exception):
     """The failure cannot be put into a short test. The message says why."""
-
-
-@dataclass(frozen=True)
-class _Calls:
-    """These lines make the calls of an importer's adapter."""
-
-    imports: str
-    build: str
-    """These import and compile `model`."""
-    run: str = ""
-    """These turn the dict `inputs` into the list `outputs`."""
-    takes_any_value: bool = False
-    """Without this, the lines can pass only tensors of NumPy's own numeric dtypes."""
-
-
-_SAVE = 'onnx.save(model, path := str(tmp_path / "model.onnx"))\n'
-_TRACT_FACTS = """for i in range(loaded.input_count()):  # tract needs a symbol for each dim that it cannot infer
-    while "?" in str(loaded.input_fact(i)):
-        loaded.analyse()
-        fact = str(loaded.input_fact(i))
-        loaded.set_input_fact(i, fact.replace("?", f"n{i}_{fact.count('?')}", 1).replace("?", "_"))
-"""
-_RUN_OPTIMIZED = """onnx.checker.check_model(optimized, full_check=True)
-assert [value.name for value in optimized.graph.output] == names
-options = onnxruntime.SessionOptions()
-options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-session = onnxruntime.InferenceSession(optimized.SerializeToString(), options)"""
-
-
-def _optimizer(module: str, call: str) -> _Calls:
-    return _Calls(
-        f"import onnxruntime\nimport {module}",
-        f"names = [value.name for value in model.graph.output]\noptimized = {module}.{call}\n{_RUN_OPTIMIZED}",
-        "outputs = session.run(None, {value.name: inputs[value.name] for value in session.get_inputs()})",
-    )
-
-
-_CALLS = {
-    "tvm": _Calls(
-        "import tvm\nfrom tvm import relax\nfrom tvm.relax.frontend.onnx import from_onnx",
-        "module = relax.transform.DecomposeOpsForInference()(from_onnx(model))\n"
-        'machine = relax.VirtualMachine(tvm.compile(module, target="llvm").mod, tvm.cpu())',
-        'result = machine["main"](*map(tvm.runtime.tensor, inputs.values()))\n'
-        'outputs = [y.numpy() if hasattr(y, "numpy") else np.array(y) for y in {results}]',
-    ),
-    "openvino": _Calls(
-        "import openvino as ov",
-        _SAVE + 'compiled = ov.compile_model(ov.Core().read_model(path), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})',
-        "outputs = compiled(list(inputs.values())).to_tuple()",
-    ),
-    "opencv": _Calls(
-        "import cv2",
-        _SAVE + "net = cv2.dnn.readNetFromONNX(path)\nassert not net.empty()",
-        "for name, value in inputs.items():\n    net.setInput(value, name)\n"
-        "outputs = net.forward([output.name for output in model.graph.output])",
-    ),
-    "tract": _Calls(
-        "import tract",
-        _SAVE + "loaded = tract.onnx().load(path)\n{facts}runnable = loaded.into_model().into_runnable()",
-        "outputs = [y.to_numpy() for y in runnable.run(list(inputs.values()))]",
-    ),
-    "onnxruntime": _Calls(
-        "import onnxruntime",
-        'session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])',
-        "outputs = session.run(None, inputs)",
-    ),
-    "reference": _Calls(
-        "from onnx.reference import ReferenceEvaluator",
-        "evaluator = ReferenceEvaluator(model)",
-        "outputs = evaluator.run(None, inputs)",
-        takes_any_value=True,
-    ),
-    "checker": _Calls("", "onnx.checker.check_model(model, full_check=True)"),
-    "tvm-relay": _Calls(
-        "import tvm\nfrom tvm import relay",
-        "module, params = relay.frontend.from_onnx(model, freeze_params=True)\n"
-        'executable = relay.vm.compile(module, "llvm -mtriple=x86_64-unknown-linux-gnu", params=params)',
-        "result = tvm.runtime.vm.VirtualMachine(executable, tvm.cpu()).run(**inputs)\n"
-        "outputs = [y.numpy() for y in {results}]",
-    ),
-    "onnxslim": _optimizer("onnxslim", "slim(model)"),
-    "onnxsim": _optimizer("onnxsim", "simplify(model)[0]"),
-    "onnxoptimizer": _optimizer("onnxoptimizer", "optimize(model)"),
-    "onnxscript": _optimizer("onnxscript.optimizer", "optimize(model)"),
-    "version-converter": _optimizer("onnx.version_converter", "convert_version(model, 28)"),
-}
 
 
 def _with_typed_data(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -173,7 +105,7 @@ def _number(value: Any) -> str:
     return {"nan": "np.nan", "inf": "np.inf", "-inf": "-np.inf"}.get(text, text)
 
 
-def _literal(value: Value, calls: _Calls) -> str:
+def _literal(value: Value, calls: PrintedCalls) -> str:
     is_plain = isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.dtype.isbuiltin == 1
     if not is_plain and not calls.takes_any_value:
         raise NotWritable("it needs values that this importer's binding takes only after a conversion")
@@ -193,7 +125,7 @@ def _literal(value: Value, calls: _Calls) -> str:
     return f"np.array([{', '.join(items)}], {dtype})" + (f".reshape{value.shape}" if value.ndim > 1 else "")
 
 
-def _assertions(name: str, want: Value, limit: Any, calls: _Calls) -> Iterator[str]:
+def _assertions(name: str, want: Value, limit: Any, calls: PrintedCalls) -> Iterator[str]:
     if isinstance(want, list):
         yield f"assert isinstance({name}, list) and len({name}) == {len(want)}"
         for position, pair in enumerate(zip(want, limit, strict=True)):
@@ -210,7 +142,11 @@ def _assertions(name: str, want: Value, limit: Any, calls: _Calls) -> Iterator[s
         yield f"expected = {_literal(want, calls)}"
         if want.dtype != object:
             yield f"assert ({name}.shape, {name}.dtype) == (expected.shape, expected.dtype)"
-        if limit["rtol"] or limit["atol"]:
+        if (limit["rtol"] or limit["atol"]) and is_integer(want.dtype):  # No float holds every int64.
+            yield "expected = expected.astype(object)"
+            allowed = f"{limit['atol']} + {limit['rtol']} * abs(expected)"
+            yield f"assert np.all(abs({name}.astype(object) - expected) <= {allowed})"
+        elif limit["rtol"] or limit["atol"]:
             cast = "" if want.dtype.isbuiltin == 1 else ".astype(float)"
             within = f"rtol={limit['rtol']:.3g}, atol={limit['atol']:.3g}"
             yield f"np.testing.assert_allclose({name}{cast}, expected{cast}, {within})"
@@ -222,28 +158,28 @@ def _size(value: Any) -> int:
     return sum(array.size for array in arrays_in(value))
 
 
-def _operand(value: Value, calls: _Calls, values_matter: bool) -> str:
-    """Many floats are data, on which only an answer depends."""
+def _operand(value: Value, calls: PrintedCalls, values_matter: bool) -> str:
+    """Returns an input's literal. Many floats are data, on which only an answer depends, so ones may stand in."""
     is_data = isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.dtype.isbuiltin == 1
     if is_data and value.size > _FEW_ELEMENTS // 4 and not values_matter:
         return f'np.ones({value.shape}, "{value.dtype.name}")'
     return _literal(value, calls)
 
 
-def _runs(case: Case, evidence: Evidence, result: Result, calls: _Calls) -> Iterator[str]:
+def _runs(case: Case, evidence: Evidence, result: Result, calls: PrintedCalls) -> Iterator[str]:
     """Yields the lines that run the data sets. They check the output that is wrong, or else all where that is short."""
-    wrong = re.match(r"(?:data set (\d+), )?output (\d+)", result.message) if result.verdict in WRONG_ANSWERS else None
-    checks_all = not wrong and (result.verdict in WRONG_ANSWERS or 0 < _size(evidence.expected) <= _FEW_ELEMENTS)
-    feeds = case.inputs[: int(wrong[1] or 0) + 1] if wrong else case.inputs
+    wrong = result.facts.wrong_output
+    checks_all = not wrong and (result.verdict.is_wrong_answer or 0 < _size(evidence.expected) <= _FEW_ELEMENTS)
+    feeds = case.inputs[: wrong[0] + 1] if wrong else case.inputs
     for index, feed in enumerate(feeds):
-        checked = [int(wrong[2])] if wrong and feed is feeds[-1] else range(len(case.output_ports) * checks_all)
+        checked = [wrong[1]] if wrong and feed is feeds[-1] else range(len(case.output_ports) * checks_all)
         items = [f"{_string(name)}: {_operand(value, calls, bool(checked))}" for name, value in feed.items()]
         yield f"inputs = {{{', '.join(items)}}}"
         yield from calls.run.replace("{results}", "[result]" if len(case.output_ports) == 1 else "result").splitlines()
         for position in checked:
             want = evidence.expected[index][position]
             limit = limit_of(evidence.budgets[position], want)
-            if result.verdict != "wrong-value" and isinstance(want, np.ndarray) and want.size > _FEW_ELEMENTS:
+            if result.verdict is not Verdict.WRONG_VALUE and isinstance(want, np.ndarray) and want.size > _FEW_ELEMENTS:
                 limit = {"low": None, "high": None}
             yield from _assertions(f"outputs[{position}]", want, limit, calls)
 
@@ -252,9 +188,9 @@ def _has_unnamed_dims(case: Case) -> bool:
     return any(None in (dims_of(value.type) or ()) for value in runtime_inputs(case.model.graph))
 
 
-def _body(case: Case, evidence: Evidence, result: Result, calls: _Calls) -> list[str]:
-    """A failure before the run needs no data, so its test has the run only where that takes few lines."""
-    needs_run = result.stage in ("run", "compare")
+def _body(case: Case, evidence: Evidence, result: Result, calls: PrintedCalls) -> list[str]:
+    """Returns the test's lines. A failure before the run needs no data, so it has the run only where that is short."""
+    needs_run = result.stage.needs_data
     if needs_run and not calls.run:
         raise NotWritable("this importer runs nothing, and its inferred types take more than a few lines to compare")
     try:
@@ -264,8 +200,8 @@ def _body(case: Case, evidence: Evidence, result: Result, calls: _Calls) -> list
             raise
         runs = []
     is_short = len("".join(runs)) <= 8 * _WIDTH
-    build = calls.build.replace("{facts}", _TRACT_FACTS * _has_unnamed_dims(case))
-    lines = build.splitlines() + (runs if needs_run or is_short or case.invalid else [])
+    build = calls.build.replace("{for_unnamed_dims}", calls.for_unnamed_dims * _has_unnamed_dims(case))
+    lines = [_SAVE] * ("(path)" in build) + build.splitlines() + (runs if needs_run or is_short or case.invalid else [])
     if case.invalid:
         return [f"with pytest.raises(Exception):  # {one_line(case.invalid.rule, 80)}", *(f"    {x}" for x in lines)]
     return lines
@@ -277,20 +213,19 @@ def pytest_name(finding: str) -> str:
 
 def pytest_source(finding: str, case: Case, evidence: Evidence, result: Result, about: RunDescription) -> str:
     """Returns the source of a test file for the finding with this id, or raises `NotWritable`."""
-    if result.importer not in _CALLS or not has_script(result.importer, about):
+    calls = BUILT_IN[result.importer].test if has_script(result.importer, about) else None
+    if calls is None:
         raise NotWritable("the suite does not know this importer's calls")
-    if result.message.startswith(BindingLimit.__name__):
-        raise NotWritable("the importer's Python binding has no way to pass these values")
-    if result.message.startswith("the interface changed") and "its outputs are" not in result.message:
-        raise NotWritable("the inputs and outputs of the two models take more than a few lines to compare")
-    calls, text = _CALLS[result.importer], _model_text(case)
+    if why := _NOT_IN_A_FEW_LINES.get(result.facts.symptom):
+        raise NotWritable(why)
+    text = _model_text(case)
     lines = _body(case, evidence, result, calls)
     body = "\n".join(_wrapped(f"    {x}") if "np.array([" in x else f"    {x}" for x in lines)
     modules = {"ml_dtypes.": "ml_dtypes", "np.": "numpy as np", "": "onnx", "pytest.": "pytest"}
     imports = [f"import {module}" for word, module in modules.items() if word in body] + calls.imports.splitlines()
     if (text + body).count("\n") > _MOST_LINES:
         raise NotWritable("its tensors are too large to paste")
-    observed = "it kills the process" if result.verdict == "crash" else one_line(result.message, 90)
+    observed = "it kills the process" if result.verdict is Verdict.CRASH else one_line(result.message, 90)
     return (
         "\n".join(imports)
         + f"\n\n\ndef {pytest_name(finding)}({'tmp_path' * ('tmp_path' in body)}):\n    # Observed: {observed}\n"

@@ -1,47 +1,43 @@
-"""A folder that shows one failure without this suite: the model, its data, `reproduce.py` and `report.md`."""
+"""Writes a folder that shows one failure without this suite: the model, its data, `reproduce.py` and `report.md`."""
 
-import pprint
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from conformance.core.case import Case
 from conformance.core.description import Limits, RunDescription
 from conformance.core.graph.types import symbol_sizes
-from conformance.core.result import REFUSALS, Result
+from conformance.core.result import Result
 from conformance.corpus.folders import write_case
 from conformance.judging.evidence import Evidence
 from conformance.reproducers.bug_report import Notes, bug_report, has_script
 from conformance.reproducers.standalone import script_for
-from conformance.reproducers.tolerances import limit_of
 
 _START_SECONDS = 30
-_HEADER = '''"""Reproduces the failure in report.md. It needs only numpy, onnx and the importer.
-An optimizer's script also needs onnxruntime.
+_CLAIMED = ("verdict", "stage", "message", "anchor", "facts")
 
-Exit status: 1 if it fails as described, 0 if it does not fail, and 2 for anything else.
-The importer's own calls are in the class above `Importer =`. For a debugger, pass --attempt.
-"""
 
-'''
+def _plain(field: Any) -> Any:
+    """Returns a budget's field as a Python literal can hold it. An infinite bound is none."""
+    field = field.item() if isinstance(field, np.generic) else field
+    return None if isinstance(field, float) and np.isinf(field) else field
 
 
 def _script(case: Case, evidence: Evidence, result: Result, limits: Limits) -> str:
     claim = {
-        "verdict": "refused" if result.verdict in REFUSALS else result.verdict,
-        "stage": result.stage,
-        "message": result.message,
+        **{name: value for name, value in result.to_json().items() if name in _CLAIMED},
         "valid": case.invalid is None,
         "inputs": [tuple(port) for port in case.input_ports],
         "outputs": [tuple(port) for port in case.output_ports],
         "external": sorted(case.external),
         "sizes": [symbol_sizes(case.model.graph, feed) for feed in case.inputs],
-        "limits": [
-            [limit_of(*pair) for pair in zip(evidence.budgets, values, strict=True)] for values in evidence.expected
-        ],
+        "budgets": [(type(each).__name__, {n: _plain(v) for n, v in vars(each).items()}) for each in evidence.budgets],
+        "watch": case.is_watched,
         "seconds": limits.seconds + _START_SECONDS,
         "memory": max(limits.memory, Limits.memory),
     }
-    literal = pprint.pformat(claim, width=110, sort_dicts=False, compact=True)
-    return _HEADER + script_for(result.importer).replace("{}  # filled in", literal, 1)
+    return script_for(result.importer, claim)
 
 
 def write_reproducer(

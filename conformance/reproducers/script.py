@@ -1,11 +1,11 @@
-"""The body of every `reproduce.py`. `standalone.py` fills in the marked lines, and pastes in what is imported here.
+"""This part of `reproduce.py` makes the attempt and reports it. It runs on Python 3.8.
 
-It runs on Python 3.8, with only numpy, onnx and the importer.
+`standalone.py` pastes in `main` with all that it uses, and defines `CLAIM` and `Importer`.
 """
 
 from __future__ import annotations
 
-import copy
+import io
 import json
 import os
 import re
@@ -14,71 +14,39 @@ import sys
 from pathlib import Path
 from typing import Any
 
-HERE = Path(__file__).resolve().parent
-CLAIM: dict[str, Any] = {}  # filled in
-MARK = "\n>> "
-VARIABLES = {
-    "ORT_DISABLE_TELEMETRY": "1",
-    "CI": "true",  # switches OpenVINO's telemetry off
-    "PYTHONHASHSEED": "0",
-    "PYTHONIOENCODING": "utf-8:backslashreplace",
-    "RUST_BACKTRACE": "0",
-    "OMP_NUM_THREADS": "1",
-    "OPENCV_FOR_THREADS_NUM": "1",
-    "TVM_NUM_THREADS": "1",
-    "MALLOC_PERTURB_": "165",  # with glibc, memory that was never written is then wrong on every run
-    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
-}
-
-
-def supervise() -> int:
-    """Makes the attempt in a child process, so that a crash or a hang can be reported too."""
-    command, variables = [sys.executable, __file__, "--attempt"], {**os.environ, **VARIABLES}
-    child = subprocess.Popen(
-        command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
-    )
-    try:
-        raw, end = child.communicate(timeout=CLAIM["seconds"])[0], "crash"
-    except (subprocess.TimeoutExpired, KeyboardInterrupt) as stop:
-        if sys.platform != "win32":
-            os.killpg(child.pid, 9)  # an importer may have started a compiler
-        child.kill()
-        if isinstance(stop, KeyboardInterrupt):
-            raise
-        raw, end = child.communicate()[0], "timeout"
-    printed = raw.decode("ascii", "backslashreplace").replace("\r\n", "\n")
-    steps = [json.loads(step) for step in re.findall(MARK + "(.*)", printed)]
-    printed = re.sub(MARK + ".*\n", "", printed)
-    print(printed, end="")
-    if not steps:
-        print("The importer does not start here, so nothing was tried.")
-        return 2
-    stage, verdict, message = steps[-1]
-    verdict, message = verdict or end, message if verdict else f"exit status {child.returncode}"
-    print(f"Described: {CLAIM['verdict']} at {CLAIM['stage']}\nObserved:  {verdict} at {stage}: {message}")
-    if verdict == "pass":
-        print("It does not fail here.")
-        return 0
-    described, seen = (set(re.findall("[A-Za-z]{3,}", text)) for text in (CLAIM["message"], message + printed))
-    alike = verdict != "refused" or len(described & seen) >= 0.75 * len(described)
-    same = verdict == CLAIM["verdict"] and alike and (stage == CLAIM["stage"] or verdict == "accepts-invalid")
-    print("It fails as described." if same else "It fails, but not as described.")
-    return 1 if same else 2
-
-
-if __name__ == "__main__" and "--attempt" not in sys.argv:
-    sys.exit(supervise())
-
-import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from conformance.worker.adapter import Port
-from conformance.worker.adapters.elements import ELEMENT_NAMES
-from conformance.worker.wire import NARROW_BITS, Bits, Inferred
+from conformance.failures.budgets import Budget, Unspecified, Within
+from conformance.failures.compare import compare, with_sizes
+from conformance.failures.identity import Failure
+from conformance.failures.verdicts import Stage, Verdict
+from conformance.worker.adapter import ExplainedOnStderr, Port
+from conformance.worker.elements import ELEMENT_NAMES
+from conformance.worker.facts import NO_FACTS, Complaint, Facts
+from conformance.worker.refusals import refusal, tidy
+from conformance.worker.runs import run_all
+from conformance.worker.tracebacks import locate
+from conformance.worker.variables import WORKER_VARIABLES
+from conformance.worker.wire import NARROW_BITS, Bits, encode, read
+
+CLAIM: dict[str, Any] = {}
+Importer: Any = None
+HERE = Path(__file__).resolve().parent
+MARK = "\n>> "
+
+
+class BrokenResult(Exception):
+    """An optimizer has returned a model that is invalid, or that no longer fits its callers."""
+
+    def __init__(self, complaint: Complaint) -> None:
+        super().__init__(complaint.message)
+        self.facts = complaint.facts
 
 
 class Model:
+    """This is the model beside this script, as an adapter is given one."""
+
     def __init__(self) -> None:
         self.data, self.external = (HERE / "model.onnx").read_bytes(), CLAIM["external"]
         self.inputs, self.outputs = ([Port(*port) for port in CLAIM[side]] for side in ("inputs", "outputs"))
@@ -88,17 +56,6 @@ class Model:
 
     def proto(self) -> Any:
         return onnx.load(self.path())
-
-
-class Adapter:
-    def compile(self, loaded: Any, model: Model) -> Any:
-        return loaded
-
-    def describe(self, error: BaseException) -> str:
-        return f"{type(error).__name__}: {error}"
-
-
-Importer: Any = None  # filled in
 
 
 def value_of(proto: Any) -> Any:
@@ -116,85 +73,41 @@ def value_of(proto: Any) -> Any:
     return value_of(getattr(proto, filled[0])) if filled else None
 
 
-def read(data_set: int, prefix: str, ports: list[Port]) -> list[Any]:
+def stored_values(data_set: int, prefix: str, ports: list[Port]) -> list[Any]:
     paths = [HERE / f"test_data_set_{data_set}" / f"{prefix}_{position}.pb" for position in range(len(ports))]
     protos = [getattr(onnx, port.kind.split()[0].capitalize() + "Proto") for port in ports]
     return [value_of(proto.FromString(path.read_bytes())) for proto, path in zip(protos, paths)]
 
 
-def plain(value: Any) -> Any:
-    """Returns the value as arrays, lists and dicts, whichever way a binding spells it."""
-    if isinstance(value, Bits):
-        return value.array()
-    if isinstance(value, (np.ndarray, np.generic)):
-        array = np.asarray(value)
-        texts = [
-            s.decode(errors="replace") if isinstance(s, bytes) else s for s in array.flat if array.dtype.kind in "OUS"
-        ]
-        return np.array(texts, object).reshape(array.shape) if array.dtype.kind in "OUS" else array
-    return list(value) if type(value) is tuple else value
+def tell(stage: str, **fields: Any) -> None:
+    """Tells the parent process which stage begins or, with a `verdict`, how the attempt has ended."""
+    print(MARK + json.dumps({"stage": stage, **fields}), flush=True)
 
 
-def wrong_values(want: np.ndarray, got: np.ndarray, limit: dict[str, Any]) -> np.ndarray:
-    if "low" in limit:  # the spec leaves the values open
-        if want.dtype.kind in "Ob" or (limit["low"] is None and limit["high"] is None):
-            return np.zeros(want.shape, bool)
-        low, high = (sign * np.inf if limit[end] is None else limit[end] for sign, end in ((-1, "low"), (1, "high")))
-        return ~((got.astype(float) >= low) & (got.astype(float) <= high))
-    if want.dtype.kind in "Ob" or (want.dtype.kind in "iu" and not (limit["rtol"] or limit["atol"])):
-        return np.asarray(want != got)
-    want, got = (array.astype(complex if array.dtype.kind == "c" else float) for array in (want, got))
-    close = np.isfinite(want) & (abs(want - got) <= limit["atol"] + limit["rtol"] * abs(want))
-    return ~(close | (want == got) | (np.isnan(want) & np.isnan(got)))
+def described(importer: Any, error: Exception) -> dict[str, Any]:
+    """Returns the verdict on an exception of the importer, with its message, its facts and its site."""
+    reply = refusal(importer, error)
+    if reply["status"] == "exhausted":  # The run has found out whether that is due to the memory cap.
+        reply["status"] = "crash" if CLAIM["verdict"] == "crash" else "refused"
+    verdict = Verdict.of_status(reply["status"])
+    verdict = Verdict.PASS if verdict.is_refusal and not CLAIM["valid"] else verdict
+    return {**reply, **locate(error, reply["message"]), "verdict": verdict}
 
 
-def differences(want: Any, got: Any, limit: Any, sizes: dict[str, int]) -> list[tuple[str, str]]:
-    want, got = plain(want), plain(got)
-    if isinstance(got, Inferred):
-        if got.kind != "tensor":
-            return []
-        dims = [sizes.get(dim, dim) for dim in got.dims or []]
-        if not isinstance(want, np.ndarray) or (
-            got.dims is not None
-            and (len(dims) != want.ndim or any(isinstance(d, int) and d != n for d, n in zip(dims, want.shape)))
-        ):
-            return [("wrong-shape", f"expected {getattr(want, 'shape', 'no tensor')}, inferred {got.dims}")]
-        dtype = "string" if want.dtype == object else want.dtype.name
-        return [] if got.dtype in (None, dtype) else [("wrong-dtype", f"expected {dtype}, inferred {got.dtype}")]
-    if type(want) is not type(got):
-        return [("wrong-shape", f"expected a {type(want).__name__}, got a {type(got).__name__}")]
-    if isinstance(want, dict):
-        if want.keys() != got.keys() or any(np.size(item) != 1 for item in got.values()):
-            return [("wrong-shape", f"expected {want}, got {got}")]
-        want, got = (np.array([np.asarray(items[key]).item() for key in want]) for items in (want, got))
-        want, got = (array.astype(np.float32) if array.dtype.kind == "f" else array for array in (want, got))
-        return differences(want, got, limit, sizes)
-    if isinstance(want, list):
-        if len(want) != len(got):
-            return [("wrong-shape", f"expected {len(want)} items, got {len(got)}")]
-        return [found for a, b, own in zip(want, got, limit) for found in differences(a, b, own, sizes)]
-    if want is None:
-        return []
-    if limit.get("squeeze") and want.squeeze().shape == got.squeeze().shape:
-        got = got.reshape(want.shape)
-    if want.shape != got.shape:
-        return [("wrong-shape", f"expected shape {want.shape}, got {got.shape}")]
-    if want.dtype != got.dtype:
-        return [("wrong-dtype", f"expected {want.dtype}, got {got.dtype}")]
-    with np.errstate(all="ignore"):
-        wrong = wrong_values(want, got, limit)
-    return [("wrong-value", f"expected {want[wrong][:8]}, got {got[wrong][:8]}")] if wrong.any() else []
-
-
-def tell(stage: str, verdict: str = "", message: str = "") -> None:
-    print(MARK + json.dumps([stage, verdict, message]), flush=True)
+def judged(outputs: list[Any], model: Model) -> dict[str, Any]:
+    """Returns the verdict on the outputs, which first take the way that they take from a worker."""
+    expected = [stored_values(number, "output", model.outputs) for number in range(len(outputs))]
+    expected, outputs = read(io.BytesIO(encode([expected, outputs])))
+    kinds = {kind.__name__: kind for kind in (Budget, Within, Unspecified)}
+    budgets = [kinds[name](**fields) for name, fields in CLAIM["budgets"]]
+    found = compare(expected, list(map(with_sizes, outputs, CLAIM["sizes"])), budgets)
+    return {"verdict": found.verdict, "message": found.message, "facts": found.facts.to_json()} if found else {}
 
 
 def attempt() -> None:
     importer, model = Importer(), Model()
-    sets = range(len(CLAIM["sizes"]))
-    feeds = [{port.name: value for port, value in zip(model.inputs, read(n, "input", model.inputs))} for n in sets]
-    expected = [read(n, "output", model.outputs) for n in range(len(CLAIM["limits"]))]
+    names = [port.name for port in model.inputs]
+    feeds = [dict(zip(names, stored_values(number, "input", model.inputs))) for number in range(len(CLAIM["sizes"]))]
     if sys.platform == "linux":
         import resource
 
@@ -206,29 +119,70 @@ def attempt() -> None:
         tell(stage := "compile")
         compiled = importer.compile(loaded, model)
         tell(stage := "run")
-        outputs = [copy.deepcopy(list(importer.run(compiled, feed, model))) for feed in feeds]
+        outputs, overwritten = run_all(lambda feed: importer.run(compiled, feed, model), feeds, CLAIM["watch"])
+    except BrokenResult as error:
+        return tell(stage, verdict=Verdict.ERROR, message=str(error), facts=error.facts.to_json())
+    except ExplainedOnStderr as error:
+        return tell(stage, explained_by_log=str(error))
     except Exception as error:
-        message = importer.describe(error)
-        exhausted = re.search("(?i)MemoryError|bad.alloc|to allocate|(insufficient|out of) memory", message)
-        if type(error).__name__ == "Died":  # a program that the importer started
-            return tell(stage, "crash", message)
-        if exhausted and CLAIM["verdict"] == "crash":  # the run found that it was the memory cap
-            return tell(stage, "crash", message)
-        return tell(stage, "refused" if CLAIM["valid"] else "pass", message)
+        return tell(stage, **described(importer, error))
     if not CLAIM["valid"]:
-        return tell(stage, "accepts-invalid", "it raised no error")
-    found = []
-    for wanted, given, limits, sizes in zip(expected, outputs, CLAIM["limits"], CLAIM["sizes"]):
-        if len(wanted) != len(given):
-            found.append(("wrong-shape", f"expected {len(wanted)} outputs, got {len(given)}"))
-        found += [
-            each for want, got, limit in zip(wanted, given, limits) for each in differences(want, got, limit, sizes)
-        ]
-    order = ["wrong-shape", "wrong-dtype", "wrong-value"]
-    gravest = min(found, key=lambda each: order.index(each[0]), default=("pass", "it ran"))
-    return tell("compare", *gravest)
+        return tell(CLAIM["stage"], verdict=Verdict.ACCEPTS_INVALID, message="it raised no error")
+    tell("compare", verdict=Verdict.HARNESS_ERROR, message="the outputs cannot be compared here")
+    if mismatch := judged(outputs, model):
+        return tell("compare", **mismatch)
+    if overwritten:
+        facts = overwritten.facts.to_json()
+        return tell("compare", verdict=Verdict.WRONG_VALUE, message=overwritten.message, facts=facts)
+    return tell("compare", verdict=Verdict.PASS, message="it ran")
 
 
-if __name__ == "__main__":
+def failure_of(result: dict[str, Any]) -> Failure:
+    """Returns the identity of a failure. It leaves the line out, since this may be another build of the importer."""
+    verdict, facts = Verdict(result["verdict"]), Facts.from_json(result.get("facts", {}))
+    message, anchor = tidy(result["message"].replace(str(HERE), "<folder>")), result.get("anchor", "")
+    # How a process dies, and whether at a memory cap, is up to the machine.
+    facts = NO_FACTS if verdict.is_death else facts
+    return Failure.of(verdict, Stage(result["stage"]), message, facts, anchor=anchor).in_any_build()
+
+
+def supervise() -> int:
+    """Makes the attempt in a child process, so that a crash or a hang can be reported too."""
+    os.environ.update(WORKER_VARIABLES)
+    command = [sys.executable, __file__, "--attempt"]
+    child = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True)
+    try:
+        raw, end = child.communicate(timeout=CLAIM["seconds"])[0], Verdict.CRASH
+    except (subprocess.TimeoutExpired, KeyboardInterrupt) as stop:
+        if sys.platform != "win32":
+            os.killpg(child.pid, 9)  # An importer may have started a compiler.
+        child.kill()
+        if isinstance(stop, KeyboardInterrupt):
+            raise
+        raw, end = child.communicate()[0], Verdict.TIMEOUT
+    printed = raw.decode(errors="replace").replace("\r\n", "\n")
+    steps = [json.loads(step) for step in re.findall(MARK + "(.*)", printed)]
+    at_start, *of_the_case = re.split(MARK + ".*\n", printed)
+    log = "".join(of_the_case).strip()
+    print(f"{at_start}{log}".encode("ascii", "backslashreplace").decode())
+    if not steps:
+        print("The importer does not start here, so nothing was tried.")
+        return 2
+    seen = {"verdict": end, "message": f"exit status {child.returncode}; the log ends: {log[-800:]}", **steps[-1]}
+    if "explained_by_log" in seen:
+        seen.update(described(Importer(), RuntimeError(f"{seen['explained_by_log']}: {log}")))
+    print(f"Described: {CLAIM['verdict']} at {CLAIM['stage']}")
+    print(f"Observed:  {seen['verdict']} at {seen['stage']}: {seen['message']}".encode("ascii", "replace").decode())
+    if seen["verdict"] == Verdict.PASS:
+        print("It does not fail here.")
+        return 0
+    is_same = failure_of(CLAIM).shows_in(failure_of(seen))
+    print("It fails as described." if is_same else "It fails, but not as described.")
+    return 1 if is_same else 2
+
+
+def main() -> None:
+    if "--attempt" not in sys.argv:
+        sys.exit(supervise())
     attempt()
-    os._exit(0)  # some importers hang or crash while the interpreter shuts down
+    os._exit(0)  # Some importers hang or crash while the interpreter shuts down.

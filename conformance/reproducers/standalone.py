@@ -1,20 +1,48 @@
-"""One file from `script.py` and an importer's adapter, so that a reproducer makes the very calls that the run made."""
+"""Pastes an adapter and the suite's own judging into one file, so that a reproducer does just what the run did."""
 
 import ast
 import importlib.util
-import re
+import pprint
+import sys
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from conformance.worker import adapters
+from conformance.worker.adapters import BUILT_IN, RULES, VARIABLES
 
-_SCRIPT = "conformance.reproducers.script"
-_OPTIMIZER_SCRIPT = "conformance.reproducers.optimizer_script"
-_IN_SCRIPT = ("Adapter", "Model")
-"""The script defines small classes of these names itself."""
-_ONLY_FOR_VERDICTS = re.compile(
-    r"(?m)^    (refusals|uses_onnx|optimizes) \+?= .*\n|\n    def is_unsupported\(.*\n( {8}.*\n)+"
-)
+_SCRIPT, _OPTIMIZER_SCRIPT = "conformance.reproducers.script", "conformance.reproducers.optimizer_script"
+_TEMPLATE = '''"""Reproduces the failure in report.md. It needs only numpy, onnx and the importer.
+
+An optimizer's script also needs onnxruntime.
+Exit status: 1 if it fails as described, 0 if it does not fail, and 2 for anything else.
+The importer's own calls are in the class above `Importer =`. For a debugger, pass --attempt.
+"""
+
+from __future__ import annotations
+
+{standard}
+
+# An uncaught error would exit with 1, which says that the importer fails as described.
+sys.excepthook = lambda *error: (sys.__excepthook__(*error), os._exit(2))
+
+{installed}
+
+CLAIM = {claim}
+
+
+{calls}
+
+Importer = {importer}
+
+
+# What follows is the code with which onnx-conformance runs a model, compares outputs and tells failures apart.
+
+
+{judging}
+
+if __name__ == "__main__":
+    main()
+'''
 
 
 @cache
@@ -33,50 +61,74 @@ def _binds(statement: ast.stmt, name: str) -> bool:
     return any(isinstance(n, ast.Name) and n.id == name and isinstance(n.ctx, ast.Store) for n in ast.walk(statement))
 
 
-def _imported_module(statement: ast.stmt, module: str) -> str | None:
-    """Returns the module of this package that a statement imports from."""
-    if not isinstance(statement, ast.ImportFrom):
-        return None
-    name = importlib.util.resolve_name("." * statement.level + (statement.module or ""), module.rpartition(".")[0])
-    return name if name.startswith("conformance.") else None
+def _literal(value: Any) -> str:
+    return pprint.pformat(value, width=110, sort_dicts=False, compact=True)
 
 
-def _gather(module: str, name: str, found: dict[tuple[str, int], str]) -> None:
-    """Adds the top-level definition of a name, after the definitions that it uses."""
-    lines, tree = _source(module)
-    for statement in (each for each in tree.body if _binds(each, name) and name not in _IN_SCRIPT):
-        key = module, statement.lineno
-        if origin := _imported_module(statement, module):
-            _gather(origin, name, found)
-        elif key not in found:
-            found[key] = ""
-            for node in ast.walk(statement):
-                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-                    _gather(module, node.id, found)
-            first = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])
-            del found[key]
-            found[key] = "".join(lines[first - 1 : statement.end_lineno])
+class _Paster:
+    """This collects top-level definitions of the suite, each after those that it uses."""
+
+    def __init__(self) -> None:
+        self.imports: dict[str, str] = {}
+        """Each import statement has the package that it is from."""
+        self._homes: dict[str, str] = {}
+        self._pasted: set[tuple[str, int]] = set()
+
+    def definitions(self, module: str, name: str) -> list[str]:
+        """Returns the definitions that a name of a module needs, and that no earlier call has returned."""
+        module = _SCRIPT if name == "Model" else module
+        lines, tree = _source(module)
+        statement = next((each for each in tree.body if _binds(each, name)), None)
+        if statement is None or (module, name) in ((_SCRIPT, "CLAIM"), (_SCRIPT, "Importer")):
+            return []
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            return self._imported(module, name, statement)
+        assert self._homes.setdefault(name, module) == module, f"{module} and {self._homes[name]} both define {name}"
+        if (module, statement.lineno) in self._pasted:
+            return []
+        self._pasted.add((module, statement.lineno))
+        if name == "VARIABLES":  # This and the rules come from the records of all importers.
+            return [f"VARIABLES = {_literal(VARIABLES)}\n"]
+        if name == "RULES":
+            return [*self.definitions(module, "MessageRules"), f"RULES = MessageRules(**{_literal(RULES._asdict())})\n"]
+        used = [
+            node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
+        ]
+        first = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])
+        own = "".join(lines[first - 1 : statement.end_lineno])
+        return [*(text for each in used for text in self.definitions(module, each)), own]
+
+    def _imported(self, module: str, name: str, statement: ast.Import | ast.ImportFrom) -> list[str]:
+        if isinstance(statement, ast.Import):
+            self.imports[ast.unparse(statement)] = statement.names[0].name
+            return []
+        spec = importlib.util.find_spec(module)
+        assert spec
+        origin = importlib.util.resolve_name("." * statement.level + (statement.module or ""), spec.parent)
+        if origin.startswith("conformance."):
+            return self.definitions(origin, name)
+        self.imports[f"from {origin} import {name}"] = origin
+        return []
 
 
 @cache
-def script_for(importer: str) -> str:
-    """Returns the script of a built-in importer, with its `CLAIM` still empty."""
-    where, _, attribute = adapters.BUILT_IN[importer].adapter.partition(":")
-    lines, tree = _source(_SCRIPT)
-    found: dict[tuple[str, int], str] = {}
-    dropped = set(range(tree.body[1].lineno - 1))
-    for statement in tree.body:
-        if isinstance(statement, ast.ImportFrom) and (origin := _imported_module(statement, _SCRIPT)):
-            dropped.update(range(statement.lineno - 1, statement.end_lineno or 0))
-            for alias in statement.names:
-                _gather(origin, alias.name, found)
-    _gather(adapters.__name__ + where, attribute, found)
-    if adapters.BUILT_IN[importer].optimizes:
-        _gather(_OPTIMIZER_SCRIPT, "OptimizeAndRun", found)
-        attribute = f"lambda: OptimizeAndRun({attribute}())"
-    imports = {text for text in found.values() if text.startswith(("import ", "from "))}
-    definitions = "\n\n".join(_ONLY_FOR_VERDICTS.sub("", text) for text in found.values() if text not in imports)
-    script = "".join(line for number, line in enumerate(lines) if number not in dropped)
-    last_import = "from onnx import numpy_helper\n\n"
-    script = script.replace(last_import, last_import[:-1] + "".join(sorted(imports - set(lines))))
-    return script.replace("Importer: Any = None  # filled in\n", f"{definitions}\n\nImporter = {attribute}\n")
+def _parts(importer: str) -> dict[str, str]:
+    paster, adapter = _Paster(), BUILT_IN[importer].adapter
+    calls, creation = paster.definitions(adapter.__module__, adapter.__name__), adapter.__name__
+    judging = paster.definitions(_SCRIPT, "main")
+    if adapter.optimizes:
+        judging += paster.definitions(_OPTIMIZER_SCRIPT, "OptimizeAndRun")
+        creation = f"lambda: OptimizeAndRun({creation}())"
+    is_standard = {line: origin.partition(".")[0] in sys.stdlib_module_names for line, origin in paster.imports.items()}
+    return {
+        "standard": "\n".join(sorted(line for line in is_standard if is_standard[line])),
+        "installed": "\n".join(sorted(line for line in is_standard if not is_standard[line])),
+        "calls": "\n\n".join(calls),
+        "importer": creation,
+        "judging": "\n\n".join(judging),
+    }
+
+
+def script_for(importer: str, claim: dict[str, Any]) -> str:
+    """Returns `reproduce.py` for a built-in importer. The claim has plain values, and says what the script tries."""
+    return _TEMPLATE.format(claim=_literal(claim), **_parts(importer))

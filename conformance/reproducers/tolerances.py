@@ -1,11 +1,11 @@
-"""Budgets as plain numbers, for the scripts and tests that run without this suite."""
+"""Turns budgets into the plain numbers that a printed pytest test gives to NumPy."""
 
 from typing import Any
 
 import numpy as np
 
-from conformance.core.case import Leeway, Unspecified, Value, Within
-from conformance.judging.budget import Budget
+from conformance.core.case import Leeway, Value
+from conformance.failures.budgets import Budget, Unspecified, Within
 
 
 def limit_of(budget: Budget | Leeway, value: Value) -> Any:

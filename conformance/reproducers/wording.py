@@ -1,21 +1,13 @@
-"""The suite's own terms in plain words, for pages and bug reports."""
+"""Puts the suite's own terms into plain words, for pages and bug reports."""
 
-import re
+from dataclasses import replace
 
-from conformance.core.dtypes import DTYPES, name_of
+from conformance.core.dtypes import DTYPES
 from conformance.core.result import Result
-from conformance.findings.causes import ON_INVALID
+from conformance.failures.verdicts import Stage, Verdict
+from conformance.findings.conditions import Condition, Test
+from conformance.worker.elements import name_of
 
-HEADLINES = {
-    "wrong-value": "gives wrong values for",
-    "wrong-shape": "gives a wrong shape for",
-    "wrong-dtype": "gives a wrong dtype for",
-    "crash": "crashes on",
-    "timeout": "hangs on",
-    "accepts-invalid": "accepts an invalid form of",
-    "error": "fails on",
-    "unsupported": "lacks support for",
-}
 SOURCES = {
     "statement": "NumPy written from the spec",
     "stored": "the stored outputs",
@@ -50,41 +42,44 @@ LABELS = {
         "rerun": "a named dim grows, shrinks and returns to its first size",
     },
 }
-_STAGES = {"import": "loading the model", "compile": "compiling the model", "run": "running the model"}
-_TEST = re.compile(r"\b(\w+)(=|≠| in (?=\{)| not in )(\{[^}]*\}|[^\s,]+)")
+_STAGES = {Stage.IMPORT: "loading the model", Stage.COMPILE: "compiling the model", Stage.RUN: "running the model"}
 
 
-def headline(importer: str, subject: str, verdict: str) -> str:
-    return f"{importer} {HEADLINES.get(verdict, f'has the verdict {verdict} on')} {subject}"
+def headline(importer: str, subject: str, verdict: Verdict) -> str:
+    return f"{importer} {verdict.verb} {subject}"
 
 
 def what_happens(result: Result) -> str:
-    if result.verdict == "accepts-invalid":
+    if result.verdict is Verdict.ACCEPTS_INVALID:
         return "The model breaks a rule of the ONNX specification, and no error is raised:"
     if result.stage not in _STAGES:
         return "The model runs without an error, and its outputs are wrong:"
-    event = {"crash": "The process dies", "timeout": "The process hangs"}.get(result.verdict, "An error is raised")
+    event = {Verdict.CRASH: "The process dies", Verdict.TIMEOUT: "The process hangs"}.get(
+        result.verdict, "An error is raised"
+    )
     return f"{event} while {_STAGES[result.stage]}:"
 
 
-def labels_in(condition: str) -> dict[str, str]:
+def labels_in(condition: Condition) -> dict[str, str]:
     """Returns the meaning of each label of the operator engine that the condition uses."""
-    tests = [(name, value) for name, _, values in _TEST.findall(condition) for value in re.findall(r"\w+", values)]
-    return {f"{name}={value}": LABELS[name][value] for name, value in tests if value in LABELS.get(name, ())}
+    used = [(test.name, value) for term in condition.terms for test in term for value in test.values]
+    return {f"{name}={value}": LABELS[name][value] for name, value in used if value in LABELS.get(name, ())}
 
 
-def _spelled_out(test: re.Match[str]) -> str:
-    name, is_negated, values = test[1], test[2] in ("≠", " not in "), test[3].strip("{}").split(", ")
-    if all(value in LABELS.get(name, ()) for value in values):
-        meanings = " or ".join(LABELS[name][value] for value in values)
+def _spelled_out(test: Test) -> str:
+    name, is_negated = test.name, test.relation == "≠"
+    if test.relation not in ("=", "≠"):
+        return f"the operator's version is {test.relation}{test.values[0]}" if name == "version" else str(test)
+    if all(value in LABELS.get(name, ()) for value in test.values):
+        meanings = " or ".join(LABELS[name][value] for value in test.values)
         return f"it is not so that {meanings}" if is_negated else meanings
-    values = [name_of(DTYPES[value]) if value in DTYPES else f'"{value}"' for value in values]
+    values = [name_of(DTYPES[value]) if value in DTYPES else f'"{value}"' for value in test.values]
     thing = {"dtype": "element type", "version": "operator's version", "opset": "opset"}.get(name, f"variant of {name}")
     return f"the {thing} is {'not ' * is_negated}{' or '.join(values)}"
 
 
-def in_plain_words(condition: str) -> str:
+def in_plain_words(condition: Condition) -> str:
     """Returns the condition for a reader who does not know the cases. The rule of an invalid one is stated apart."""
-    if re.search(r"\bfault\b", condition):
-        return condition.partition(", ")[0] if condition.startswith(ON_INVALID) else ""
-    return re.sub(r"\bversion(?=[≤≥])", "the operator's version is ", _TEST.sub(_spelled_out, condition))
+    if any(test.name == "fault" for term in condition.terms for test in term):
+        condition = replace(condition, terms=(), strength="")
+    return condition.worded(_spelled_out)

@@ -4,13 +4,14 @@ import base64
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal
 
 from conformance.core.case import TIERS
 from conformance.core.description import RunDescription
 from conformance.core.result import Result
+from conformance.failures.verdicts import Stage, State, Verdict
 from conformance.results.history import History
 from conformance.results.run import Run
 
@@ -30,13 +31,13 @@ def fingerprint(case: str, digest: str) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class Expectation:
-    states: tuple[str, ...]
+    states: tuple[State, ...]
     reason: str = ""
     """This says why there are several states."""
     finding: str = ""
 
 
-PASS = Expectation(("pass",))
+PASS = Expectation((State.stored_as("pass"),))
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,18 @@ class Baseline:
         pairs = defaultdict(list)
         for key, expectation in self.listed.items():
             pairs[expectation].append(key)
-        return vars(self) | {"listed": [[*astuple(expectation), keys] for expectation, keys in pairs.items()]}
+        return vars(self) | {
+            "listed": [
+                [expectation.states, expectation.reason, expectation.finding, keys]
+                for expectation, keys in pairs.items()
+            ]
+        }
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Baseline":
-        groups = ((Expectation(tuple(states), *rest), keys) for states, *rest, keys in fields["listed"])
+        groups = (
+            (Expectation(tuple(map(State.stored_as, states)), *rest), keys) for states, *rest, keys in fields["listed"]
+        )
         return replace(cls(**fields), listed={(case, name): each for each, keys in groups for case, name in keys})
 
     def expectation(self, result: Result) -> Expectation | None:
@@ -130,8 +138,8 @@ def with_history(baseline: Baseline, history: History) -> Baseline:
     """Returns the baseline, completed by what each other case last gave. One that goes back and forth is left out."""
     last, found = history.points[-1]["number"], []
     for case, (digest, timelines) in history.cases.items():
-        for probe in (Result(case, digest, importer, "", "") for importer in timelines):
+        for probe in (Result(case, digest, importer, Verdict.PASS, Stage.IMPORT) for importer in timelines):
             change = history.before(probe, last + 1)
-            if change and change.state != "harness-error" and not history.is_unstable(probe, last):
+            if change and change.state.verdict is not Verdict.HARNESS_ERROR and not history.is_unstable(probe, last):
                 found += [] if baseline.expectation(probe) else [(probe, Expectation((change.state,)))]
     return baseline.expecting(found)

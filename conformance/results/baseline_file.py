@@ -15,12 +15,12 @@ from conformance.core.cache import Slot, stamp
 from conformance.core.case import TIERS
 from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
-from conformance.core.result import FAILURES, STAGES, Result
+from conformance.core.result import Result
+from conformance.failures.verdicts import STATES, Stage, State, Verdict
 from conformance.results.baseline import DIGEST_LENGTH, ID_LENGTH, PASS, Baseline, Expectation, env_of, fingerprint
 
 FORMAT = 2
 BASELINES = Path("reports/baselines")
-_STATES = (*(f"{verdict} at {stage}" for verdict in FAILURES for stage in STAGES), "unscored", "pass")
 _NO_FINDING = "cases"
 _WIDTH = 120
 _CACHE_BYTES = 16 << 20
@@ -41,9 +41,10 @@ def _strings(value: Any, name: str) -> list[str]:
 
 def _expectation(value: Any) -> Expectation:
     several = not isinstance(value, str)
-    found = Expectation(tuple(_strings(value["any"], "any")), value["reason"]) if several else Expectation((value,))
-    if not found.states or not set(found.states) <= set(_STATES):
+    states = tuple(map(State.stored_as, _strings(value["any"], "any") if several else [value]))
+    if not states or Verdict.HARNESS_ERROR in (state.verdict for state in states):
         raise ValueError(f"expected a state such as 'error at import', found {value!r}")
+    found = Expectation(states, value["reason"] if several else "")
     if several and not found.reason.strip():
         raise ValueError("several verdicts need a reason")
     return found
@@ -56,7 +57,9 @@ def _format_1(baseline: Baseline, tables: Mapping[str, Any], place: list[str]) -
         if doubled := table.keys() & passing:
             raise ValueError(f"{', '.join(sorted(doubled))} is listed under pass too")
         expectations = dict.fromkeys(passing, PASS) | {name: _expectation(value) for name, value in table.items()}
-        found += [(Result(place[0], digest, name, "", ""), each) for name, each in expectations.items()]
+        found += [
+            (Result(place[0], digest, name, Verdict.PASS, Stage.IMPORT), each) for name, each in expectations.items()
+        ]
     return baseline.expecting(found)
 
 
@@ -162,7 +165,7 @@ def _importer(name: str, expectations: Mapping[str, Expectation]) -> Iterator[st
     cases: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for case, each in expectations.items():
         cases["unstable" if each.reason else each.states[0]][each.finding or _NO_FINDING].append(case)
-    for state in (state for state in (*_STATES, "unstable") if state in cases):
+    for state in (state for state in (*STATES, "unstable") if state in cases):
         yield f"\n[importer.{_key(name)}.{_key(state)}]"
         if state != "unstable":
             yield from (line for key, ids in sorted(cases[state].items()) for line in _entry(key, ids))

@@ -18,10 +18,11 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from conformance.core.case import Case, Value
-from conformance.core.dtypes import DTYPES, name_of
+from conformance.core.dtypes import DTYPES
 from conformance.core.graph.edit import copy_of
 from conformance.core.graph.tensors import tensors_of
 from conformance.core.graph.walk import all_nodes, opset_of
+from conformance.worker.elements import name_of
 
 FILES = CASES, OUTPUTS, TRACES = "cases.jsonl", "outputs.jsonl", "traces.jsonl"
 VALUES_KEPT = 4096

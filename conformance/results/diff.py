@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from conformance.core.description import RunDescription
-from conformance.core.reasons import reason_changed
 from conformance.core.result import Result
+from conformance.failures.verdicts import Verdict
 from conformance.results.details import Kept
 from conformance.results.run import Run
 from conformance.results.shards import Merged
+from conformance.worker.adapters import BUILT_IN
 
 _PAIRS_IN_MEMORY = 4000
 
@@ -41,13 +42,21 @@ class Diff:
         return not (self.verdicts or self.changed or missing)
 
 
-def with_relay_as_tvm(run: Merged, other: Merged) -> Merged:
-    """Returns the run with Relay's results under TVM's name, if the other run has only TVM's newer frontend."""
-    frontends = {"tvm", "tvm-relay"}
-    if frontends.intersection(run.importers) != {"tvm-relay"} or frontends.intersection(other.importers) != {"tvm"}:
+def under_successors_names(run: Merged, other: Merged) -> Merged:
+    """Returns the run with an importer's results under its successor's name, where each run has just one of the two."""
+    ours, theirs = {*run.importers} - {*other.importers}, {*other.importers} - {*run.importers}
+    names = {name: each.successor for name, each in BUILT_IN.items() if name in ours and each.successor in theirs}
+    if not names:
         return run
-    results = [replace(r, importer="tvm") if r.importer == "tvm-relay" else r for r in run.results.values()]
+    results = [replace(r, importer=names.get(r.importer, r.importer)) for r in run.results.values()]
     return replace(run, results={result.key: result for result in results})
+
+
+def _has_other_cause(old: Result, new: Result) -> bool:
+    """Says whether two results with one verdict fail for different reasons. A site counts only if both have one."""
+    if not (old.anchor and new.anchor):
+        old, new = replace(old, anchor=""), replace(new, anchor="")
+    return old.failure.reason != new.failure.reason
 
 
 def diff(a: Run, b: Run) -> Diff:
@@ -58,7 +67,7 @@ def diff(a: Run, b: Run) -> Diff:
     pairs = [(a.results[key], b.results[key]) for key in sorted(a.results.keys() & b.results.keys()) if key[0] in same]
     return Diff(
         verdicts=[(old, new) for old, new in pairs if old.state != new.state],
-        causes=[(old, new) for old, new in pairs if old.state == new.state and reason_changed(old, new)],
+        causes=[(old, new) for old, new in pairs if old.state == new.state and _has_other_cause(old, new)],
         added=sorted(after.keys() - before.keys()),
         removed=sorted(before.keys() - after.keys()),
         changed=sorted((before.keys() & after.keys()) - same),
@@ -69,7 +78,7 @@ def diff(a: Run, b: Run) -> Diff:
         outputs=[
             (old, new)
             for old, new in pairs
-            if old.verdict == new.verdict == "pass" and old.output and new.output and old.output != new.output
+            if old.verdict == new.verdict is Verdict.PASS and old.output and new.output and old.output != new.output
         ],
     )
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from conformance.core.errors import SuiteError
 from conformance.core.result import Result
 from conformance.core.storage import write_atomically
+from conformance.failures.verdicts import State, Verdict
 
 FORMAT = 1
 SUFFIX = ".json.gz"
@@ -22,7 +23,7 @@ _POINTS_KEPT, _CHANGES_KEPT, _UNSTABLE_FOR = 365, 6, 10
 
 class Change(NamedTuple):
     point: int
-    state: str
+    state: State
     finding: str
 
 
@@ -30,7 +31,7 @@ class Change(NamedTuple):
 def _changes(timeline: str) -> tuple[Change, ...]:
     """Parses a timeline. Most results share theirs with many others."""
     rows = (row.split("|") for row in timeline.split(";") if row)
-    return tuple(Change(int(point), state, finding) for point, state, finding in rows)
+    return tuple(Change(int(point), State.stored_as(state), finding) for point, state, finding in rows)
 
 
 @dataclass
@@ -114,13 +115,13 @@ class History:
         for timeline in {timeline for _, timelines in self.cases.values() for timeline in timelines.values()}:
             end = None
             for change in reversed(_changes(timeline)):
-                end = change if end is None or change.state == "pass" else end
+                end = change if end is None or change.state.verdict is Verdict.PASS else end
                 ends[change.finding].append(end)
         for key in (key for key in ends if key in self.findings and key not in current):
             facts = self.findings[key]
             facts["successors"] = sorted({end.finding for end in ends[key]} - {"", key})
             fixed = facts.pop("fixed", "")
-            if all(end.state == "pass" for end in ends[key]):
+            if all(end.state.verdict is Verdict.PASS for end in ends[key]):
                 facts["fixed"] = self._began(max(ends[key]).point) or fixed
 
     def _failing_since(self, timeline: Sequence[Change]) -> str:

@@ -10,10 +10,12 @@ from filelock import FileLock, Timeout
 
 from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
-from conformance.core.result import VERDICTS, Result
+from conformance.core.result import Result
 from conformance.core.storage import write_atomically
+from conformance.failures.verdicts import Verdict
 from conformance.results import details
 from conformance.results.folder import DESCRIPTION, LOCK, RESULTS, clear_drafts, keep_as_previous, require_ours
+from conformance.results.older_runs import facts_in
 from conformance.results.spool import Spool
 
 FORMAT = 1
@@ -51,6 +53,13 @@ def read_description(folder: Path) -> RunDescription:
         raise SuiteError(f"{path} is damaged: {error}") from None
 
 
+def stored_result(fields: dict[str, Any]) -> Result:
+    """Returns the result in a JSON object that this release or an earlier one has written."""
+    if "facts" not in fields:
+        fields["facts"] = facts_in(Verdict(fields["verdict"]), fields.get("message", "")).to_json()
+    return Result.from_json(fields)
+
+
 def read(folder: Path) -> Run:
     folder = folder.parent if folder.name in (RESULTS, DESCRIPTION) else folder
     about, path = read_description(folder), folder / RESULTS
@@ -62,10 +71,8 @@ def read(folder: Path) -> Run:
             if not line.strip():
                 continue
             try:
-                result = Result.from_json(json.loads(line))
-                if result.verdict not in VERDICTS:
-                    raise ValueError(f"unknown verdict '{result.verdict}'")
-            except (ValueError, TypeError, AttributeError) as error:
+                result = stored_result(json.loads(line))
+            except (ValueError, KeyError, TypeError, AttributeError) as error:
                 if not about.complete and not line.endswith(b"\n"):
                     break  # the run was stopped within this line
                 raise SuiteError(f"{path}, line {number}, is damaged: {error}") from None
@@ -111,7 +118,7 @@ class RunWriter:
             if changed := about.differences(earlier, _RESUMABLE_IF_SAME.split()):
                 raise SuiteError(f"cannot resume the run in {folder}: its {', '.join(changed)} changed")
             self.run.about = replace(earlier, complete=False)
-            self._results.add(r for r in read(folder).results.values() if r.verdict != "harness-error")
+            self._results.add(r for r in read(folder).results.values() if r.verdict is not Verdict.HARNESS_ERROR)
         if not (earlier and resume and earlier.complete):  # that one stands until there is something to add
             self._begin()
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, ValuesView
 from contextlib import contextmanager
 
 from conformance.core.result import Result
+from conformance.worker.facts import Facts
 
 Key = tuple[str, str]
 
@@ -14,6 +15,11 @@ Key = tuple[str, str]
 def _packed(key: Key) -> bytes:
     """These bytes sort as the key does."""
     return "\0".join(key).encode(errors="surrogatepass")
+
+
+def _unpacked(data: bytes) -> Result:
+    *fields, facts = marshal.loads(data)
+    return Result(*fields, facts=Facts.from_json(facts))  # type: ignore[misc]
 
 
 class _Values(ValuesView[Result]):
@@ -49,14 +55,14 @@ class Spool(Mapping[Key, Result]):
 
     def in_order(self) -> Iterator[Result]:
         for (fields,) in self._connection.execute("SELECT fields FROM results ORDER BY key"):
-            yield Result(*marshal.loads(fields))
+            yield _unpacked(fields)
 
     def values(self) -> ValuesView[Result]:
         return _Values(self)
 
     def __getitem__(self, key: Key) -> Result:
         for (fields,) in self._connection.execute("SELECT fields FROM results WHERE key = ?", [_packed(key)]):
-            return Result(*marshal.loads(fields))
+            return _unpacked(fields)
         raise KeyError(key)
 
     def __iter__(self) -> Iterator[Key]:

@@ -1,4 +1,4 @@
-"""Did an earlier case damage the worker? `docs/running.md` has this policy as a table.
+"""Decides whether an earlier case may have damaged the worker, so that a result must be confirmed in a new one.
 
 A restart can take seconds, so cheaper tests decide whether one is needed. They never give a verdict.
 """
@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from conformance.core.case import Case
-from conformance.core.result import FAILURES, WRONG_ANSWERS, Result
-from conformance.core.signature import Signature
+from conformance.core.result import Result
+from conformance.failures.identity import Failure
+from conformance.failures.verdicts import Verdict
 from conformance.judging import verdict
 from conformance.judging.evidence import Evidence, stated_only
 from conformance.judging.session import ImporterSession, trivial_case
@@ -19,7 +20,6 @@ _FORK_SECONDS = 10
 """A fork gets this much on top of ten times the case's own time, before it counts as stuck."""
 _FORK_MISTAKES = 3
 """Forks are given up once a restarted worker has contradicted this many."""
-_DEATHS = ("crash", "timeout")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Attempt:
 class DamageCheck:
     def __init__(self, session: ImporterSession, baseline: Baseline | None) -> None:
         self._session, self._baseline = session, baseline
-        self._genuine: set[Signature] = set()
+        self._genuine: set[Failure] = set()
         self._last_pass = trivial_case(), stated_only(trivial_case())
         self._doubted_by_fork: Attempt | None = None
         self._fork_mistakes = 0
@@ -51,14 +51,16 @@ class DamageCheck:
         standing = self._baseline.standing(result) if self._baseline else "new"
         if standing == "expected":
             return False
-        if result.verdict not in FAILURES:  # Damage can make an invalid case pass, or break its twin.
+        if not result.verdict.is_failure:  # Damage can make an invalid case pass, or break its twin.
             used = [each.status for each in (attempt.outcome, attempt.twin) if each and not each.fresh]
-            return bool(attempt.case.invalid) and any(standing == "changed" or each in _DEATHS for each in used)
+            return bool(attempt.case.invalid) and any(
+                standing == "changed" or each in ("crash", "timeout") for each in used
+            )
         if attempt.outcome.fresh:
             return False
-        if result.verdict in _DEATHS:
+        if result.verdict.is_death:
             return True
-        if standing == "new" and Signature.of(result) in self._genuine:
+        if standing == "new" and result.failure in self._genuine:
             return False
         if self._session.worker.about["spare"] and self._fork_mistakes < _FORK_MISTAKES:
             return not self._fork_agrees(attempt)
@@ -68,10 +70,10 @@ class DamageCheck:
         """Learns from the attempt that counts. A wrong answer has no message to clear the next one by."""
         result, doubted, self._doubted_by_fork = attempt.result, self._doubted_by_fork, None
         self._fork_mistakes += doubted is not None and doubted.result.state == result.state
-        if result.verdict == "pass" and not attempt.case.invalid:
+        if result.verdict is Verdict.PASS and not attempt.case.invalid:
             self._last_pass = attempt.case, attempt.evidence
-        elif result.verdict in FAILURES and result.verdict not in WRONG_ANSWERS:
-            self._genuine.add(Signature.of(result))
+        elif result.verdict.is_failure and not result.verdict.is_wrong_answer:
+            self._genuine.add(result.failure)
 
     def _fork_agrees(self, attempt: Attempt) -> bool:
         seconds = _FORK_SECONDS + 10 * attempt.outcome.seconds
@@ -83,5 +85,6 @@ class DamageCheck:
     def _still_passes(self) -> bool:
         case, evidence = self._last_pass
         return (
-            Attempt(case, evidence, self._session.importer, self._session.worker.execute(case)).result.verdict == "pass"
+            Attempt(case, evidence, self._session.importer, self._session.worker.execute(case)).result.verdict
+            is Verdict.PASS
         )

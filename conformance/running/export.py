@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.core.case import Case, Unspecified, Within
+from conformance.core.case import Case
 from conformance.core.description import RunDescription, Selection
 from conformance.core.errors import SuiteError
 from conformance.core.graph.walk import runtime_inputs
@@ -20,8 +20,9 @@ from conformance.core.storage import write_atomically
 from conformance.corpus.folders import is_as_written, read_case, remove_case, write_case
 from conformance.corpus.notes import read_object
 from conformance.corpus.tree import FolderTree
+from conformance.failures.budgets import Unspecified, Within
+from conformance.failures.compare import squeezes
 from conformance.judging.budget import budgets_of
-from conformance.judging.compare import squeezes
 from conformance.judging.evidence import Evidence
 
 MANIFEST = "export.json"
@@ -104,6 +105,7 @@ class ExportWriter:
         """A case that is `twin_only` was not selected, and is there for the invalid case that needs it."""
         notes: dict[str, Any] = {"evidence": list(evidence.sources), "family": family, "stored": case.stored}
         notes |= {"unscored": evidence.problem} if evidence.problem else {}
+        notes |= {"disputed": True} if evidence.disputed else {}
         notes |= {"twin_only": True} if twin_only else {}
         # A disputed case keeps its own statement, so that it stays disputed when it is read back.
         expected = evidence.expected or case.stated or ()
@@ -142,7 +144,7 @@ class Exported:
         except (TypeError, ValueError):
             raise SuiteError(f"{self.folder / 'case.json'} is damaged") from None
         if "unscored" in notes or case.invalid:
-            return case, Evidence(sources, problem=str(notes.get("unscored", "")))
+            return case, Evidence(sources, problem=str(notes.get("unscored", "")), disputed="disputed" in notes)
         if not case.stated:
             raise SuiteError(f"{self.folder} has lost its expected outputs")
         return case, Evidence(sources, case.stated, budgets=budgets_of(case))

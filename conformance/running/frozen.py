@@ -5,8 +5,8 @@ from typing import Any
 
 import onnx
 
-from conformance.core.case import Case, Invalid, Leeway, Unspecified, Within
-from conformance.judging.budget import Budget
+from conformance.core.case import Case, Invalid, Leeway
+from conformance.failures.budgets import Budget, Unspecified, Within
 from conformance.judging.evidence import Evidence
 
 _ALLOWANCES = {kind.__name__: kind for kind in (Budget, Within, Unspecified)}
@@ -39,7 +39,7 @@ def _thaw_case(fields: list[Any], expected: Any = None) -> Case:
 
 def freeze_evidence(evidence: Evidence) -> list[Any]:
     facts = [evidence.sources, evidence.expected, evidence.problem, evidence.fault, evidence.visible_at_import]
-    return [facts, list(map(_freeze_allowance, evidence.budgets))]
+    return [facts, list(map(_freeze_allowance, evidence.budgets)), evidence.disputed]
 
 
 def freeze(case: Case, evidence: Evidence) -> list[Any]:
@@ -47,6 +47,8 @@ def freeze(case: Case, evidence: Evidence) -> list[Any]:
 
 
 def thaw(fields: list[Any]) -> tuple[Case, Evidence]:
-    case, (sources, expected, *rest), budgets = fields
-    evidence = replace(Evidence(sources, tuple(expected), *rest), budgets=[*map(_thaw_allowance, budgets)] or ())
+    case, (sources, expected, *rest), budgets, disputed = fields
+    evidence = replace(
+        Evidence(sources, tuple(expected), *rest), disputed=disputed, budgets=[*map(_thaw_allowance, budgets)] or ()
+    )
     return _thaw_case(case, evidence.expected), evidence

@@ -3,23 +3,8 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from conformance.core.result import REFUSALS, WRONG_ANSWERS, Result
+from conformance.core.result import Result
 from conformance.results.baseline import Baseline
-
-_KINDS = {
-    "pass": "pass",
-    **dict.fromkeys((*REFUSALS, "unscored", "harness-error"), "no answer"),
-    "accepts-invalid": "accepts-invalid",
-    **dict.fromkeys(("crash", "timeout"), "dies"),
-    **dict.fromkeys(WRONG_ANSWERS, "wrong"),
-}
-_GRAVITY = {"pass": 0, "no answer": 1, "accepts-invalid": 2, "dies": 3, "wrong": 3}
-
-
-def is_worse(state: str, than: str) -> bool:
-    """Says whether a state is a regression. Another refusal is none. A new crash or wrong answer always is."""
-    new, old = (_KINDS[each.partition(" at ")[0]] for each in (state, than))
-    return new != old and _GRAVITY[new] >= _GRAVITY[old]
 
 
 @dataclass(frozen=True)
@@ -30,7 +15,7 @@ class Gate:
 
     def regressed(self, result: Result) -> bool:
         expectation = self.baseline.expectation(result) if self.baseline else None
-        return bool(expectation and all(is_worse(result.state, state) for state in expectation.states))
+        return bool(expectation and all(result.verdict.is_worse_than(state.verdict) for state in expectation.states))
 
     def is_red(self, result: Result, uncovered: Collection[str] = ()) -> bool:
         """An importer in `uncovered` is gated as if there were no baseline."""

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from conformance.core.case import Case, Unspecified
+from conformance.core.case import Case
 from conformance.core.description import Limits
-from conformance.core.result import FAILURES, WRONG_ANSWERS, Result
+from conformance.core.result import Result
 from conformance.environments import Target
-from conformance.judging.budget import Budget
+from conformance.failures.budgets import Budget, Unspecified
+from conformance.failures.verdicts import Stage, Verdict
 from conformance.judging.evidence import Evidence
 from conformance.judging.session import ImporterSession
 from conformance.results.baseline import Baseline
@@ -20,8 +21,8 @@ from conformance.supervision.supervisor import Outcome
 def worth_keeping(result: Result, evidence: Evidence) -> bool:
     """Says whether a run keeps the outputs. Exact ones that pass are the expected ones, and open ones say nothing."""
     verdict, budgets = result.verdict, evidence.budgets
-    if verdict != "pass" or any(isinstance(budget, Unspecified) for budget in budgets):
-        return verdict in WRONG_ANSWERS
+    if verdict is not Verdict.PASS or any(isinstance(budget, Unspecified) for budget in budgets):
+        return verdict.is_wrong_answer
     return any(budget != Budget() for budget in budgets)
 
 
@@ -36,17 +37,19 @@ class ImporterRunner:
         outcomes: dict[str, Outcome] = {}  # A twin is often a case of the batch too, and then runs once.
         for prepared in batch:
             if prepared.case is None:
-                yield Result(prepared.id, "", self.session.importer, "harness-error", "import", prepared.evidence.fault)
+                yield Result(
+                    prepared.id, "", self.session.importer, Verdict.HARNESS_ERROR, Stage.IMPORT, prepared.evidence.fault
+                )
             elif ruled_out := self.session.ruled_out(prepared.case, prepared.evidence):
                 yield replace(ruled_out, basis=prepared.basis)
             else:
                 attempt, output, trace = self._confirmed(prepared.case, prepared.evidence, outcomes), "", ""
                 if worth_keeping(attempt.result, attempt.evidence):
                     output, outputs[output] = output_line(attempt.outcome.outputs)
-                if attempt.result.verdict in FAILURES and attempt.outcome.trace:
+                if attempt.result.verdict.is_failure and attempt.outcome.trace:
                     trace, traces[trace] = trace_line(attempt.outcome.trace)
                 after, optimized = "", attempt.outcome.optimized
-                if attempt.result.verdict in FAILURES and optimized and optimized.model:
+                if attempt.result.verdict.is_failure and optimized and optimized.model:
                     after, traces[after] = model_line(optimized.model)
                 yield replace(attempt.result, output=output, trace=trace, after=after, basis=prepared.basis)
 

@@ -17,7 +17,7 @@ from conformance.results.baseline import Baseline
 from conformance.running.batch import batched
 from conformance.supervision import plugins
 from conformance.supervision.supervisor import describe
-from conformance.worker.adapters import BUILT_IN, ON_REQUEST, STANDARD
+from conformance.worker.adapters import BUILT_IN, STANDARD
 from conformance.worker.host import entry_points
 
 
@@ -66,7 +66,7 @@ def adapters_of(names: list[str]) -> dict[str, str]:
 
 def _is_built_in(adapter: str, installed: list[str]) -> bool:
     """`installed` has the target's entry points. They, and the driver's, go before an importer that runs on request."""
-    return adapter in STANDARD or (adapter in ON_REQUEST and adapter not in {*installed, *entry_points()})
+    return adapter in STANDARD or (adapter in BUILT_IN and adapter not in {*installed, *entry_points()})
 
 
 def _available(asked: dict[str, str], target: Target, installed: list[str], on_request: list[str]) -> dict[str, str]:

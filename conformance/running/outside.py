@@ -16,6 +16,7 @@ from conformance.corpus import limits
 from conformance.corpus.folders import DATA_SET, numbered, read_value, read_values
 from conformance.corpus.model_files import read_text
 from conformance.corpus.tree import walk
+from conformance.failures.verdicts import Stage, Verdict
 from conformance.judging import verdict
 from conformance.judging.evidence import Evidence
 from conformance.results.details import CaseInfo, output_line
@@ -24,6 +25,7 @@ from conformance.running.importer_runner import worth_keeping
 from conformance.running.job_runner import BatchResults
 from conformance.supervision.supervisor import Outcome, Status
 from conformance.worker.adapter import Adapter
+from conformance.worker.facts import NO_FACTS, Facts, Symptom
 
 ERROR = "error.txt"
 _STATUSES: dict[str, Status] = {
@@ -48,11 +50,12 @@ def _refusal(path: Path) -> Outcome | None:
     state = _STATE.match(message)
     status, stage = (_STATUSES[state[1].lower()], state[2].lower()) if state else ("refused", "import")
     message = message[state.end() if state else 0 :].strip()
-    if status == "refused" and (message.startswith("BindingLimit") or Adapter().is_unsupported(Exception(), message)):
+    of_binding = message.startswith("BindingLimit")  # A runner says so with this word.
+    if status == "refused" and (of_binding or Adapter().is_unsupported(Exception(), message)):
         status = "unsupported"
     if len(message) > _MESSAGE_KEPT:
         message = f"{message[: _MESSAGE_KEPT // 2]} ... {message[-_MESSAGE_KEPT // 2 :]}"
-    return Outcome(status, stage, message)
+    return Outcome(status, Stage(stage), message, facts=Facts(Symptom.BINDING_LIMIT) if of_binding else NO_FACTS)
 
 
 def _read_npy(path: Path, declared: onnx.ValueInfoProto) -> np.ndarray:
@@ -99,7 +102,9 @@ def read_outcome(folder: Path, case: Case) -> Outcome:
         raise SuiteError(f"{folder} has {ERROR} and outputs for every data set: one is left from an earlier run")
     if not refusal and not written:
         raise SuiteError(f"missing: {folder} has no outputs and no {ERROR} with a reason")
-    return refusal or Outcome("ran", "run", "", tuple(_read_data_set(each, case.model.graph.output) for each in sets))
+    return refusal or Outcome(
+        "ran", Stage.RUN, "", tuple(_read_data_set(each, case.model.graph.output) for each in sets)
+    )
 
 
 class OutsideRun:
@@ -137,7 +142,7 @@ class OutsideRun:
         result = verdict.judge(case, evidence, self._importer, outcome, twin)
         if refused and twin_id and twin is None:
             why = f"its valid twin {twin_id} is not in the export, which `--layout onnx` would see to"
-            return replace(result, verdict="unscored", message=why)
+            return replace(result, verdict=Verdict.UNSCORED, message=why)
         if not worth_keeping(result, evidence):
             return result
         key, lines[key] = output_line(outcome.outputs)
@@ -155,5 +160,7 @@ class OutsideRun:
                 results.append(replace(self._result(case, evidence, lines), out_of_scope=self._policy.excludes(case)))
             except (SuiteError, OSError) as error:
                 digest = str(exported.notes["digest"])
-                results.append(Result(exported.id, digest, self._importer, "harness-error", "run", explained(error)))
+                results.append(
+                    Result(exported.id, digest, self._importer, Verdict.HARNESS_ERROR, Stage.RUN, explained(error))
+                )
         return BatchResults(self._importer, results, "".join(infos), "".join(lines.values()), "", _SETTINGS, "")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from conformance.core.description import RunDescription
 from conformance.core.text import slug
+from conformance.failures.verdicts import Verdict
 from conformance.results import baseline as baselines
 from conformance.results import baseline_file, history
 from conformance.results.baseline import Baseline
@@ -79,9 +80,9 @@ class Recording:
         results, found = self.run.results.values(), []
         if not self.run.about.complete and not narrowed:
             return ["the run is incomplete: add --resume to finish it"]
-        if any(result.verdict == "harness-error" for result in results):
+        if any(result.verdict is Verdict.HARNESS_ERROR for result in results):
             return ["some cases could not be judged, through no fault of an importer"]
-        if all(result.verdict == "unscored" or result.out_of_scope for result in results):
+        if all(result.verdict is Verdict.UNSCORED or result.out_of_scope for result in results):
             return ["the run judged nothing: every result is unscored or out of scope"]
         names, sources = ", ".join(sorted(uncovered)), " and ".join(map(str, self.compared_with))
         if not self.gate.baseline and self.gate.mode == "regressions":

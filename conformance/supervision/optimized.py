@@ -13,10 +13,12 @@ from conformance.core.case import Case
 from conformance.core.description import Limits
 from conformance.core.graph.walk import runtime_inputs
 from conformance.environments import resolve
+from conformance.failures.verdicts import Stage
 from conformance.supervision.supervisor import Optimized, Outcome, Supervisor
 from conformance.worker import wire
-from conformance.worker.adapters import UNOPTIMIZED_ONNXRUNTIME
-from conformance.worker.rewrites import damage
+from conformance.worker.adapters.onnxruntime import UNOPTIMIZED
+from conformance.worker.facts import Complaint
+from conformance.worker.rewrites import damage, invalid_result, refused_result
 
 _REFERENCE_BYTES, _REFERENCE_SECONDS = 16 << 20, 30
 """onnx.reference is slow, so it gives no second opinion on a larger model or after a longer time."""
@@ -35,7 +37,7 @@ class _Judges:
         self._workers: dict[str, Supervisor] = {}
         self._answers: dict[tuple[str, str, str], Outcome] = {}
 
-    def ask(self, adapter: str, case: Case, until: str, seconds: float | None = None) -> Outcome:
+    def ask(self, adapter: str, case: Case, until: Stage, seconds: float | None = None) -> Outcome:
         key = adapter, case.digest, until
         if key in self._answers:
             return self._answers[key]
@@ -57,6 +59,10 @@ class _Judges:
 _shared_judges = cache(_Judges)
 
 
+def _broken(outcome: Outcome, stage: Stage, complaint: Complaint) -> Outcome:
+    return replace(outcome, status="refused", stage=stage, message=complaint.message, facts=complaint.facts)
+
+
 class ImporterWorker(Supervisor):
     """The worker of an importer under test. For an optimizer, an outcome goes on to the outputs of its result.
 
@@ -70,34 +76,33 @@ class ImporterWorker(Supervisor):
     def _ask(self, case: Case, request: dict[str, Any], seconds: float) -> tuple[Outcome, bool]:
         if not self.about["optimizes"]:
             return super()._ask(case, request, seconds)
-        control = self._judges.ask(UNOPTIMIZED_ONNXRUNTIME, case, request["until"])
+        control = self._judges.ask(UNOPTIMIZED, case, Stage(request["until"]))
         if control.status != "ran":
             gap = f"onnxruntime does not run the original: {control.message}"
-            return Outcome("unsupported", "import", gap, optimized=Optimized(gap=gap)), False
+            return Outcome("unsupported", Stage.IMPORT, gap, optimized=Optimized(gap=gap)), False
         outcome, killed = super()._ask(case, request | {"feeds": ()}, seconds)
         known = Optimized(control=control.outputs)
         if outcome.status != "ran":
             return replace(outcome, optimized=known), killed
         ((data, changed),) = outcome.outputs
         known = replace(known, model=onnx.load_from_string(data), changed=changed)
-        return self._of_result(case, replace(outcome, outputs=(), optimized=known), request["until"]), False
+        return self._of_result(case, replace(outcome, outputs=(), optimized=known), Stage(request["until"])), False
 
-    def _of_result(self, case: Case, outcome: Outcome, until: str) -> Outcome:
+    def _of_result(self, case: Case, outcome: Outcome, until: Stage) -> Outcome:
         """Returns the tool's outcome together with what the checker and the runtimes make of its result."""
         known = outcome.optimized
         assert known and known.model
-        if until == "import":
+        if until is Stage.IMPORT:
             return outcome
         if broken := damage(case.model, known.model):
-            return replace(outcome, status="refused", stage="compile", message=broken)
+            return _broken(outcome, Stage.COMPILE, broken)
         names = [value.name for value in runtime_inputs(known.model.graph)]
         result = Case(case.id, known.model, tuple({name: feed[name] for name in names} for feed in case.inputs))
-        checked = self._judges.ask("checker", result, "import")
+        checked = self._judges.ask("checker", result, Stage.IMPORT)
         is_refused = checked.status in ("refused", "unsupported")
-        if is_refused and self._judges.ask("checker", case, "import").status == "ran":
-            message = f"the result fails onnx's full check: {checked.message}"
-            return replace(outcome, status="refused", stage="compile", message=message)
-        ran = self._judges.ask(UNOPTIMIZED_ONNXRUNTIME, result, until)
+        if is_refused and self._judges.ask("checker", case, Stage.IMPORT).status == "ran":
+            return _broken(outcome, Stage.COMPILE, invalid_result(checked.message))
+        ran = self._judges.ask(UNOPTIMIZED, result, until)
         if ran.status not in ("ran", "refused"):
             known = replace(known, gap=f"onnxruntime cannot run the result: {ran.message}")
         is_as_before = ran.status == "ran" and wire.encode(ran.outputs) == wire.encode(known.control)
@@ -107,8 +112,8 @@ class ImporterWorker(Supervisor):
             ran = second if known.gap and second.status == "ran" else ran
         if ran.status == "ran":
             return replace(outcome, stage=ran.stage, outputs=ran.outputs, optimized=known)
-        stage, message = "run" if ran.stage == "run" else "compile", f"onnxruntime refuses the result: {ran.message}"
-        return replace(outcome, status="refused", stage=stage, message=message, optimized=known)
+        stage = Stage.RUN if ran.stage is Stage.RUN else Stage.COMPILE
+        return _broken(replace(outcome, optimized=known), stage, refused_result(ran.message))
 
     def close(self) -> None:
         super().close()

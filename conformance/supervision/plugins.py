@@ -29,7 +29,7 @@ def _words(text: str) -> list[str]:
 def _parts(adapter: str) -> tuple[str, list[str]]:
     kind, colon, rest = adapter.partition(":")
     if not colon:
-        return "entry point", [adapter]
+        return "name", [adapter]
     if kind in ("command", "onnxruntime"):
         return kind, _words(rest)
     return ("backend", [rest]) if kind == "backend" else ("adapter", [adapter])
@@ -64,7 +64,7 @@ def _resolved(form: str) -> tuple[str, str]:
         if not file.is_file():
             raise ValueError(f"there is no file {file}")
         return name, f"{'backend:' if kind == 'backend' else ''}{file.resolve()}:{name}"
-    if not re.fullmatch(_NAME if kind == "entry point" else r"\w[\w.]*(:[\w.]+)?", words[0]) or form.endswith(".py"):
+    if not re.fullmatch(_NAME if kind == "name" else r"\w[\w.]*(:[\w.]+)?", words[0]) or form.endswith(".py"):
         raise ValueError(f"expected {_FORMS}")
     return name, form
 
@@ -96,12 +96,10 @@ def _lent(location: str) -> Path | None:
 
 def request(adapter: str, spell: Callable[[Path], str]) -> Any:
     """Returns the adapter as a worker is told it. `spell` gives a path as the target writes it."""
-    if adapter in STANDARD or re.fullmatch(r"\.\w+:\w+", adapter):
-        return adapter
     kind, words = _parts(adapter)
     lent = None
-    if kind == "entry point":
-        words += [value for name, value in entry_points().items() if name == adapter]
+    if kind == "name":
+        words += [value for name, value in entry_points().items() if name == adapter] if is_entry_point(adapter) else []
         lent = _lent(words[1]) if words[1:] else None
     elif kind in ("adapter", "backend") and (file := _file_of(words[0])):
         words = [f"{spell(file)}:{words[0].rpartition(':')[2]}"]

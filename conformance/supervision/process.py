@@ -15,27 +15,14 @@ from typing import Any
 
 import psutil
 
-from conformance import NO_TELEMETRY, worker
+from conformance import worker
 from conformance.core.errors import SuiteError
 from conformance.environments import Target, wake
 from conformance.supervision import confine, scratch
 from conformance.worker import wire
+from conformance.worker.facts import NO_FACTS, Facts, Symptom
+from conformance.worker.variables import WORKER_VARIABLES
 
-MEMORY_PATTERN = {"MALLOC_PERTURB_": "165", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
-"""With these, fresh memory holds a pattern, so that a result that was never written is wrong on every run."""
-_VARIABLES = {
-    **NO_TELEMETRY,
-    **MEMORY_PATTERN,
-    "PYTHONHASHSEED": "0",
-    "PYTHONIOENCODING": "utf-8:backslashreplace",
-    "PYTHONDONTWRITEBYTECODE": "1",  # the environment may be the user's
-    "PYTHONWARNINGS": "ignore",
-    "RUST_BACKTRACE": "0",  # a backtrace costs tract 0.1 s per error
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "OPENCV_FOR_THREADS_NUM": "1",
-    "TVM_NUM_THREADS": "1",
-}
 _IN_FOREGROUND = {"PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1", "PYTHONWARNINGS": "", "RUST_BACKTRACE": "0"}
 """A worker in the foreground gets these, unless the user has set them."""
 _STDERR_KEPT, _LOG_KEPT, _TAIL_KEPT = 1 << 16, 8000, 800
@@ -47,9 +34,9 @@ _STATUSES_OF_A_KILL = (1, 15) if sys.platform == "win32" else (-9, -15)
 class WorkerLost(Exception):
     """The worker died, or was ended for passing a limit. `killed` means that it seems to be ended from outside."""
 
-    def __init__(self, cause: str, log: str, *, timed_out: bool, killed: bool) -> None:
+    def __init__(self, cause: str, log: str, facts: Facts, *, timed_out: bool, killed: bool) -> None:
         super().__init__(f"{cause}; stderr ends: {log[-_TAIL_KEPT:]}" if log else cause)
-        self.log, self.timed_out, self.killed = log, timed_out, killed
+        self.log, self.facts, self.timed_out, self.killed = log, facts, timed_out, killed
 
 
 class WorkerProcess:
@@ -58,7 +45,7 @@ class WorkerProcess:
 
         With `foreground`, what the worker prints is copied to this process's stderr.
         """
-        variables = {**os.environ, **_VARIABLES, **target.variables}
+        variables = {**os.environ, **WORKER_VARIABLES, **target.variables}
         if foreground:
             variables |= {key: os.environ.get(key, text) for key, text in _IN_FOREGROUND.items()}
         if not target.emulated:  # Wine finds its server through TMPDIR
@@ -128,14 +115,14 @@ class WorkerProcess:
             return sum(sum(member.cpu_times()[:2]) for member in self._family())
         return 0
 
-    def receive(self, deadline: float, cpu: float = math.inf) -> Any:
-        """Returns the next message, which must come before the monotonic `deadline` and within `cpu` seconds."""
+    def receive(self, started: float, seconds: float, cpu: float = math.inf) -> Any:
+        """Returns the next message, which must come within `cpu`, and within `seconds` of the time `started`."""
         start = None
         while True:
             try:
                 message = self._messages.get(timeout=_POLL_SECONDS)
             except queue.Empty:
-                self._watch(deadline)
+                self._watch(started, seconds)
                 start = self._cpu_seconds() if start is None else start
                 if self._cpu_seconds() - start > cpu and not self._in_debugger:
                     raise self._lost(f"was still reading a tiny model after {cpu:g} s of CPU", timed_out=True) from None
@@ -143,7 +130,7 @@ class WorkerProcess:
             if isinstance(message, wire.WireError):
                 raise self._lost(f"the worker wrote something else than a reply ({message})")
             if isinstance(message, Exception):
-                raise self._lost(self._cause_of_death())
+                raise self._died()
             if "asks" not in message:
                 return message
             self._caught_up.wait(10)
@@ -162,35 +149,37 @@ class WorkerProcess:
         except psutil.Error:
             return []
 
-    def _watch(self, deadline: float) -> None:
+    def _watch(self, started: float, seconds: float) -> None:
         if b"wine: Unhandled " in self._stderr:  # Wine can then hang instead of ending the process
             raise self._lost("the worker died of an unhandled fault")
-        if time.monotonic() > deadline and not self._in_debugger:
-            raise self._lost("passed its deadline", timed_out=True)
+        if time.monotonic() > started + seconds and not self._in_debugger:
+            raise self._lost(f"passed its deadline of {seconds:g} s", timed_out=True)
         with suppress(psutil.Error):
             # Under Wine a fault can end the main thread alone, and the pipes stay open.
             if self._process.status() == psutil.STATUS_ZOMBIE:
                 time.sleep(_POLL_SECONDS)
                 if self._messages.empty():
-                    raise self._lost(self._cause_of_death())
+                    raise self._died()
             elif sum(member.memory_info().rss for member in self._family()) > self._memory:
-                raise self._lost(f"passed its memory cap of {self._memory >> 20} MiB")
+                raise self._lost(f"passed its memory cap of {self._memory >> 20} MiB", Facts(Symptom.MEMORY_CAP))
 
-    def _cause_of_death(self) -> str:
+    def _died(self) -> WorkerLost:
         try:
             status = self._popen.wait(1)
         except subprocess.TimeoutExpired:
-            return "the worker's main thread died"
+            return self._lost("the worker's main thread died")
         with suppress(ValueError):
             if status < 0:
-                return f"the worker died of {signal.Signals(-status).name}"
-        return f"the worker exited with status {status if status < 256 else hex(status)}"
+                name = signal.Signals(-status).name
+                return self._lost(f"the worker died of {name}", Facts(death=name))
+        death = f"status {status if status < 256 else hex(status)}"
+        return self._lost(f"the worker exited with {death}", Facts(death=death))
 
-    def _lost(self, cause: str, *, timed_out: bool = False) -> WorkerLost:
+    def _lost(self, cause: str, facts: Facts = NO_FACTS, *, timed_out: bool = False) -> WorkerLost:
         killed = self._popen.returncode in _STATUSES_OF_A_KILL
         self.kill()
         self._drainer.join(1)
-        return WorkerLost(cause, self._log(), timed_out=timed_out, killed=killed)
+        return WorkerLost(cause, self._log(), facts, timed_out=timed_out, killed=killed)
 
     def kill(self) -> None:
         assert self._popen.stdin

@@ -1,7 +1,6 @@
 """A long-lived worker for one importer, replaced whenever a case costs it its life."""
 
 import math
-import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,14 +14,16 @@ from conformance.core.case import Case, Value
 from conformance.core.description import Limits
 from conformance.core.errors import SuiteError
 from conformance.environments import Target
+from conformance.failures.verdicts import Stage
 from conformance.supervision import plugins, scratch
 from conformance.supervision.process import WorkerLost, WorkerProcess
 from conformance.worker import sites
 from conformance.worker.adapters import BUILT_IN
+from conformance.worker.facts import NO_FACTS, Facts
+from conformance.worker.refusals import tidy
 from conformance.worker.wire import Inferred
 
 _START_SECONDS = 300
-_MESSAGE_KEPT = 1500
 _TINY_BYTES, _IMPORT_SHARE = 4096, 0.1
 """The built-in importers read a model this small in milliseconds, so a hang there is cut short.
 
@@ -51,7 +52,7 @@ class Optimized:
 @dataclass(frozen=True)
 class Outcome:
     status: Status
-    stage: str
+    stage: Stage
     message: str = ""
     outputs: tuple[list[Value], ...] = ()
     """There is one list for each data set."""
@@ -67,8 +68,8 @@ class Outcome:
     trace: str = ""
     """This is the traceback or the end of the native log, without what differs between machines and runs."""
     optimized: Optimized | None = None
-    overwritten: str = ""
-    """This says which input or earlier output a run has changed. `outputs` has the values as they were returned."""
+    facts: Facts = NO_FACTS
+    """With the status "ran", these and the message tell of an input or an earlier output that a run has changed."""
 
 
 def _greet(
@@ -77,7 +78,7 @@ def _greet(
     process = start()
     process.send(hello)
     try:
-        reply = process.receive(time.monotonic() + _START_SECONDS)
+        reply = process.receive(time.monotonic(), _START_SECONDS)
     except WorkerLost as lost:
         if lost.killed and again:
             return _greet(start, hello, who, again=False)
@@ -99,12 +100,6 @@ def describe(target: Target) -> dict[str, Any]:
 
 def _encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
-
-
-def _tidy(message: str) -> str:
-    text = _encodable(re.sub(r"\s*\n\s*", "\n", message.strip()))
-    half = _MESSAGE_KEPT // 2
-    return text if len(text) <= _MESSAGE_KEPT else f"{text[:half]} [...] {text[-half:]}"
 
 
 class Supervisor:
@@ -149,25 +144,25 @@ class Supervisor:
             self.used, self.starts = False, self.starts + 1
         return self._process
 
-    def request(self, case: Case, until: str = "run") -> dict[str, Any]:
+    def request(self, case: Case, until: Stage = Stage.RUN) -> dict[str, Any]:
         return {
             "model": case.data,
             "external": dict(case.external),
             "inputs": [list(port) for port in case.input_ports],
             "outputs": [list(port) for port in case.output_ports],
-            "feeds": case.inputs if until == "run" else (),
+            "feeds": case.inputs if until is Stage.RUN else (),
             "folder": case.on_disk and self._target.path(case.on_disk.folder),
-            "until": until,
-            "watch": case.params.get("shapes") == "rerun",
+            "until": until.value,
+            "watch": case.is_watched,
         }
 
-    def execute(self, case: Case, seconds: float | None = None, until: str = "run") -> Outcome:
+    def execute(self, case: Case, seconds: float | None = None, until: Stage = Stage.RUN) -> Outcome:
         """With `until` "import" or "compile", a case that gets past that stage "ran", and has no outputs."""
         request = self.request(case, until)
         outcome, killed = self._ask(case, request, seconds or self._limits.seconds)
         return self._ask(case, request, seconds or self._limits.seconds)[0] if killed else outcome
 
-    def execute_confirmed(self, case: Case, seconds: float | None = None, until: str = "run") -> Outcome:
+    def execute_confirmed(self, case: Case, seconds: float | None = None, until: Stage = Stage.RUN) -> Outcome:
         """Repeats a case that crashes a used worker in a new one, since an earlier case may be the cause."""
         outcome = self.execute(case, seconds, until)
         return self.execute(case, seconds, until) if outcome.status == "crash" and not outcome.fresh else outcome
@@ -200,21 +195,21 @@ class Supervisor:
         spent = time.monotonic() - started
         site, anchor, trace = (_encodable(reply.get(name, "")) for name in ("site", "anchor", "trace"))
         outcome = Outcome(
-            status, reply["stage"], _tidy(message), outputs, spent, fresh, import_only, site, anchor, trace
+            status, Stage(reply["stage"]), tidy(message), outputs, spent, fresh, import_only, site, anchor, trace
         )
-        return replace(outcome, overwritten=_encodable(reply.get("overwritten", ""))), reply.get("killed", False)
+        return replace(outcome, facts=Facts.from_json(reply.get("facts", {}))), reply.get("killed", False)
 
     def _exchange(self, process: WorkerProcess, request: dict[str, Any], seconds: float, cpu: float) -> dict[str, Any]:
         """Returns the worker's reply, or one that says how it was lost, with the stage that it had reached."""
-        stage, deadline = "import", time.monotonic() + seconds
+        stage, started = "import", time.monotonic()
         process.send(request)
         try:
-            while "stage" in (reply := process.receive(deadline, cpu if stage == "import" else math.inf)):
+            while "stage" in (reply := process.receive(started, seconds, cpu if stage == "import" else math.inf)):
                 stage = reply["stage"]
         except WorkerLost as lost:
             self._process = None
-            message = str(lost).replace("its deadline", f"its deadline of {seconds:g} s", 1)
-            reply = {"status": "timeout" if lost.timed_out else "crash", "message": message, "killed": lost.killed}
+            reply = {"status": "timeout" if lost.timed_out else "crash", "message": str(lost), "killed": lost.killed}
+            reply["facts"] = lost.facts.to_json()
             reply |= sites.located(sites.frames_of_death(lost.log), sites.log_as_trace(lost.log))
         return reply | {"stage": stage}
 

@@ -25,8 +25,10 @@ _PLAIN_REFUSAL = re.compile(
 class BindingLimit(NotImplementedError):
     """The importer's Python binding cannot pass a value in or out."""
 
-    def __init__(self, what: str) -> None:
+    def __init__(self, what: str, of_output: bool = False) -> None:
+        """`what` completes "it cannot". `of_output` means that the model has run."""
         super().__init__(f"a limit of the Python binding: it cannot {what}")
+        self.what, self.of_output = what, of_output
 
 
 class ExplainedOnStderr(Exception):
@@ -35,6 +37,11 @@ class ExplainedOnStderr(Exception):
 
 class Died(Exception):
     """A program that the adapter started has crashed."""
+
+    def __init__(self, message: str, death: str) -> None:
+        """`death` names the signal or the status."""
+        super().__init__(message)
+        self.death = death
 
 
 class Port(NamedTuple):

@@ -11,7 +11,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from .adapters import ON_REQUEST, STANDARD
+from .adapters import BUILT_IN, STANDARD
 
 
 def _cpu() -> str:
@@ -27,15 +27,8 @@ def _cpu() -> str:
     return platform.processor() or platform.machine()
 
 
-def _installed(module: str) -> bool:
-    try:
-        return importlib.util.find_spec(module) is not None
-    except ImportError:
-        return False
-
-
 def _present(module: str) -> bool:
-    """Says whether a module's files are there. Unlike `_installed`, it does not import the package above it."""
+    """Says whether a module's files are there, without importing the package above it."""
     top, _, below = module.partition(".")
     spec = importlib.util.find_spec(top)
     if spec and below:
@@ -54,12 +47,12 @@ def describe() -> dict[str, Any]:
     for found in importlib.metadata.distributions():
         if found.metadata["Name"]:
             packages.setdefault(re.sub(r"[-_.]+", "-", found.metadata["Name"]).lower(), found.version)
+    present = [name for name, importer in BUILT_IN.items() if _present(importer.module)]
     return {
         "os": sys.platform,
         "cpu": _cpu(),
         "python": platform.python_version(),
         "packages": dict(sorted(packages.items())),
-        "importers": [name for name, known in STANDARD.items() if _installed(known.importer_module)]
-        + sorted(entry_points().keys() - STANDARD.keys()),
-        "on_request": [name for name, known in ON_REQUEST.items() if _present(known.importer_module)],
+        "importers": [name for name in present if name in STANDARD] + sorted(entry_points().keys() - {*STANDARD}),
+        "on_request": [name for name in present if name not in STANDARD],
     }

@@ -1,4 +1,4 @@
-"""Importers that users plug in: an adapter of their own, an `onnx.backend` module, or a command line."""
+"""Creates the adapter for each form of `--importer`: a name, a location, an `onnx.backend` module or a command."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ import tempfile
 from functools import reduce
 from pathlib import Path
 from typing import Any
-from unittest import SkipTest
 
-from . import adapters, host
+from . import host
 from .adapter import Adapter, Died, Model, emptied
-from .adapters.elements import with_ml_dtypes
+from .adapters import BUILT_IN, STANDARD
+from .elements import with_ml_dtypes
+from .optimizer import Optimizer
 
 _OUTPUT_KEPT = 800
 
@@ -32,7 +33,7 @@ def _load_file(name: str, path: str) -> Any:
 
 
 def _find(location: str, lent: str | None) -> Any:
-    """Returns the object at `module`, `module:attribute` or `file.py:attribute`.
+    """Returns the object at `module`, `module:attribute` or `file.py:attribute`. `.module` is one of ours.
 
     `lent` is the file of the top-level package in the driver's environment, for a target that lacks it. Nothing
     else of that environment becomes visible.
@@ -43,11 +44,11 @@ def _find(location: str, lent: str | None) -> Any:
         module = _load_file("conformance_adapter", file)
     else:
         name, _, attribute = location.partition(":")
-        sys.path.append(os.getcwd())
-        top = name.partition(".")[0]
+        if top := name.partition(".")[0]:
+            sys.path.append(os.getcwd())
         if lent and importlib.util.find_spec(top) is None:
             _load_file(top, lent)
-        module = importlib.import_module(name)
+        module = importlib.import_module(name, __package__)
     return reduce(getattr, filter(None, attribute.split(".")), module)
 
 
@@ -76,15 +77,11 @@ def _settings_of(own: Any) -> dict[str, Any]:
     return {str(key): str(value) for key, value in getattr(own, "settings", {}).items()}
 
 
-def _user_optimizer(own: Any) -> Adapter:
-    """Wraps an object with `optimize(model)`. Only this kind of plug-in needs the onnx package."""
-    from .adapters.optimizers import Optimizer
+class UserOptimizer(Optimizer):
+    """Wraps the public interface of an optimizer: `optimize(model)`."""
 
-    class UserOptimizer(Optimizer):
-        def __init__(self) -> None:
-            self.optimize, self.settings = own.optimize, {**_settings_of(own), **Optimizer.settings}
-
-    return UserOptimizer()
+    def __init__(self, own: Any) -> None:
+        self.optimize, self.settings = own.optimize, {**_settings_of(own), **Optimizer.settings}
 
 
 class UserAdapter(Adapter):
@@ -129,6 +126,8 @@ class Backend(Adapter):
         return _listed(prepared.run([with_ml_dtypes(value) for value in inputs.values()]))
 
     def is_unsupported(self, error: BaseException, message: str) -> bool:
+        from unittest import SkipTest
+
         # ONNX's runner has backends say it with a SkipTest.
         return isinstance(error, SkipTest) or super().is_unsupported(error, message)
 
@@ -164,14 +163,26 @@ class Command(Adapter):
         status, output = self._call(model.path())
         tail = f"; its output ends: {output}" if output else ""
         if status < 0:
-            raise Died(f"the program died of signal {-status} ({signal.strsignal(-status)}){tail}")
+            raise Died(f"the program died of signal {-status} ({signal.strsignal(-status)}){tail}", f"signal {-status}")
         if status >= 0xC0000000:  # an unhandled exception on Windows
-            raise Died(f"the program died with status {status:#x}{tail}")
+            raise Died(f"the program died with status {status:#x}{tail}", f"status {status:#x}")
         if status:
             raise RuntimeError(f"the program exited with status {status}{tail}")
 
     def describe(self, error: BaseException) -> str:
         return str(error)
+
+
+def _location_of(name: str, offered: list[str]) -> str:
+    """Returns where the adapter with this name is. `offered` has the driver's entry point of that name, if any.
+
+    An entry point of the target comes first. A built-in importer comes last, unless its name is reserved.
+    """
+    found = [] if name in STANDARD else [*filter(None, [host.entry_points().get(name)]), *offered]
+    if found or name not in BUILT_IN:
+        return next(iter(found), name)
+    adapter = BUILT_IN[name].adapter
+    return f"{adapter.__module__[len(__package__) :]}:{adapter.__name__}"
 
 
 def create(kind: str, words: list[str], lent: str | None, scratch: str) -> Adapter:
@@ -181,17 +192,11 @@ def create(kind: str, words: list[str], lent: str | None, scratch: str) -> Adapt
         from .providers import WithProviders
 
         return WithProviders(words, scratch)
-    location = host.entry_points().get(words[0], words[-1]) if kind == "entry point" else words[0]
-    if (
-        kind == "entry point"
-        and words == [location]
-        and location in adapters.ON_REQUEST.keys() - host.entry_points().keys()
-    ):
-        return adapters.create(location)
+    location = _location_of(words[0], words[1:]) if kind == "name" else words[0]
     found = _find(location, lent)
     if kind == "backend":
         return Backend(found, location)
     own = found() if isinstance(found, type) else found
     if hasattr(own, "optimize") and not hasattr(own, "load"):
-        return _user_optimizer(own)
+        return UserOptimizer(own)
     return own if isinstance(own, Adapter) else UserAdapter(own, location)

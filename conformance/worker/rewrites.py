@@ -7,14 +7,15 @@ from typing import Any
 import onnx
 from onnx import numpy_helper
 
-from . import wire
-from .adapters.elements import ELEMENT_NAMES
+from .elements import ELEMENT_NAMES
+from .facts import Complaint, Facts, Symptom
+from .wire import encode
 
 
 def _values(tensor: Any) -> int:
     """Returns a hash that does not depend on how the values are stored."""
     try:
-        return hash(wire.encode(numpy_helper.to_array(tensor)))
+        return hash(encode(numpy_helper.to_array(tensor)))
     except (ValueError, TypeError, KeyError):  # the checker reports a malformed tensor
         return hash(tensor.SerializeToString())
 
@@ -65,29 +66,35 @@ def _sizes(declared: Any) -> list[int | None] | None:
     return [dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None for dim in dims]
 
 
-def interface_change(before: Any, after: Any) -> str:
-    """Returns how the graph `after` breaks a caller of the graph `before`, or the empty string.
+def _changed(symptom: Symptom, how: str, quote: str = "") -> Complaint:
+    return Complaint(f"the interface changed: {how}", Facts(symptom, quote))
+
+
+def interface_change(before: Any, after: Any) -> Complaint | None:
+    """Returns how the graph `after` breaks a caller of the graph `before`, if it does.
 
     An input may go, and an output's shape may become more or less exact.
     """
     old, new = ([value.name for value in graph.output] for graph in (before, after))
     if old != new:
-        return f"its outputs are {new}, and were {old}"
+        return _changed(Symptom.OTHER_OUTPUTS, f"its outputs are {new}, and were {old}")
     constants = [{tensor.name for tensor in graph.initializer} for graph in (before, after)]
     given = {value.name: value for value in before.input if value.name not in constants[0]}
     needed = [value for value in after.input if value.name not in constants[1]]
     for value in needed:
         if value.name not in given:
-            return f"it needs the new input '{value.name}'"
+            return _changed(Symptom.NEW_INPUT, f"it needs the new input '{value.name}'")
         was, now = _sizes(given[value.name].type), _sizes(value.type)
         if now is not None and (
             was is None or len(was) != len(now) or any(b not in (a, None) for a, b in zip(was, now))
         ):
-            return f"the input '{value.name}' has the shape {now}, and had {was}"
+            return _changed(Symptom.OTHER_INPUT_SHAPE, f"the input '{value.name}' has the shape {now}, and had {was}")
     for first, second in [*((given[value.name], value) for value in needed), *zip(before.output, after.output)]:
-        if _kind(first.type) not in (_kind(second.type), "no type"):
-            return f"the value '{first.name}' has the type {_kind(second.type)}, and had {_kind(first.type)}"
-    return ""
+        old_kind, new_kind = _kind(first.type), _kind(second.type)
+        if old_kind not in (new_kind, "no type"):
+            how = f"the value '{first.name}' has the type {new_kind}, and had {old_kind}"
+            return _changed(Symptom.OTHER_TYPE, how, new_kind)
+    return None
 
 
 def _calls(nodes: Any) -> set[tuple[str, str]]:
@@ -95,11 +102,21 @@ def _calls(nodes: Any) -> set[tuple[str, str]]:
     return {(node.domain, node.op_type) for node in nodes}.union(*inner)
 
 
-def damage(before: Any, after: Any) -> str:
-    """Returns what an optimizer has broken that onnx's checker cannot see, or the empty string."""
+def damage(before: Any, after: Any) -> Complaint | None:
+    """Returns what an optimizer has broken that onnx's checker cannot see, if anything."""
     if change := interface_change(before.graph, after.graph):
-        return f"the interface changed: {change}"
+        return change
     old, new = ({(function.domain, function.name) for function in model.functions} for model in (before, after))
     called = _calls(after.graph.node).union(*(_calls(function.node) for function in after.functions))
-    lost = sorted(called & (old - new))
-    return f"the result calls the function '{lost[0][1]}', and has lost its definition" if lost else ""
+    if lost := sorted(called & (old - new)):
+        message = f"the result calls the function '{lost[0][1]}', and has lost its definition"
+        return Complaint(message, Facts(Symptom.LOST_FUNCTION))
+    return None
+
+
+def invalid_result(quote: str) -> Complaint:
+    return Complaint(f"the result fails onnx's full check: {quote}", Facts(Symptom.INVALID_RESULT, quote))
+
+
+def refused_result(quote: str) -> Complaint:
+    return Complaint(f"onnxruntime refuses the result: {quote}", Facts(Symptom.REFUSED_RESULT, quote))

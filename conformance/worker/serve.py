@@ -4,28 +4,17 @@ from __future__ import annotations
 
 import io
 import os
-import re
 import sys
 import traceback
 from contextlib import suppress
 from typing import IO, Any, Callable
 
-from . import adapters, host, sites, tracebacks, wire
-from .adapter import Adapter, BindingLimit, Died, ExplainedOnStderr, Model
+from . import adapters, host, plugged, sites, tracebacks, wire
+from .adapter import Adapter, BindingLimit, ExplainedOnStderr, Model
+from .facts import Complaint
+from .refusals import refusal
 from .runs import run_all
 from .spare import Spare
-
-_OUT_OF_MEMORY = re.compile(
-    r"bad_alloc|bad allocation|(Failed|Unable) to allocate|Insufficient memory|out of memory", re.IGNORECASE
-)
-_DISK_FULL = re.compile(r"No space left on device|not enough space on the disk|Disk quota exceeded")
-
-
-def _is_ours(error: BaseException) -> bool:
-    """Says whether an exception is a slip in the worker's or a built-in adapter's own code."""
-    innermost = traceback.extract_tb(error.__traceback__)[-1].filename
-    slips = (NameError, AttributeError, ImportError, OSError)
-    return isinstance(error, slips) and innermost.startswith(os.path.dirname(__file__))
 
 
 class _Driver(io.TextIOBase):
@@ -51,19 +40,6 @@ class _Driver(io.TextIOBase):
         return self._ask("stdin")
 
 
-def _refusal(adapter: Adapter, error: BaseException) -> dict[str, Any]:
-    message = adapter.describe(error)
-    if _is_ours(error) or _DISK_FULL.search(message):
-        status = "fault"
-    elif isinstance(error, Died):
-        status = "crash"
-    elif isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(message):
-        status = "exhausted"
-    else:
-        status = "unsupported" if adapter.is_unsupported(error, message) else "refused"
-    return {"status": status, "message": message}
-
-
 def _rewritten(model: Model, result: Any) -> list[Any]:
     """Returns the bytes of an optimizer's result, and whether it differs from the model."""
     from .rewrites import is_changed
@@ -72,17 +48,19 @@ def _rewritten(model: Model, result: Any) -> list[Any]:
     try:
         return [result.SerializeToString(), changed]
     except Exception:  # the class of this error depends on protobuf's backend
-        raise BindingLimit("return a model above 2 GB") from None
+        raise BindingLimit("return a model above 2 GB", of_output=True) from None
 
 
-def _execute(adapter: Adapter, model: Model, request: Any, send: Callable[[Any], None]) -> tuple[list[Any], str]:
+def _execute(
+    adapter: Adapter, model: Model, request: Any, send: Callable[[Any], None]
+) -> tuple[list[Any], Complaint | None]:
     """Returns the outputs of each data set, and which input or earlier output a run has overwritten, if any."""
     os.write(2, wire.CASE_STARTS)
     loaded = adapter.load(model)
     if adapter.optimizes:
-        return [_rewritten(model, loaded)], ""
+        return [_rewritten(model, loaded)], None
     if model.until == "import" or adapter.import_only:
-        return [], ""
+        return [], None
     send({"stage": "compile"})
     compiled = adapter.compile(loaded, model)
     send({"stage": "run"})
@@ -105,7 +83,7 @@ def _answer(adapter: Adapter, request: Any, hello: dict[str, Any], driver: _Driv
         if isinstance(caught, ExplainedOnStderr):
             log = driver.printed()
             error = RuntimeError(f"{caught}: {log}").with_traceback(caught.__traceback__)
-        reply = _refusal(adapter, error)
+        reply = refusal(adapter, error)
         if "after" not in request:  # a fork only confirms a verdict, and would parse the importer's source anew
             reply.update(tracebacks.locate(error, reply["message"]))
         if log:
@@ -114,7 +92,8 @@ def _answer(adapter: Adapter, request: Any, hello: dict[str, Any], driver: _Driv
             _show(caught, hello["foreground"])
         del error  # its frames hold the importer's model, and through this frame the error itself
         return reply
-    return {"status": "ran", "outputs": outputs, "overwritten": overwritten}
+    noticed = {"message": overwritten.message, "facts": overwritten.facts.to_json()} if overwritten else {}
+    return {"status": "ran", "outputs": outputs, **noticed}
 
 
 def _onnx_limits() -> dict[str, Any]:
@@ -126,14 +105,6 @@ def _onnx_limits() -> dict[str, Any]:
     return {"version": onnx.__version__, "ir": onnx.IR_VERSION, "opsets": opsets}
 
 
-def _create(named: Any, scratch: str) -> Adapter:
-    if isinstance(named, str):
-        return adapters.create(named)
-    from . import plugged
-
-    return plugged.create(scratch=scratch, **named)
-
-
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     driver, hello = _Driver(requests, replies), wire.read(requests)
     send = driver.send
@@ -143,7 +114,7 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     if hello["foreground"]:
         sys.stdin = driver
     try:
-        adapter = _create(hello["adapter"], hello["scratch"])
+        adapter = plugged.create(scratch=hello["scratch"], **hello["adapter"])
         about = {"settings": adapter.settings, "onnx": _onnx_limits() if adapter.uses_onnx else None}
     except Exception as error:
         if hello["foreground"]:

@@ -6,6 +6,8 @@ import posixpath
 import re
 from typing import NamedTuple
 
+from .adapters import RULES
+
 NATIVE_FILE = r"\.(?:c|cc|cpp|cxx|cu|h|hh|hpp|hxx|inl|inc|rs)"
 TRACE_KEPT = 4000
 _PATH = rf"(?<![\w.@+~/\\-])(?:[A-Za-z]:(?=[/\\]))?[\w.@+~/\\-]+{NATIVE_FILE}"
@@ -13,9 +15,7 @@ _LOCATION = re.compile(rf'({_PATH})(?::|", line )(\d+)')
 _ROOTS = (
     r"[\w-]+-\d+\.\d+\.\d+[^/]*/src/.*\.rs",  # a crate from Rust's registry
     r"library/\w+/src/.*\.rs",  # Rust's standard library
-    r"modules/\w+/(?:src|include)/.*",  # OpenCV
-    r"include/onnxruntime/.*",
-    r"onnxruntime/(?:core|contrib_ops|python)/.*",
+    RULES.source_roots,
     r"(?:src|include)/.*",
     r"[^/]*",
 )

@@ -10,15 +10,14 @@ from functools import lru_cache
 from pathlib import Path
 from types import TracebackType
 
-from . import sites
-from .sites import Frame
+from .adapters import RULES
+from .sites import NATIVE_FILE, Frame, frames_of_refusal, function_name, located, source_file
 
-_OURS, _STANDARD_LIBRARY = (os.path.dirname(file) + os.sep for file in (__file__, os.__file__))
-_LIBRARIES = re.compile(
-    r"(numpy|scipy|ml_dtypes|google|PIL|onnx(?!/reference/))/"  # what importers call
-    r"|(onnxruntime/(capi|backend)|openvino|tract|cv2)/"  # thin bindings, whose native side names its own place
-    r"|tvm_ffi/|tvm/_ffi/|(src|include/tvm)/ffi/"
-)
+OURS = os.path.dirname(__file__) + os.sep if __package__ else __file__
+"""The paths of the suite's own code start with this. In a reproducer, that code is one file."""
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_LIBRARIES = re.compile(rf"(numpy|scipy|ml_dtypes|google|PIL|onnx(?!/reference/))/|{RULES.glue_files}")
+"""Importers call these libraries, or are called through them."""
 _TRAMPOLINE = re.compile(r"\b_ffi_\w*api\w*\.|__ffi_init__|__init_handle_by_constructor__")
 _PROTOCOL_METHOD = re.compile(r"(^|\.)__(?!init|new|call)\w+__$")
 """A failure in a method such as `__getattr__` or `__bool__` is the fault of the line that uses the object."""
@@ -74,10 +73,10 @@ def _frame(path: str, line: int, function: str) -> Frame | None:
     """Returns None for the suite's code, the standard library and glue. TVM adds its C++ frames to a traceback."""
     standard = path.startswith(_STANDARD_LIBRARY) and "-packages" not in path
     of_the_system = path.endswith(".c")  # a native backtrace goes on into CPython, libc or Wine
-    if not line or standard or of_the_system or path.startswith(_OURS):
+    if not line or standard or of_the_system or path.startswith(OURS):
         return None
-    if re.search(sites.NATIVE_FILE + "$", path):
-        return Frame(sites.source_file(path), line, sites.function_name(function))
+    if re.search(NATIVE_FILE + "$", path):
+        return Frame(source_file(path), line, function_name(function))
     if not path.endswith(".py"):
         return None
     file = _below_package_folder(path)
@@ -111,13 +110,13 @@ def locate(error: BaseException, message: str) -> dict[str, str]:
     frames = [frame for frame, _ in _walk(error)]
     candidates = [frame for frame in frames if _is_about_the_cause(frame)]
     if not candidates or candidates[-1].file.endswith(".py"):
-        if named := sites.frames_of_refusal(message):
+        if named := frames_of_refusal(message):
             frames, candidates = frames + named, [frame for frame in named if _is_about_the_cause(frame)]
         elif candidates == frames[:1] != [] and not re.match(r"(raise|assert)\b", frames[0].statement):
             # Every refusal of a native importer passes through the one line of a plug-in that calls it.
             candidates = candidates if len(frames) == 1 and isinstance(error, _SLIPS) else []
     lines = ["Traceback (most recent call last):", *map(str, frames[-_FRAMES_KEPT:]), type(error).__name__]
-    return sites.located(candidates, "\n".join(lines) if frames else "")
+    return located(candidates, "\n".join(lines) if frames else "")
 
 
 def up_to_the_cause(error: BaseException) -> TracebackType | None:

@@ -9,8 +9,8 @@ from conformance.authoring.random.generator import generate
 from conformance.authoring.random.graph import TensorSequence
 from conformance.authoring.random.kinds import KINDS
 from conformance.core.graph.walk import graphs_of
+from conformance.failures.compare import compare
 from conformance.judging.budget import budgets_of
-from conformance.judging.compare import compare
 
 SEQUENCES = "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SplitToSequence"
 SIGNS = {

@@ -13,8 +13,8 @@ from conformance.core.description import Selection
 from conformance.core.graph.walk import all_nodes
 from conformance.core.result import is_apart
 from conformance.corpus.selection import select
+from conformance.failures.compare import compare
 from conformance.judging.budget import budgets_of
-from conformance.judging.compare import compare
 from tools.exports import rounding
 from tools.exports.plan import PLAN
 

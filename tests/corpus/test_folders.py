@@ -8,13 +8,13 @@ import pytest
 from paths import SUPPORT
 
 from conformance.authoring import model
-from conformance.core.case import Case, Unspecified, Within
+from conformance.core.case import Case
 from conformance.core.errors import SuiteError
 from conformance.corpus import limits
 from conformance.corpus.folders import read_case, write_case
 from conformance.corpus.official import Official
-from conformance.judging.budget import Budget
-from conformance.judging.compare import compare
+from conformance.failures.budgets import Budget, Unspecified, Within
+from conformance.failures.compare import compare
 
 SUB = model("g (float[1] a, float[1] b) => (float[1] y) { y = Sub(a, b) }", 14)
 

@@ -10,8 +10,8 @@ from onnxruntime.quantization import registry
 
 from conformance.core.graph.walk import attributes_of, graphs_of, nodes_of, reads, results_of, subgraphs_of
 from conformance.corpus.selection import families_of
+from conformance.failures.compare import compare
 from conformance.judging.budget import budgets_of
-from conformance.judging.compare import compare
 
 
 def built(family, *labels):

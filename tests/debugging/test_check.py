@@ -16,7 +16,7 @@ from conformance.core.description import Limits, Selection
 from conformance.core.graph.types import dims_of
 from conformance.corpus.folders import write_case
 from conformance.corpus.selection import select
-from conformance.debugging.check.cures import INLINING
+from conformance.debugging.check.cures import Edit
 from conformance.debugging.model import draws
 from conformance.debugging.model.loading import load
 from conformance.judging.model_judge import limits_for
@@ -209,7 +209,7 @@ def test_a_cure_gets_no_credit_for_what_moving_small_tensors_does(clinic, tmp_pa
     onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
     (tmp_path / "scratch").mkdir()
     found = clinic(load(tmp_path / "m.onnx", tmp_path / "scratch")[0], "checker")
-    assert (found.result.state, [cure.name for cure in found.cures]) == ("error at import", [INLINING])
+    assert (found.result.state, [cure.name for cure in found.cures]) == ("error at import", [Edit.EMBED_TENSORS.value])
 
 
 def test_a_profile_is_predicted_and_fixed_without_entering_the_results(cli):

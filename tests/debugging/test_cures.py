@@ -9,7 +9,7 @@ from conformance.authoring import Draw, model
 from conformance.core.case import Case
 from conformance.core.errors import SuiteError
 from conformance.core.graph.walk import all_nodes
-from conformance.debugging.check.cures import OPTIMIZING, PINNING, Cures
+from conformance.debugging.check.cures import Cures, Edit
 from conformance.debugging.check.fixing import Destination
 
 NO_FUSED_OPERATORS = FAULTY.replace(":Faulty", ":NoFusedOperators")
@@ -59,7 +59,7 @@ def test_an_operator_that_the_importer_lacks_is_cured_by_expanding_it(clinic, ca
 def test_onnxruntimes_level_folds_large_weights_too(clinic):
     proto = small("t = Transpose(w) \n y = MatMul(x, t)", 17, {"w": Draw("w").array([96, 96])}, "[N,96]")
     cures = Cures(clinic.subject(proto))
-    cure = cures.after(cures.start, OPTIMIZING)
+    cure = cures.after(cures.start, Edit.OPTIMIZE)
     written = onnx.ModelProto.FromString(cure.case.data)
     assert [node.op_type for node in written.graph.node] == ["MatMul"] and cures.is_harmless(cure)
     assert len(written.graph.initializer[0].raw_data) == 4 * 96 * 96 and len(written.opset_import) == 1
@@ -71,14 +71,13 @@ def destination(clinic, tmp_path):
     cures = Cures(subject)
 
     def make():
-        return Destination(tmp_path / "out.onnx", subject.case, [], cures.against)
+        return Destination(tmp_path / "out.onnx", subject.case, [])
 
-    make.path, make.cured = tmp_path / "out.onnx", cures.after(cures.start, PINNING).case
+    make.path, make.cured = tmp_path / "out.onnx", cures.after(cures.start, Edit.PIN_SHAPES).case
     return make
 
 
-def test_fix_replaces_its_own_file_and_that_of_the_release_before(destination):
-    destination.path.write_bytes(destination.cured.data)
+def test_fix_replaces_its_own_file(destination):
     destination().write(Case("other", small("y = Neg(x)"), ()))
     destination().write(Case("again", onnx.load(destination.path), ()))
     onnx.checker.check_model(destination.path, full_check=True)
@@ -91,7 +90,7 @@ def test_fix_leaves_any_other_file_alone_even_its_own_once_edited(destination):
     edited = onnx.load(destination.path)
     edited.graph.node[0].op_type = "Tanh"
     other = model("g (float x) => (float y) { y = Neg(x) }", 17)
-    for content in (edited.SerializeToString(), other.SerializeToString(), b"notes", b""):
+    for content in (edited.SerializeToString(), other.SerializeToString(), destination.cured.data, b"notes", b""):
         destination.path.write_bytes(content)
         with pytest.raises(SuiteError, match="in the way"):
             destination()

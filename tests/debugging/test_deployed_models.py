@@ -9,10 +9,11 @@ from clinic import FAULTY, small
 from onnx import helper
 
 from conformance.authoring import Draw, model
-from conformance.core.case import Case, Within
+from conformance.core.case import Case
 from conformance.core.graph.edit import refill
 from conformance.core.graph.types import dims_of
 from conformance.debugging.model.overrides import Overrides
+from conformance.failures.budgets import Within
 from conformance.findings.lookup import find
 from conformance.judging import disputes
 

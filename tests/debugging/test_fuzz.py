@@ -14,11 +14,11 @@ from conformance.authoring.random import portable
 from conformance.authoring.random.generator import generate
 from conformance.authoring.random.graph import Form
 from conformance.core.errors import SuiteError
-from conformance.core.messages import normalised
 from conformance.corpus.folders import read_case
 from conformance.debugging.fuzz.avoidance import Avoidance
 from conformance.debugging.fuzz.isolating import isolate
 from conformance.debugging.fuzz.saved import SavedFailures
+from conformance.failures.messages import normalised
 
 ADAPTERS = """
 from conformance_worker.adapters.onnxruntime import Unoptimized as Sound

@@ -14,20 +14,24 @@ from buried import bury
 from onnx import helper, numpy_helper
 from paths import SUPPORT
 
+from conformance import environments
 from conformance.authoring.models import model
 from conformance.core.case import Case
-from conformance.core.description import Limits
+from conformance.core.description import Limits, Selection
 from conformance.core.errors import SuiteError
 from conformance.core.graph.tensors import tensors_of
 from conformance.core.graph.walk import all_nodes, graphs_of, runtime_inputs, subgraphs_of
 from conformance.corpus.folders import read_case, write_case
+from conformance.corpus.selection import select
 from conformance.debugging.reduce.budget import Costs, TimeBudget
 from conformance.debugging.reduce.names import anonymous
 from conformance.debugging.reduce.passes import shrink
-from conformance.debugging.reduce.predicate import Observer
+from conformance.debugging.reduce.predicate import FailurePredicate, Observer
 from conformance.debugging.reduce.reduction import Reduction
 from conformance.debugging.reduce.values import private_names, scrub, values_of
 from conformance.debugging.reduce.writing import replaced_files
+from conformance.judging.inspector import Inspector
+from conformance.judging.model_judge import ModelJudge
 from conformance.judging.oracles import Oracles
 
 FAULTY = SUPPORT / "faulty_importers.py"
@@ -346,3 +350,27 @@ def test_a_slow_start_is_repeated_only_if_there_is_time_left_for_it():
     assert budget.affords_restart(Costs(100, 1))
     now = 150
     assert budget.affords_restart(Costs(14, 1)) and not budget.affords_restart(Costs(100, 1))
+
+
+@pytest.mark.parametrize("nodes", ["a = Tanh(x) b = Neg(a) y = Erf(b)", "a = Erf(x) b = Neg(a) y = Tanh(b)"])
+def test_a_reduction_does_not_slide_to_another_abort(cli, nodes):
+    onnx.save(model(f"g (float[2] x) => (float[2] y) {{ {nodes} }}", 18), cli.folder / "m.onnx")
+    assert cli("reduce", "m.onnx", f"--importer={FAULTY}:AbortsTwice", "--out=small").status == 0
+    assert operators(read_case(cli.folder / "small", "small")) == ["Erf"]
+    assert "math.rs:21" in (cli.folder / "small/report.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.environment
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a Linux host")
+def test_each_of_tracts_aborts_is_taken_for_itself_and_for_no_other():
+    ids = ["Conv/11/f32-static-emptybatch-unnamedbias", "MatMul/13/i64-static-allconst-past53"]
+    ids += ["Scan/16/f32-static-no_state-rank0"]
+    cases = [entry.build() for chosen in select(Selection("pr", ids)) for entry in chosen.entries]
+    with closing(Oracles(Limits())) as oracles:
+        judge = ModelJudge(environments.resolve("linux", None), "tract", "tract", Inspector(oracles), Limits())
+        with closing(judge):
+            predicates = [FailurePredicate([judge], case) for case in cases]
+            results = [predicate.results[0] for predicate in predicates]
+            assert len({(r.state, r.facts.death) for r in results}) == 1 and len({r.site for r in results}) == len(ids)
+            for predicate, own in zip(predicates, cases, strict=True):
+                assert [case for case in cases if predicate.fails(case)] == [own]

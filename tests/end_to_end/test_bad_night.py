@@ -141,7 +141,7 @@ def test_damage_to_its_twin_does_not_leave_an_invalid_case_unscored(adapter, exp
         Prepared("a/2", cases["a/2"], stated_only(cases["a/2"])),
         Prepared("bad", broken, Evidence(["checker"])),
     ]
-    covered = [(Result("bad", broken.digest, adapter, "", ""), Expectation((expected,)))] if expected else []
+    covered = [(Result("bad", broken.digest, adapter, "pass", "run"), Expectation((expected,)))] if expected else []
     form, known = f"{SUPPORT / 'night_adapters.py'}:{adapter}", Baseline("local", "native").expecting(covered)
     runner = ImporterRunner(environments.resolve(None, None), adapter, form, Limits(), known)
     with closing(runner.session.worker):

@@ -1,5 +1,6 @@
 """The Node script in `examples/`, on the real onnxruntime-web."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -18,9 +19,19 @@ VERDICTS = {
 }
 
 
-@pytest.mark.skipif(not (WEB / "node_modules").exists(), reason="needs npm install --prefix examples/onnxruntime-web")
-def test_onnxruntime_web_goes_through_judge(cli):
+@pytest.fixture
+def web(tmp_path):
+    """This is a copy of the example with its npm package. `.ci/run` sees to it that npm is there."""
+    if not (npm := shutil.which("npm")):
+        pytest.skip("needs Node.js and npm")
+    folder = shutil.copytree(WEB, tmp_path / "web", ignore=shutil.ignore_patterns("node_modules"))
+    subprocess.run([npm, "install", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder, check=True)
+    return folder
+
+
+@pytest.mark.environment
+def test_onnxruntime_web_goes_through_judge(cli, web):
     assert cli("export", "--layout=onnx", "--out=exported", *(f"--case={case}" for case in VERDICTS)).status == 0
-    subprocess.run(["node", WEB / "run.mjs", "exported", "outputs"], cwd=cli.folder, check=True)
+    subprocess.run(["node", web / "run.mjs", "exported", "outputs"], cwd=cli.folder, check=True)
     assert cli("judge", "outputs", "--cases=exported", "--importer=web").status == 1
     assert {case: row["verdict"] for (case, _), row in cli.results("reports/runs/web").items()} == VERDICTS

@@ -1,11 +1,11 @@
-"""The table of known bugs in docs/corpus.md is true."""
+"""Each public bug in `known_bugs.toml` is hit by its case."""
 
-import re
 import sys
+import tomllib
 from contextlib import closing
+from pathlib import Path
 
 import pytest
-from paths import ROOT
 
 from conformance import environments
 from conformance.core.case import TIERS
@@ -15,9 +15,8 @@ from conformance.environments import definition
 from conformance.judging.evidence import stated_only
 from conformance.judging.session import ImporterSession
 
-PAGE = (ROOT / "docs" / "corpus.md").read_text(encoding="utf-8")
-ROW = r"^\| \[.*\) \| `(\w+)` ([\w.]+) \| `([\w-]+)` \| `(\S+)` \| `(\w+)` \| `([\w-]+)`: (.*) \|$"
-ROWS = re.findall(ROW, PAGE.partition("## Known bugs")[2], re.MULTILINE)
+BUGS = tomllib.loads(Path(__file__).with_name("known_bugs.toml").read_text(encoding="utf-8"))["bug"]
+NEWEST = [bug for bug in BUGS if bug["environment"] == "linux"]
 
 
 def entries(case_id, tier):
@@ -26,21 +25,21 @@ def entries(case_id, tier):
 
 
 def test_each_case_is_in_its_tier_and_at_least_14_are_in_pr():
-    assert len(ROWS) == 17
-    for _, release, environment, case_id, tier, _, _ in ROWS:
-        assert next(each for each in TIERS if entries(case_id, each)) == tier, case_id
-        assert any(f"=={release}" in pin for pin in definition.load(environment).pins)
-    assert sum(row[4] != "full" for row in ROWS) >= 14
+    assert len(BUGS) == 17
+    for bug in BUGS:
+        assert next(each for each in TIERS if entries(bug["case"], each)) == bug["tier"], bug["case"]
+        assert any(f"=={bug['release']}" in pin for pin in definition.load(bug["environment"]).pins)
+    assert sum(bug["tier"] != "full" for bug in BUGS) >= 14
 
 
 @pytest.mark.environment
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a Linux host")
-@pytest.mark.parametrize("importer", sorted({row[0] for row in ROWS if row[2] == "linux"}))
+@pytest.mark.parametrize("importer", sorted({bug["importer"] for bug in NEWEST}))
 def test_the_bugs_of_the_newest_releases_show(importer):
     with closing(ImporterSession(environments.resolve("linux", None), importer, importer, Limits())) as session:
-        for *_, case_id, tier, verdict, shown in [row for row in ROWS if (row[0], row[2]) == (importer, "linux")]:
-            case = entries(case_id, tier)[0].build()
+        for bug in (bug for bug in NEWEST if bug["importer"] == importer):
+            case = entries(bug["case"], bug["tier"])[0].build()
             result = session.judge(case, stated_only(case))
-            assert result.verdict == verdict, case_id
-            for quoted in re.findall(r'"(.*?)"', shown):
-                assert quoted in result.message, case_id
+            assert result.verdict == bug["verdict"], case.id
+            for quoted in bug.get("message_has", []):
+                assert quoted in result.message, case.id

@@ -11,13 +11,13 @@ from paths import RELEASED
 
 from conformance.cli import main
 from conformance.core.errors import SuiteError
+from conformance.findings import changes, lookup
 from conformance.findings.grouping import Findings
-from conformance.reproducers import changes, lookup
 from conformance.results.diff import axes, diff
 from conformance.results.history import History
 
 FORMS = grid("Abs", form="abc")
-STORED = RELEASED / "format_1/reports"
+STORED = RELEASED / "1d96498/reports"
 WITH_SITE = {"verdict": "error", "message": "TypeError: no", "site": "front.py:7", "anchor": "front.py:Abs.run:len(x)"}
 
 
@@ -138,13 +138,6 @@ def test_diff_is_red_also_when_nobody_reads_its_output(cli):
 def test_changed_settings_read_as_text():
     a, b = (run_of(name, ["pass"], settings={"tvm": {"target": name}}).about for name in ("llvm", "c"))
     assert axes(a, b, ["tvm"]) == {"settings": ("tvm target=llvm", "tvm target=c")}
-
-
-def test_every_released_id_is_found_with_the_cases_that_it_had():
-    for released in json.loads((STORED / "report.json").read_bytes())["findings"]:
-        finding, run = lookup.find(released["id"], [Path("nowhere"), STORED / "runs"])
-        assert released["case"] in [result.case for result in finding.results], released["id"]
-        assert finding.id in Findings(run).by_id
 
 
 def test_an_id_whose_message_has_changed_is_found_through_the_history():

@@ -3,16 +3,20 @@
 import dataclasses
 import itertools
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from made_runs import case, grid, model, write
 from paths import RELEASED
 
-from conformance.core.messages import core, gist
+from conformance.failures.budgets import Budget
+from conformance.failures.compare import compare
+from conformance.failures.messages import core, gist
 from conformance.findings.conditions import Space
 from conformance.findings.grouping import ANY_OPERATOR, Findings
 from conformance.results.shards import one_run
+from conformance.worker.facts import Facts
 
 POOLS = grid("MaxPool", padding=["none", "lower", "upper"], dtype=["f32", "f16", "i8"], version=["8", "11", "12"])
 OPERATORS = ["Abs", "Neg", "Relu", "Sign"]
@@ -89,7 +93,7 @@ def test_a_parameter_that_is_the_empty_string_can_be_the_trigger(tmp_path):
     ],
 )
 def test_one_cause_has_one_gist(a, b):
-    assert gist(a, {"Div"}) == gist(b, {"Div"}) != ""
+    assert gist(a) == gist(b) != ""
 
 
 def test_the_reason_is_left_when_the_preamble_goes():
@@ -102,8 +106,8 @@ def test_the_reason_is_left_when_the_preamble_goes():
 
 
 def test_other_causes_have_other_gists():
-    assert gist("KeyError: 'num_heads'", ()) != gist("KeyError: 'scale'", ())
-    assert gist("/io/pool.cpp:2: bad type", ()) != gist("/io/conv.cpp:2: bad type", ())
+    assert gist("KeyError: 'num_heads'") != gist("KeyError: 'scale'")
+    assert gist("/io/pool.cpp:2: bad type") != gist("/io/conv.cpp:2: bad type")
 
 
 def test_a_missing_dtype_is_one_finding_with_one_id_in_any_run(tmp_path):
@@ -201,34 +205,45 @@ def test_a_wrong_dtype_is_one_finding_for_all_pairs(tmp_path):
 
 def test_an_unchecked_rule_is_one_finding(tmp_path):
     rules = {"Add": "the shapes must broadcast", "Mul": "the shapes must broadcast", "Clip": "min must be a scalar"}
-    verdicts = [(case(name), ("accepts-invalid", f"returned it, although {rule}")) for name, rule in rules.items()]
+    verdicts = [(case(name), {"verdict": "accepts-invalid", "facts": Facts(rule=rule)}) for name, rule in rules.items()]
     assert operators_of(found(tmp_path, verdicts)) == ["Add Mul", "Clip"]
+
+
+def wrong(expected, actual, **fields):
+    """Returns the fields of a result with this wrong output. It has no message, which must not matter."""
+    mismatch = compare([[np.array(expected)]], [[np.array(actual)]], [Budget()])
+    return {"verdict": mismatch.verdict, "facts": mismatch.facts, **fields}
 
 
 @pytest.mark.parametrize(
     ("subject", "fields"),
     [
-        ("float64", {"message": "expected 0.1, got 0.10000000149 (right to float32 precision only)"}),
-        ("float64", {"message": "expected True, got False", "blamed": "float64"}),
-        ("float64", {"message": "expected -0.1, got -0.10000000149011612"}),
-        ("int64", {"message": "expected 2147483648, got 2147483647", "blamed": "Concat"}),
-        ("int64", {"message": "expected 1351438412690418956, got 2084236556"}),
-        ("int64", {"message": "expected True, got False", "blamed": "uint64"}),
-        ("large integers", {"message": "expected -116064044, got -116064040"}),
-        ("infinity", {"message": "expected -inf, got -3.40282347e+38"}),
-        ("output types", {"message": "expected int64, got int32", "verdict": "wrong-dtype"}),
+        ("float64", wrong(0.1, 0.10000000149)),
+        ("float64", wrong(True, False, blamed="float64")),
+        ("float64", wrong([-0.1, 1], [-0.10000000149011612, 2])),
+        ("int64", wrong(2147483648, 2147483647, blamed="Concat")),
+        ("int64", wrong(1351438412690418956, 2084236556)),
+        ("int64", wrong(True, False, blamed="uint64")),
+        ("large integers", wrong(-116064044, -116064040)),
+        ("infinity", wrong(np.float32("-inf"), np.finfo(np.float32).min)),
+        ("output types", wrong(np.int64(1), np.int32(1))),
     ],
 )
 def test_a_limit_by_design_is_one_finding_below_the_real_wrong_answers(tmp_path, subject, fields):
-    verdicts = [(case(name), {"verdict": "wrong-value"} | fields) for name in OPERATORS]
-    real, limit = found(tmp_path, [*verdicts, (case("Div"), ("wrong-value", "expected 3, got 4"))])
-    assert (real.is_limit, limit.is_limit, limit.cause.subject, len(limit.results)) == (False, True, subject, 4)
+    verdicts = [(case(name), fields) for name in OPERATORS]
+    real, limit = found(tmp_path, [*verdicts, (case("Div"), wrong(3, 4))])
+    assert (real.cause.is_limit, limit.cause.is_limit, limit.cause.subject, len(limit.results)) == (
+        False,
+        True,
+        subject,
+        4,
+    )
 
 
 def test_one_operator_that_narrows_int64_is_a_bug_where_a_lone_add_does_not(tmp_path):
-    wrong = {"verdict": "wrong-value", "message": "expected 1351438412690418956, got 2084236556", "blamed": "ReduceSum"}
-    (finding,) = found(tmp_path, [(case("ReduceSum", dtype="i64"), wrong)])
-    assert (finding.is_limit, finding.cause.subject) == (False, "ReduceSum")
+    narrowed = wrong(1351438412690418956, 2084236556, blamed="ReduceSum")
+    (finding,) = found(tmp_path, [(case("ReduceSum", dtype="i64"), narrowed)])
+    assert (finding.cause.is_limit, finding.cause.subject) == (False, "ReduceSum")
 
 
 def test_silent_failures_rank_first_and_unsupported_last(tmp_path):
@@ -239,7 +254,7 @@ def test_silent_failures_rank_first_and_unsupported_last(tmp_path):
 
 
 def test_each_finding_of_a_real_run_has_the_same_id_in_a_run_of_one_of_its_cases():
-    run = one_run(RELEASED / "format_1/reports/runs/linux")
+    run = one_run(RELEASED / "1d96498/reports/runs/linux")
     findings = Findings(run)
     assert len(findings.of) > 30
     for key, finding in findings.of.items():

@@ -3,9 +3,9 @@
 import pytest
 from made_runs import grid, model, write
 
+from conformance.findings import shortlist
 from conformance.findings.grouping import Findings
 from conformance.findings.shortlist import findings_around, findings_of, ranked_causes
-from conformance.reproducers import shortlist
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from onnx import numpy_helper
 
 from conformance.core.description import Selection
 from conformance.corpus.selection import select
+from conformance.failures.compare import compare
 from conformance.judging.budget import budgets_of
-from conformance.judging.compare import compare
 
 OPERATORS = "CausalConvWithState CumSum Gelu GlobalAveragePool LpNormalization MatMul Sigmoid Softmax Sqrt Sum"
 

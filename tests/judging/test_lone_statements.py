@@ -4,9 +4,9 @@ import pytest
 
 from conformance.core.description import Selection
 from conformance.corpus.selection import select
+from conformance.failures.compare import compare
 from conformance.judging import evidence
 from conformance.judging.budget import budgets_of
-from conformance.judging.compare import compare
 from conformance.supervision.supervisor import Outcome
 
 

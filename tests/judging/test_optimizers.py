@@ -122,7 +122,8 @@ def test_the_interface_may_only_grow_more_lenient(signature, said):
     before, after = (
         model(f"g {each} {{ y = Neg(x) }}", 13).graph for each in ("(float[n,3] x) => (float[n,3] y)", signature)
     )
-    assert said in interface_change(before, after) and bool(said) == bool(interface_change(before, after))
+    change = interface_change(before, after)
+    assert said in change.message if said else change is None
 
 
 def test_a_tool_that_does_nothing_is_right_and_is_seen_to_do_nothing(cli):

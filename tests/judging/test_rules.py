@@ -7,11 +7,12 @@ import pytest
 
 from conformance.authoring import model
 from conformance.core.case import Case, Invalid
+from conformance.failures.budgets import Budget
 from conformance.judging import evidence, verdict
-from conformance.judging.budget import Budget
 from conformance.judging.evidence import Evidence
 from conformance.supervision.supervisor import Outcome
 from conformance.worker.adapter import Adapter, BindingLimit
+from conformance.worker.facts import Facts, Symptom
 from conformance.worker.wire import Inferred
 
 VALID = Case("c", model("g (float[N] x) => (float[N] y) { y = Neg(x) }", 21), ({"x": np.float32([1])},))
@@ -137,7 +138,7 @@ def test_only_a_plain_statement_is_unsupported(error, plain):
 
 
 def test_a_limit_of_the_binding_is_no_refusal_of_an_invalid_case():
-    stopped = Outcome("unsupported", "run", "BindingLimit: a limit of the Python binding: it cannot take int64")
+    stopped = Outcome("unsupported", "run", "in any words", facts=Facts(Symptom.BINDING_LIMIT))
     assert verdict.judge(invalid(), Evidence(["spec"]), "opencv", stopped, gives(0)).verdict == "unscored"
 
 

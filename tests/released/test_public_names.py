@@ -108,7 +108,7 @@ def test_a_name_for_writing_cases_takes_the_released_arguments(name):
 
 def test_the_profiles_keep_their_names(cli, monkeypatch, capsys):
     monkeypatch.chdir(cli.folder)
-    assert main(["check", str(RELEASED / "format_1/model.onnxtxt"), "--profile=nonesuch"]) == 2
+    assert main(["check", str(RELEASED / "1d96498/model.onnxtxt"), "--profile=nonesuch"]) == 2
     assert {"tidl-8.0", "tidl-9.1", "tidl-11.0"} <= set(re.findall(r"tidl-\d+\.\d+", capsys.readouterr().err))
 
 

@@ -18,7 +18,7 @@ from conformance.cli import main
 from conformance.results.details import output_line
 
 ABS, NEG, RELU = case("Abs"), case("Neg"), case("Relu")
-FORMAT_1 = RELEASED / "format_1" / "wine_run"
+FORMAT_1 = RELEASED / "1d96498" / "wine_run"
 
 
 @pytest.fixture(autouse=True)

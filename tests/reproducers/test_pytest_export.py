@@ -20,6 +20,7 @@ from conformance.cli import main
 from conformance.core.case import Case, Invalid
 from conformance.core.description import RunDescription
 from conformance.core.result import Result
+from conformance.findings import conditions
 from conformance.judging.evidence import stated_only
 from conformance.reproducers.bug_report import Notes, bug_report
 from conformance.reproducers.describe import Element, clipped, values_text
@@ -136,7 +137,10 @@ def test_values_are_whole_labelled_and_marked_wherever_the_difference_is():
 
 def test_a_bug_report_needs_no_knowledge_of_the_suite():
     result = Result("neg", "d", "onnxruntime", "crash", "run", "it died", site="kernel.cc:12")
-    condition = in_plain_words("only when dtype in {f16, i8} and source=inputs, or when version≤11")
+    first = [conditions.Test("dtype", "=", ("f16", "i8")), conditions.Test("source", "=", ("inputs",))]
+    condition = in_plain_words(
+        conditions.Condition(1, 0, 1, [first, [conditions.Test("version", "≤", ("11",))]], "only")
+    )
     notes = Notes(condition=condition, is_unstable=True, download="ort-neg-1")
     report = bug_report(NEG, NEG.stated, result, RunDescription(python="3.12.1"), notes)
     said = ["the element type is float16 or int8 and every operand is a run-time input", "operator's version is ≤11"]

@@ -4,26 +4,33 @@ import ast
 import dataclasses
 import subprocess
 import sys
+from contextlib import closing, nullcontext
 
 import ml_dtypes
 import numpy as np
 import pytest
 
+from conformance import environments
 from conformance.authoring.models import model
-from conformance.core.case import Case, Invalid, Within
-from conformance.core.description import RunDescription
+from conformance.core.case import Case, Invalid
+from conformance.core.description import Limits, RunDescription
 from conformance.core.result import Result
-from conformance.judging.budget import Budget, budgets_of
+from conformance.failures.budgets import Budget, Within
+from conformance.failures.compare import compare
+from conformance.judging.budget import budgets_of
 from conformance.judging.evidence import Evidence
+from conformance.reproducers.pytest_export import pytest_source
 from conformance.reproducers.reproducer import write_reproducer
 from conformance.reproducers.standalone import script_for
 from conformance.reproducers.tolerances import limit_of
+from conformance.supervision.supervisor import Supervisor
 from conformance.worker.adapters import BUILT_IN
 
 ABOUT = RunDescription(os="linux", python="3.12.1", packages={"onnxruntime": "1.2.3", "numpy": "2.0", "private": "1"})
 X = np.array([0.5, 1, 2], np.float32)
 EXP = Case("exp", model("g (float[3] x) => (float[3] y) { y = Exp(x) }", 13), ({"x": X},))
 UNKNOWN = Case("unknown", model("g (float[3] x) => (float[3] y) { y = Nonesuch(x) }", 13), ({"x": X},))
+MISTYPED = Case("mistyped", model("g (bool[3] x) => (bool[3] y) { y = Exp(x) }", 13), ({"x": X > 1},))
 
 
 def reproduce(folder, case, expected, verdict, stage="compare", message="", importer="onnxruntime", budgets=None):
@@ -58,9 +65,40 @@ def test_each_item_of_a_sequence_has_its_own_limit():
     assert small["atol"] < large["atol"]
 
 
-def test_a_refusal_must_have_the_described_message(tmp_path):
-    assert reproduce(tmp_path, UNKNOWN, [], "unsupported", "import", "No Op registered for Nonesuch").returncode == 1
-    assert reproduce(tmp_path, UNKNOWN, [], "error", "import", "something else entirely").returncode == 2
+def test_a_refusal_must_be_the_described_one(tmp_path):
+    with closing(Supervisor(environments.resolve(None, None), "onnxruntime", Limits())) as worker:
+        said, other = (worker.execute(case).message for case in (UNKNOWN, MISTYPED))
+    assert reproduce(tmp_path, UNKNOWN, [], "unsupported", "import", said).returncode == 1
+    assert reproduce(tmp_path, UNKNOWN, [], "unsupported", "import", other).returncode == 2
+
+
+@pytest.mark.parametrize(("offset", "status"), [(1, 0), (100, 1)])
+def test_the_script_and_the_printed_test_compare_large_integers_as_the_judge_does(tmp_path, offset, status):
+    x, budgets = np.array([2**60 + offset]), [Within("rounding", atol=1)]
+    case = Case("big", model("g (int64[1] x) => (int64[1] y) { y = Identity(x) }", 13), ({"x": x},))
+    expected = [[np.array([2**60])]]
+    assert bool(compare(expected, [[x]], budgets)) == status
+    assert reproduce(tmp_path, case, expected, "wrong-value", budgets=budgets).returncode == status
+    result, printed = Result("big", "", "onnxruntime", "wrong-value", "compare"), {}
+    exec(pytest_source("big", case, Evidence(expected=expected, budgets=budgets), result, ABOUT), printed)
+    with pytest.raises(AssertionError) if status else nullcontext():
+        printed["test_big"]()
+
+
+@pytest.mark.parametrize(("place", "status"), [("dnn/src/a.cpp:9", 1), ("dnn/src/b.cpp:7", 2)])
+def test_an_abort_must_be_in_the_described_file_on_whichever_line(tmp_path, place, status):
+    said = "{}: void f(): Assertion `rank > 0' failed.".format
+    dies = f"os.write(2, {said(place)!r}.encode()); os._exit(3)"
+    (tmp_path / "cv2.py").write_text(f"import os\nclass dnn:\n    def readNetFromONNX(_):\n        {dies}\n")
+    message = f"the worker died of SIGABRT; stderr ends: {said('dnn/src/a.cpp:7')}"
+    assert reproduce(tmp_path, EXP, [], "crash", "import", message, "opencv").returncode == status
+
+
+def test_a_script_that_cannot_read_its_data_does_not_say_that_it_fails_as_described(tmp_path):
+    assert reproduce(tmp_path, EXP, [[np.exp(X) + 1]], "wrong-value").returncode == 1
+    for name in ("output_0.pb", "input_0.pb"):
+        (tmp_path / "test_data_set_0" / name).unlink()
+        assert subprocess.run([sys.executable, tmp_path / "reproduce.py"], capture_output=True).returncode == 2
 
 
 def test_an_invalid_model_fails_by_running(tmp_path):
@@ -98,10 +136,10 @@ def test_the_death_of_a_compiler_that_the_importer_started_is_a_crash(tmp_path):
 
 @pytest.mark.parametrize("importer", BUILT_IN)
 def test_every_script_stands_alone(importer, tmp_path):
-    tree = ast.parse(script_for(importer), feature_version=(3, 8))
+    tree = ast.parse(script_for(importer, {}), feature_version=(3, 8))
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     assert not [node for node in imports if node.level or node.module.startswith("conformance")]
-    (tmp_path / "script.py").write_text(script_for(importer), encoding="utf-8")
+    (tmp_path / "script.py").write_text(script_for(importer, {}), encoding="utf-8")
     pytest.importorskip("ruff")
     command = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select=F821", tmp_path]
     undefined = subprocess.run(command, capture_output=True, text=True)

@@ -12,15 +12,14 @@ from paths import RELEASED
 
 from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
-from conformance.core.result import FAILURES
 from conformance.results import baseline, baseline_file
 
-FORMAT_1 = RELEASED / "format_1" / "wine_run"
+FORMAT_1 = RELEASED / "1d96498" / "wine_run"
 EMPTY = baseline.Baseline("linux", "native")
 
 
 def accept(old, accepted, unstable=""):
-    findings = {key: f"finding {len(key[0])}" for key, each in accepted.results.items() if each.verdict in FAILURES}
+    findings = {key: f"finding {len(key[0])}" for key, each in accepted.results.items() if each.verdict.is_failure}
     return baseline.accept(old, accepted, findings, unstable)
 
 

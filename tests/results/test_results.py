@@ -10,10 +10,10 @@ from paths import RELEASED
 from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
 from conformance.results import baseline_file, run
-from conformance.results.diff import diff, with_relay_as_tvm
+from conformance.results.diff import diff, under_successors_names
 from conformance.results.shards import merge
 
-FORMAT_1 = RELEASED / "format_1" / "wine_run"
+FORMAT_1 = RELEASED / "1d96498" / "wine_run"
 
 
 def write(folder, *results, complete=True, resume=False, **about):
@@ -35,8 +35,10 @@ def test_relay_is_compared_with_the_frontend_that_replaced_it():
         return merge([run_of(*results, importers=[])])
 
     then, now, both = of(tvm_relay="error"), of(tvm="pass"), of(tvm_relay="error", tvm="crash")
-    assert [(a.verdict, b.verdict) for a, b in diff(with_relay_as_tvm(then, now), now).verdicts] == [("error", "pass")]
-    assert all(with_relay_as_tvm(a, b) is a for a, b in [(now, then), (then, then), (then, both), (both, now)])
+    assert [(a.verdict, b.verdict) for a, b in diff(under_successors_names(then, now), now).verdicts] == [
+        ("error", "pass")
+    ]
+    assert all(under_successors_names(a, b) is a for a, b in [(now, then), (then, then), (then, both), (both, now)])
 
 
 def test_a_diff_keeps_verdicts_apart_from_added_removed_and_changed_cases():
@@ -60,7 +62,7 @@ def test_files_saved_on_windows_read_the_same(tmp_path):
 
 
 def test_format_1_stays_readable():
-    """The files in format_1/ are released. Never rewrite them."""
+    """The files in 1d96498/ are released. Never rewrite them."""
     stored, expected = run.read(FORMAT_1), baseline_file.read(FORMAT_1 / "baseline.toml")
     assert (stored.about.label, len(stored.results)) == ("windows (Wine)", 8)
     accepted = stored.results["regressions/concat/concat-dims-symbolic", "opencv"]

@@ -104,9 +104,6 @@ def test_an_export_is_replaced_and_the_users_files_in_it_stay():
     shutil.copytree(f"tree/{SUM}/test_data_set_0", "tree/sample/b-sequence/plain/test_data_set_2")
     Path("tree/sample/b-sequence/plain/test_data_set_2/my_output_0.pb").unlink()
     Path("tree/export.json").unlink()
-    edit_notes(
-        f"tree/{SUM}", lambda notes: {k: v for k, v in notes.items() if k not in ("checksum", "family", "stored")}
-    )
     assert main(["export", SAMPLE, "--out=tree"]) == 0
     assert files() == before
     assert not Path("tree/sample/b-sequence/plain/test_data_set_2").exists()

@@ -7,7 +7,7 @@ from conformance.authoring import model
 from conformance.core.case import Case
 from conformance.core.errors import SuiteError
 from conformance.core.policy import Policy, read_policy
-from conformance.running.gate import is_worse
+from conformance.failures.verdicts import State
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ from conformance.running.gate import is_worse
     ],
 )
 def test_a_regression_is_a_graver_kind_of_verdict(before, now, worse):
-    assert is_worse(now, before) == worse
+    assert State.stored_as(now).verdict.is_worse_than(State.stored_as(before).verdict) == worse
 
 
 def policy(tmp_path, text):

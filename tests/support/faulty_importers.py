@@ -62,6 +62,17 @@ class DiesOfErf(Faulty):
             os._exit(3)
 
 
+class AbortsTwice(Faulty):
+    """It panics on Erf, and failing that on Tanh, with the same words and a few lines further down."""
+
+    def spoil(self, proto, nodes, model):
+        for operator, line in (("Erf", 21), ("Tanh", 44)):
+            if any(node.op_type == operator for node in nodes):
+                print(f"thread 'main' panicked at core/src/ops/math.rs:{line}:6:\nno such axis", file=sys.stderr)
+                sys.stderr.flush()
+                os._exit(3)
+
+
 class OneWeight(Faulty):
     def spoil(self, proto, nodes, model):
         if any((numpy_helper.to_array(tensor) == np.float32(1234.5625)).any() for tensor in proto.graph.initializer):

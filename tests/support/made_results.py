@@ -5,7 +5,8 @@ from pathlib import Path
 from hypothesis import strategies as st
 
 from conformance.core.description import RunDescription
-from conformance.core.result import STAGES, VERDICTS, Result
+from conformance.core.result import Result
+from conformance.failures.verdicts import Stage, Verdict
 from conformance.results import run
 
 ABOUT = {"env": "linux", "os": "linux", "emulated": False, "python": "3", "selection": {}, "importers": ["tvm"]}
@@ -25,8 +26,8 @@ runs = st.lists(
     st.builds(
         result,
         case=st.text(st.characters(codec="utf-8") | st.sampled_from("a/ "), min_size=1, max_size=40),
-        verdict=st.sampled_from(VERDICTS[:-1]),
-        stage=st.sampled_from(STAGES),
+        verdict=st.sampled_from(list(Verdict)[:-1]),
+        stage=st.sampled_from(Stage),
         importer=st.sampled_from(["tvm", "my importer"]),
     )
 ).map(lambda results: run_of(*results))

@@ -1,4 +1,4 @@
-"""Where the tests find the checkout, their helpers and the files of the released version."""
+"""Where the tests find the checkout, their helpers and the files of the releases."""
 
 from pathlib import Path
 

@@ -13,8 +13,9 @@ from onnx import AttributeProto
 
 from conformance.authoring.operators.context import Call, Operand
 from conformance.authoring.operators.schemas import Version
-from conformance.core.case import Leeway, Unspecified, Value, Within
+from conformance.core.case import Leeway, Value
 from conformance.core.dtypes import is_float
+from conformance.failures.budgets import Unspecified, Within
 
 _CLEAR_CHANGE = {"float64": 1e-4, "float32": 1e-4, "float16": 0.02, "bfloat16": 0.15}
 """These shares of an output's scale lie beyond its budget. Narrower floats are compared exactly."""

@@ -10,7 +10,7 @@ from onnx import helper
 from conformance.core.dtypes import element_type
 from conformance.core.graph.walk import runtime_inputs
 from conformance.worker.adapter import Port
-from conformance.worker.adapters.elements import ELEMENT_NAMES
+from conformance.worker.elements import ELEMENT_NAMES
 
 Types = Mapping[str, onnx.TypeProto]
 Dimension = onnx.TensorShapeProto.Dimension
@@ -45,13 +45,6 @@ def dims_of(declared: onnx.TypeProto) -> list[int | str | None] | None:
     return [
         dim.dim_value if symbol_of(dim) is None else dim.dim_param or None for dim in declared.tensor_type.shape.dim
     ]
-
-
-def fits(shape: tuple[int, ...], dims: list[int | str | None] | None) -> bool:
-    """Says whether a shape has the rank and the fixed sizes of these dims, as far as they are known."""
-    return dims is None or (
-        len(dims) == len(shape) and all(d == n for d, n in zip(dims, shape, strict=True) if isinstance(d, int))
-    )
 
 
 def symbol_sizes(graph: onnx.GraphProto, feed: Mapping[str, Any]) -> dict[str, int]:

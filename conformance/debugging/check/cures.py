@@ -1,13 +1,15 @@
-"""The usual cures for a model that does not import. Each is a series of steps that keep its outputs."""
+"""Makes the usual cures for a model that does not import. Each is a series of steps that keep its outputs."""
 
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from enum import Enum
+from functools import cached_property
+from typing import NamedTuple
 
 import onnx
 
-from conformance.core.case import Case, Unspecified
+from conformance.core.case import Case
 from conformance.core.graph.tensors import tensors_of
 from conformance.core.graph.types import forget_dims
 from conformance.core.graph.walk import bodies_of, opset_of, runtime_inputs
@@ -17,38 +19,53 @@ from conformance.debugging.check import expanding, folding
 from conformance.debugging.model.draws import with_fixed_draws
 from conformance.debugging.model.flaws import is_unsorted
 from conformance.debugging.model.subject import Subject
-from conformance.judging.budget import Budget
-from conformance.judging.compare import compare
+from conformance.failures.budgets import Budget, Unspecified
+from conformance.failures.compare import compare
 
-INLINING = "move small tensors out of external data"
-"""Shape inference cannot read tensors in external data."""
-SORTING = "sort the nodes"
-CLEARING = "clear the declared shapes"
-INFERRING = "run shape inference"
-FOLDING = "fold constants"
-OPTIMIZING = "optimize as onnxruntime's basic level does"
-UNNESTING = "inline the functions"
-PINNING = "pin the shapes"
 _OPSETS = (13, 17, 21)
 
-_Edit = Callable[[Case], Case | onnx.ModelProto | None]
-"""An edit returns the changed case or its skeleton, or None if it does not apply."""
+
+class Edit(Enum):
+    """An edit is a kind of change to a model. Its value is what users read, with a place for the step's argument."""
+
+    EMBED_TENSORS = "move small tensors out of external data"
+    """Shape inference cannot read tensors in external data."""
+    SORT_NODES = "sort the nodes"
+    CLEAR_SHAPES = "clear the declared shapes"
+    INFER_SHAPES = "run shape inference"
+    FOLD_CONSTANTS = "fold constants"
+    OPTIMIZE = "optimize as onnxruntime's basic level does"
+    INLINE_FUNCTIONS = "inline the functions"
+    PIN_SHAPES = "pin the shapes"
+    CONVERT = "convert to opset {opset}"
+    EXPAND = "expand {operators} into standard operators"
+    FIT_PROFILE = "rewrite for the profile"
+
+
+class Step(NamedTuple):
+    edit: Edit
+    opset: int = 0
+    operators: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return self.edit.value.format(opset=self.opset, operators="/".join(self.operators))
 
 
 @dataclass(frozen=True, eq=False)
 class Cure:
-    steps: tuple[str, ...]
+    steps: tuple[Step, ...]
     """Each of these has changed the model."""
     case: Case
     """This is the cured model, which still has its random operators. If pinned, it has the first data set only."""
 
     @property
     def name(self) -> str:
-        return " and ".join(filter(None, [", ".join(self.steps[:-1]), *self.steps[-1:]]))
+        words = list(map(str, self.steps))
+        return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
     @property
     def pinned(self) -> bool:
-        return PINNING in self.steps
+        return Step(Edit.PIN_SHAPES) in self.steps
 
 
 def _pinned(case: Case) -> Case:
@@ -67,19 +84,32 @@ class Cures:
     def __init__(self, subject: Subject) -> None:
         self._subject, self._inspector = subject, subject.inspector
         self._harmless: dict[Cure, bool] = {}
-        self._made: dict[tuple[Cure, str], Cure] = {}
-        inspector = subject.inspector
-        self._edits: dict[str, _Edit] = {
-            CLEARING: self._cleared,
-            INFERRING: lambda case: inspector.transformed(skeleton(case), "infer"),
-            FOLDING: partial(folding.folded, inspector=inspector),
-            OPTIMIZING: partial(folding.optimized, inspector=inspector),
-            UNNESTING: lambda case: inspector.transformed(skeleton(case), "inline") if case.model.functions else None,
-            PINNING: _pinned,
-        }
+        self._made: dict[tuple[Cure, Step], Cure] = {}
+
+    def _edited(self, case: Case, step: Step) -> Case | onnx.ModelProto | None:
+        """Returns the changed case or its skeleton, or None if the step does not apply."""
+        inspector = self._inspector
+        match step.edit:
+            case Edit.CLEAR_SHAPES:
+                return self._cleared(case)
+            case Edit.INFER_SHAPES:
+                return inspector.transformed(skeleton(case), "infer")
+            case Edit.FOLD_CONSTANTS:
+                return folding.folded(case, inspector)
+            case Edit.OPTIMIZE:
+                return folding.optimized(case, inspector)
+            case Edit.INLINE_FUNCTIONS if case.model.functions:
+                return inspector.transformed(skeleton(case), "inline")
+            case Edit.PIN_SHAPES:
+                return _pinned(case)
+            case Edit.CONVERT if opset_of(case.model) not in (0, step.opset):
+                return inspector.converted(skeleton(case), step.opset)
+            case Edit.EXPAND:
+                return expanding.expanded(case, step.operators, inspector)
+        return None
 
     def _cleared(self, case: Case) -> onnx.ModelProto:
-        """An output keeps its declared shape unless that is stale."""
+        """Returns a skeleton without declared shapes. An output keeps its own unless that is stale."""
         model = skeleton(case)
         for body in bodies_of(model):
             del body.value_info[:]
@@ -90,14 +120,11 @@ class Cures:
             dims.extend([onnx.TensorShapeProto.Dimension()] * (rank - len(dims)))
         return model
 
-    def _converted(self, opset: int, case: Case) -> onnx.ModelProto | None:
-        return self._inspector.converted(skeleton(case), opset) if opset_of(case.model) not in (0, opset) else None
-
-    def after(self, cure: Cure, *steps: str) -> Cure:
+    def after(self, cure: Cure, *steps: Step | Edit) -> Cure:
         """Returns the cure with those of these steps on top that change its model."""
-        for step in steps:
+        for step in (Step(each) if isinstance(each, Edit) else each for each in steps):
             if (cure, step) not in self._made:
-                made = self._edits[step](cure.case)
+                made = self._edited(cure.case, step)
                 case = rebuilt(cure.case, made) if isinstance(made, onnx.ModelProto) else made
                 changed = case is not None and case.model != cure.case.model
                 self._made[cure, step] = Cure((*cure.steps, step), case) if case and changed else cure
@@ -106,32 +133,45 @@ class Cures:
 
     @cached_property
     def _base(self) -> Cure:
-        """Any edit works on a skeleton, so every cure has these steps."""
+        """Returns the steps that every cure has, since any edit works on a skeleton."""
         original = self._subject.original
         outside = any(is_in_a_file(t) and math.prod(t.dims) <= SMALL for t in tensors_of(original.model))
-        steps = [INLINING] * outside + [SORTING] * is_unsorted(original)
+        steps = [Step(Edit.EMBED_TENSORS)] * outside + [Step(Edit.SORT_NODES)] * is_unsorted(original)
         return Cure(tuple(steps), rebuilt(original, skeleton(original)))
 
     @property
     def start(self) -> Cure:
         """Returns the steps that the other cures build on. A sound model needs none."""
-        return self.after(self._base, CLEARING) if self._subject.stale else self._base
+        return self.after(self._base, Edit.CLEAR_SHAPES) if self._subject.stale else self._base
 
     def _expansions(self, blamed: Collection[str]) -> Iterable[Cure]:
         if operators := expanding.expandable(self.start.case.model, blamed):
-            step = f"expand {'/'.join(operators)} into standard operators"
-            self._edits[step] = partial(expanding.expanded, operators=operators, inspector=self._inspector)
+            step = Step(Edit.EXPAND, operators=tuple(operators))
             if (expanded := self.after(self.start, step)) is not self.start:
-                yield from (expanded, self.after(expanded, FOLDING), self.after(expanded, PINNING, FOLDING, INFERRING))
+                yield from (
+                    expanded,
+                    self.after(expanded, Edit.FOLD_CONSTANTS),
+                    self.after(expanded, Edit.PIN_SHAPES, Edit.FOLD_CONSTANTS, Edit.INFER_SHAPES),
+                )
 
     def against(self, blamed: Collection[str] = ()) -> list[Cure]:
         """Returns the cures that change the model, the mildest first. Some expand the `blamed` operators."""
-        conversions = {f"convert to opset {opset}": partial(self._converted, opset) for opset in _OPSETS}
-        self._edits |= conversions
-        singles = [CLEARING, INFERRING, FOLDING, UNNESTING, OPTIMIZING, *conversions]
+        conversions = [Step(Edit.CONVERT, opset) for opset in _OPSETS]
+        singles: list[Step | Edit] = [
+            Edit.CLEAR_SHAPES,
+            Edit.INFER_SHAPES,
+            Edit.FOLD_CONSTANTS,
+            Edit.INLINE_FUNCTIONS,
+            Edit.OPTIMIZE,
+            *conversions,
+        ]
         found = [self._base, self.start, *(self.after(self.start, step) for step in singles)]
-        if (pinned := self.after(self.start, PINNING)).pinned:
-            found += [pinned, self.after(pinned, FOLDING, INFERRING), self.after(pinned, OPTIMIZING)]
+        if (pinned := self.after(self.start, Edit.PIN_SHAPES)).pinned:
+            found += [
+                pinned,
+                self.after(pinned, Edit.FOLD_CONSTANTS, Edit.INFER_SHAPES),
+                self.after(pinned, Edit.OPTIMIZE),
+            ]
         found += self._expansions(blamed)
         return sorted((cure for cure in dict.fromkeys(found) if cure.steps), key=lambda cure: cure.pinned)
 

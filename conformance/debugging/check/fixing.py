@@ -1,9 +1,9 @@
-"""Writing a cured model."""
+"""Writes a cured model."""
 
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from conformance.core.storage import write_atomically
 from conformance.core.weights import is_in_a_file
 from conformance.corpus.model_files import TEXT_SUFFIXES
 from conformance.debugging.check import profiles
-from conformance.debugging.check.cures import Cure
+from conformance.debugging.check.cures import Cure, Edit, Step
 from conformance.debugging.check.diagnosis import Diagnosis
 
 _MARK = "onnx-conformance.sha256"
@@ -38,7 +38,7 @@ def for_profile(starts: Sequence[Cure], profile: profiles.Profile) -> tuple[Cure
     start, fixed = min(
         ((s, profiles.fix(skeleton(s.case), profile)) for s in starts), key=lambda pair: len(pair[1].left)
     )
-    steps = (*start.steps, "rewrite for the profile") if fixed.changes else start.steps
+    steps = (*start.steps, Step(Edit.FIT_PROFILE)) if fixed.changes else start.steps
     return Cure(steps, rebuilt(start.case, fixed.model)), fixed
 
 
@@ -62,21 +62,13 @@ def _placed(case: Case, path: Path) -> tuple[bytes, dict[str, Path]]:
 class Destination:
     """This is the file of `--fix`. It may replace only what an earlier `--fix` wrote."""
 
-    def __init__(self, path: Path, case: Case, sources: Sequence[Path], cures: Callable[[], Iterable[Cure]]) -> None:
-        """Release 0.1.0 left no mark, so its files are known by being one of the model's `cures` to the byte."""
+    def __init__(self, path: Path, case: Case, sources: Sequence[Path]) -> None:
         if path.is_dir():
             raise SuiteError(f"--fix {path}: that is a folder, so name a file in it")
         if path.suffix.lower() in TEXT_SUFFIXES:
             raise SuiteError(f"--fix {path}: the cured model is binary, so name a .onnx file")
-        self.path, self._case, self._sources, self._cures = path, case, sources, cures
+        self.path, self._case, self._sources = path, case, sources
         self._refuse_foreign()
-
-    def _is_ours(self, content: bytes) -> bool:
-        size = len(_mark(b""))
-        if content.endswith(_mark(memoryview(content)[:-size])):
-            return True
-        # Like every model, it starts with its IR version. Anything else is not worth working the cures out for.
-        return content[:1] == b"\x08" and any(_placed(cure.case, self.path)[0] == content for cure in self._cures())
 
     def _refuse_foreign(self) -> None:
         path = self.path
@@ -86,7 +78,7 @@ class Destination:
             if file.exists() and any(source.exists() and file.samefile(source) for source in self._sources):
                 raise SuiteError(f"--fix would overwrite {file}, which belongs to the model that is checked")
         content = path.read_bytes() if path.is_file() and not path.is_symlink() else b""
-        ours = self._is_ours(content)
+        ours = content.endswith(_mark(memoryview(content)[: -len(_mark(b""))]))
         refuse_foreign(f for f in files if not (ours and (f == path or os.fsencode(f.name) in content)))
 
     def write(self, case: Case) -> None:

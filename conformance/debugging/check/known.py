@@ -1,4 +1,4 @@
-"""Finding the suite's own finding for a failure on a user's model, in the runs that the user has made."""
+"""Finds the suite's own finding for a failure on a user's model, in the runs that the user has made."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,9 +9,9 @@ from conformance.core.case import Case
 from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
 from conformance.core.result import Result
-from conformance.debugging.model.symptom import Symptom
 from conformance.findings.causes import cause_of
 from conformance.findings.grouping import Finding, Findings
+from conformance.judging.culprit import with_sizes_hidden
 from conformance.results.details import CaseInfo
 from conformance.results.run import read_description
 from conformance.results.shards import folders_in, gather
@@ -41,6 +41,6 @@ class KnownFindings:
 
     def of(self, case: Case, result: Result, operators: Sequence[str]) -> Finding | None:
         """Returns the finding with the cause that the result has, if one of these operators is to blame."""
-        info, plain = CaseInfo.of(case, case.id), Symptom(case, result).without_symbols(result)
+        info, plain = CaseInfo.of(case, case.id), with_sizes_hidden(result, case)
         keys = [cause_of(replace(each, blamed=name), info).id for name in operators or [""] for each in (result, plain)]
         return next((group.by_id[key] for group in self._groups for key in keys if key in group.by_id), None)

@@ -1,4 +1,4 @@
-"""Finding the node at fault, by running parts of the model.
+"""Confirms the node at fault, and looks inside it if it has a body.
 
 A node is confirmed once the part that ends in it fails as the model does, and either the nodes before it pass or it
 fails without them.
@@ -13,12 +13,13 @@ import onnx
 from conformance.core.case import Case
 from conformance.core.graph.types import Types, dims_of
 from conformance.core.graph.walk import is_standard, key_of, label_of, results_of, subgraphs_of
-from conformance.core.result import WRONG_ANSWERS, Result
+from conformance.core.result import Result
 from conformance.core.skeleton import extract, skeleton
 from conformance.debugging.check import bodies
-from conformance.debugging.check.bisection import Bisection
-from conformance.debugging.check.groups import Groups
-from conformance.judging.compare import compare
+from conformance.failures.compare import compare
+from conformance.failures.verdicts import Verdict
+from conformance.judging.culprit import CulpritSearch
+from conformance.judging.groups import Groups
 from conformance.judging.inspector import Inspector
 from conformance.judging.model_judge import ModelJudge
 
@@ -96,12 +97,12 @@ def _with_the_if_blamed(inspector: Inspector, fault: Fault) -> Fault:
 
 def locate(judge: ModelJudge, case: Case, result: Result) -> Fault | None:
     """Returns None if no one node shows the failure, or if each run would cost a whole deadline."""
-    if result.verdict == "timeout" or case.invalid or not case.model.graph.output:
+    if result.verdict is Verdict.TIMEOUT or case.invalid or not case.model.graph.output:
         return None
-    search = Bisection(judge, case, result)
+    search = CulpritSearch(judge, case, result)
     if not (found := search.culprit()):
         return None
-    (node, part), types, is_wrong = found, judge.inspector.types(case), result.verdict in WRONG_ANSWERS
+    (node, part), types, is_wrong = found, judge.inspector.types(case), result.verdict.is_wrong_answer
     rest = _past_harmless(judge, case, part, types) if is_wrong else None
     if rest and search.fails(rest) and (later := locate(judge, rest, result)):
         return later
@@ -112,9 +113,7 @@ def locate(judge: ModelJudge, case: Case, result: Result) -> Fault | None:
         earlier = judge(before, search.until)
         fault = replace(fault, earlier=None if search.clears(earlier) else earlier)
         # A wrong shape, for one, can become a wrong sum.
-        began_earlier = search.symptom.shows_in(earlier) or (
-            is_wrong and not group and earlier.verdict in WRONG_ANSWERS
-        )
+        began_earlier = search.shows_in(earlier) or (not group and search.may_follow_from(earlier))
         if began_earlier and (first := locate(judge, before, earlier)):
             return first
         suspect = is_wrong and not group and not fault.earlier and node.op_type in _STEPS.split()

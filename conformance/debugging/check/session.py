@@ -1,7 +1,7 @@
-"""One `check` of one model: each environment's run, the profile, and `--fix`."""
+"""Carries out one `check` of one model: each environment's run, the profile, and `--fix`."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +10,14 @@ from rich.console import Console
 
 from conformance.core.description import RunDescription, Selection
 from conformance.core.errors import SuiteError
-from conformance.core.result import FAILURES
 from conformance.core.skeleton import skeleton
 from conformance.debugging.check import fixing, profiles, text
-from conformance.debugging.check.cures import FOLDING, INFERRING, INLINING, OPTIMIZING, PINNING, Cure
+from conformance.debugging.check.cures import Cure, Edit, Step
 from conformance.debugging.check.diagnosis import Diagnoser, Diagnosis
 from conformance.debugging.check.known import KnownFindings
 from conformance.debugging.model.subject import Subject
 from conformance.environments import Target
+from conformance.failures.verdicts import Verdict
 from conformance.judging.model_judge import ModelJudge
 from conformance.results.run import RUNS, RunWriter
 from conformance.running.job import describe_run
@@ -38,7 +38,7 @@ class CheckSession:
 
     def _with_finding(self, diagnosis: Diagnosis, about: RunDescription) -> Diagnosis:
         result, fault = diagnosis.result, diagnosis.fault
-        if result.verdict not in FAILURES:
+        if not result.verdict.is_failure:
             return diagnosis
         known = KnownFindings(RUNS, about, result.importer)
         operators = [node.op_type for node in ([fault.node, *reversed(fault.group)] if fault else ())]
@@ -87,20 +87,19 @@ class CheckSession:
         ):
             say(["", profiles.show_flags(self._profile, profiles.flags(skeleton(subject.original), self._profile))])
 
-    def _known_cures(self) -> Iterator[Cure]:
-        plain = [] if self._subject.problem else [self._cures.start, *self._cures.against()]
-        yield from plain
-        yield from (fixing.for_profile([cure], self._profile)[0] for cure in plain if self._profile)
-
     def destination(self, path: Path) -> fixing.Destination:
         """Raises a SuiteError if a file of the user's is in the way."""
-        return fixing.Destination(path, self._subject.original, self._subject.sources, self._known_cures)
+        return fixing.Destination(path, self._subject.original, self._subject.sources)
 
     def _for_profile(self, profile: profiles.Profile, start: Cure, may_pin: bool) -> Cure:
-        """The SDKs need static shapes, so sizes that the user gave are always pinned."""
+        """Returns the cure for a profile. The SDKs need static shapes, so the user's sizes are always pinned."""
         cures = self._cures
-        start = cures.after(start, PINNING, FOLDING) if may_pin else start
-        starts = [start, cures.after(start, FOLDING), cures.after(start, FOLDING, OPTIMIZING, INFERRING)]
+        start = cures.after(start, Edit.PIN_SHAPES, Edit.FOLD_CONSTANTS) if may_pin else start
+        starts = [
+            start,
+            cures.after(start, Edit.FOLD_CONSTANTS),
+            cures.after(start, Edit.FOLD_CONSTANTS, Edit.OPTIMIZE, Edit.INFER_SHAPES),
+        ]
         sound = [each for each in dict.fromkeys(starts) if each is start or cures.is_harmless(each)]
         cure, fixed = fixing.for_profile(sound, profile)
         say(["", profiles.show_fix(profile, fixed)])
@@ -112,7 +111,7 @@ class CheckSession:
         helpful = fixing.best(list(self._diagnoses.values()))
         cure = helpful or cures.start
         cure = self._for_profile(self._profile, cure, may_pin) if self._profile else cure
-        if not helpful and set(cure.steps) <= {INLINING}:
+        if not helpful and set(cure.steps) <= {Step(Edit.EMBED_TENSORS)}:
             say([f"\n{path} was not written: no change helps."])
             return
         if not cures.is_harmless(cure):
@@ -124,15 +123,15 @@ class CheckSession:
         with_draws = cures.with_draws(cure)
         for judge, before in self._diagnoses.items():
             after = judge(with_draws)
-            after = judge(cure.case) if cure.case is not with_draws and after.verdict == "pass" else after
+            after = judge(cure.case) if cure.case is not with_draws and after.verdict is Verdict.PASS else after
             judge.worker.stop()
             say([f"  {judge.importer} in {judge.target.name}: {before.result.state} -> {after.state}"])
 
     def status(self) -> int:
         """Returns 1 if an importer fails, and raises a SuiteError if nothing could be judged."""
         verdicts = {diagnosis.result.verdict for diagnosis in self._diagnoses.values()}
-        if "harness-error" in verdicts:
+        if Verdict.HARNESS_ERROR in verdicts:
             raise SuiteError("an importer could not be judged, through no fault of its own")
-        if verdicts <= {"unscored"}:
+        if verdicts <= {Verdict.UNSCORED}:
             raise SuiteError("the check judged nothing: every result is unscored")
-        return int(not verdicts.isdisjoint(FAILURES))
+        return int(any(verdict.is_failure for verdict in verdicts))

@@ -9,7 +9,6 @@ import numpy as np
 import onnx
 
 from conformance.core.case import Value
-from conformance.core.dtypes import name_of
 from conformance.core.graph.types import dims_of
 from conformance.core.graph.walk import all_nodes, key_of, label_of, opset_of
 from conformance.core.skeleton import size_of
@@ -21,11 +20,12 @@ from conformance.debugging.model.draws import random_nodes
 from conformance.debugging.model.flaws import dims_text
 from conformance.debugging.model.sizes import open_sizes, sizes_text
 from conformance.debugging.model.subject import Subject
+from conformance.failures.compare import kind_of
+from conformance.failures.verdicts import Verdict
 from conformance.findings.grouping import Finding
-from conformance.judging.compare import kind_of
 from conformance.judging.inspector import Inspector
 from conformance.reproducers.wording import SOURCES
-from conformance.worker.adapters.elements import ELEMENT_NAMES
+from conformance.worker.elements import ELEMENT_NAMES, name_of
 
 _INPUTS_LISTED = 12
 _PAGES = Path("reports/pages")
@@ -44,7 +44,7 @@ def _oracles(subject: Subject) -> Iterator[str]:
     if ruling and ruling.winner:
         node, right = one_line(label_of(ruling.node)), SOURCES[ruling.winner]
         yield f"The two runtimes part at {node}, where NumPy written from the spec backs {right}."
-    if subject.case.stated and evidence.problem.startswith("disputed"):
+    if subject.case.stated and evidence.disputed:
         yield "Warning: no runtime gives your expected outputs. Check the export and inputs, or give --rtol and --atol."
 
 
@@ -151,7 +151,7 @@ def _details(diagnosis: Diagnosis, inspector: Inspector) -> Iterator[str]:
                 yield f"    {one_line(each.message, 160)}"
     yield from (one_line(f"Cure: {cure.name}", 400) for cure in diagnosis.cures)
     if diagnosis.tried and not diagnosis.cures:
-        steps = dict.fromkeys(step for cure in diagnosis.tried for step in cure.steps)
+        steps = dict.fromkeys(str(step) for cure in diagnosis.tried for step in cure.steps)
         yield one_line(f"No cure works. Tried, alone or together: {'; '.join(steps)}.", 600)
     yield from (one_line(note, 400) for note in diagnosis.notes)
 
@@ -159,7 +159,7 @@ def _details(diagnosis: Diagnosis, inspector: Inspector) -> Iterator[str]:
 def block(diagnosis: Diagnosis, inspector: Inspector, width: int) -> Iterator[str]:
     result = diagnosis.result
     line = f"  {result.importer:<{width}}  {result.state}"
-    if result.verdict == "pass":
+    if result.verdict is Verdict.PASS:
         yield f"{line}  ({one_line(result.message)})" if result.message else line
     else:
         details = [one_line(result.message, 600), *_details(diagnosis, inspector)]

@@ -19,6 +19,7 @@ from conformance.core.skeleton import rebuilt, skeleton
 from conformance.core.weights import SMALL
 from conformance.debugging.model.draws import RANDOM
 from conformance.debugging.model.subject import Subject
+from conformance.failures.verdicts import Stage
 from conformance.judging.model_judge import ModelJudge
 
 
@@ -85,7 +86,7 @@ class Probes:
         wanted = [name for nodes in forms.values() for name in reads(nodes[0]) if name in small]
         return list(forms.values()), (self._inspector.values(self._subject.case, wanted) or [{}])[0]
 
-    def _refusals(self, judge: ModelJudge, until: str) -> Iterator[Missing]:
+    def _refusals(self, judge: ModelJudge, until: Stage) -> Iterator[Missing]:
         forms, values = self._forms
         for nodes in forms:
             node = nodes[0]
@@ -101,7 +102,7 @@ class Probes:
             if named or (faithful and not subgraphs_of(node) and self._inspector.ask(lone, "checker").status == "ran"):
                 yield Missing(nodes, outcome.message)
 
-    def missing(self, judge: ModelJudge, until: str) -> list[Missing]:
+    def missing(self, judge: ModelJudge, until: Stage) -> list[Missing]:
         """Returns the operators that the importer lacks, in the order of their first use."""
         found: dict[tuple[str, str], Missing] = {}
         for each in self._refusals(judge, until):

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 
+from packaging.requirements import Requirement
+
 from conformance.core.case import Case
 from conformance.core.description import Limits, RunDescription
 from conformance.core.errors import SuiteError
@@ -12,19 +14,15 @@ from conformance.environments import build, resolver
 from conformance.environments.definition import Definition, package
 from conformance.judging.evidence import Evidence
 from conformance.judging.session import ImporterSession
-
-_UNDECLARED = {"apache-tvm": ("onnx", "pytest"), "onnx": ("pillow",)}
-"""Some releases of these distributions import packages that they do not ask for."""
-_BUILT_AGAINST = {"apache-tvm": ("apache-tvm-ffi",)}
-"""Like numpy, these have a binary interface that a later release may have changed."""
+from conformance.worker.adapters import BUILT_IN
 
 
 def _version(pin: str) -> str:
-    return pin.partition("==")[2].partition(";")[0].strip()
+    return next(iter(Requirement(pin).specifier)).version
 
 
-class Releases:
-    """The releases are those with a wheel for the OS and the Python of the `base` environment."""
+class PublishedReleases:
+    """These are the releases of an importer with a wheel for the OS and the Python of the `base` environment."""
 
     def __init__(self, base: Definition, importer: str) -> None:
         self._base, self._importer = base, importer
@@ -52,10 +50,10 @@ class Releases:
     def _pin_sets(self, version: str) -> Iterator[tuple[str, ...]]:
         """Yields the release with the newest of its dependencies, and then with the oldest binary ones."""
         wants = (f"{self.distribution}=={version}", "numpy")
-        undeclared = _UNDECLARED.get(self.distribution, ())
+        undeclared, built_against = BUILT_IN[self._importer].undeclared, BUILT_IN[self._importer].built_against
         yield (newest := self._newest((*wants, *undeclared)))
         kept = tuple(pin for pin in newest if package(pin) in undeclared)
-        yield self._newest((*wants, *kept, *_BUILT_AGAINST.get(self.distribution, ())), "--resolution", "lowest-direct")
+        yield self._newest((*wants, *kept, *built_against), "--resolution", "lowest-direct")
 
     def judge(self, version: str, case: Case, evidence: Evidence, limits: Limits) -> Result:
         """Runs the case on one release. Raises a SuiteError if that does not install or start."""

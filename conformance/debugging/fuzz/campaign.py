@@ -11,10 +11,10 @@ from rich.table import Table
 
 from conformance.authoring.random.generator import OPSETS
 from conformance.core.progress import Progress
-from conformance.core.result import WRONG_ANSWERS
 from conformance.core.text import count, one_line
 from conformance.debugging.fuzz.saved import SavedFailures
 from conformance.debugging.fuzz.search import Search
+from conformance.failures.verdicts import Verdict
 
 _GRACE_SECONDS = 60
 """The last failure may be shrunk for this long past the end."""
@@ -30,7 +30,7 @@ def explore(searches: Mapping[str, Search], saved: SavedFailures, seconds: float
                 return
             progress.update(int(now - start))
             if found := searches[name].step(start + seconds + _GRACE_SECONDS):
-                print(f"new: {saved.new[found]}  {one_line(found.reason, 120)}".rstrip(), flush=True)
+                print(f"new: {saved.new[found]}  {one_line(found.failure.reason.text, 120)}".rstrip(), flush=True)
             spent[name] += time.monotonic() - now
 
 
@@ -46,7 +46,7 @@ def summarise(searches: Mapping[str, Search], saved: SavedFailures) -> None:
         table.add_column(title, justify="right")
     for name, search in searches.items():
         tried = search.verdicts.total()
-        ran = sum(search.verdicts[verdict] for verdict in ("pass", *WRONG_ANSWERS))
+        ran = sum(search.verdicts[verdict] for verdict in Verdict if verdict.is_answer)
         counts = len(search.failures), sum(found.importer == name for found in saved.new), search.unconfirmed
         table.add_row(name, f"{tried:,}", f"{ran / tried:.0%}" if tried else "-", *map(str, counts))
     Console(markup=False, color_system=None).print(table, width=100, crop=False)

@@ -1,10 +1,9 @@
-"""One importer's search: generate a graph, judge it, and follow a failure up."""
+"""Searches for one importer's failures: it generates a graph, judges it, and follows a failure up."""
 
 import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,14 +13,15 @@ from conformance.authoring.random.generator import OPSETS, generate
 from conformance.authoring.random.graph import Form, Graph
 from conformance.authoring.random.kinds import KINDS
 from conformance.core.case import Case
-from conformance.core.result import FAILURES, REFUSALS, WRONG_ANSWERS, Result
-from conformance.core.signature import Signature
+from conformance.core.result import Result
 from conformance.debugging.fuzz.avoidance import Avoidance
 from conformance.debugging.fuzz.isolating import isolate
-from conformance.debugging.fuzz.saved import SavedFailures, signature_of
+from conformance.debugging.fuzz.saved import Located, SavedFailures
 from conformance.debugging.reduce.passes import shrink
 from conformance.debugging.reduce.predicate import Observer
 from conformance.debugging.reduce.reduction import OutOfTime, Reduction
+from conformance.failures.identity import Failure
+from conformance.failures.verdicts import Verdict
 from conformance.judging import evidence
 from conformance.judging.budget import budgets_of
 from conformance.judging.evidence import Evidence, stated_only
@@ -34,20 +34,15 @@ _ROTATION = [*([kind] for kind in KINDS), list(KINDS)]
 """Every second graph is plain. The others have each kind in turn, and then all kinds together."""
 
 
-def _symptom(result: Result) -> Signature:
-    """Returns what a part must show. A wrong shape often turns into wrong values further on, so they are one."""
-    return Signature.of(replace(result, verdict="wrong-value") if result.verdict in WRONG_ANSWERS else result)
-
-
 class Search:
     def __init__(self, session: ImporterSession, oracles: Oracles, saved: SavedFailures, seed: int) -> None:
         self._observer = Observer(oracles)
         self._session, self._oracles, self._saved, self._seed = session, oracles, saved, seed
-        self._culprits: dict[Signature, set[Form]] = {}
-        """This maps each symptom to the forms that its refusals were traced to."""
+        self._culprits: dict[Failure, set[Form]] = {}
+        """This maps each refusal to the forms that it was traced to."""
         self.avoidance = Avoidance()
-        self.verdicts: Counter[str] = Counter()
-        self.failures: set[Signature] = set()
+        self.verdicts: Counter[Verdict] = Counter()
+        self.failures: set[Located] = set()
         self.faults: list[str] = []
         """These messages say what went wrong in the suite itself."""
         self.unconfirmed = 0
@@ -56,22 +51,22 @@ class Search:
         self.symbolic = True
 
     def _judge(self, case: Case, known: Evidence | None = None) -> Result:
-        """Until a failure is to be saved, the graph's statement is evidence enough."""
+        """Returns the case's result. Until a failure is to be saved, the graph's statement is evidence enough."""
         return self._session.judge(case, known or stated_only(case))
 
     def _takes(self, opset: int, symbolic: bool) -> bool:
         b = Builder(Draw("probe"), opset, ())
         x = b.input([(2, 3) if symbolic else (2, 2), (2, 2), (3, 3), (4, 4)], "float32")
         b.node("Relu", [x], lambda x: np.maximum(x, 0))
-        return self._judge(Graph(opset, b.nodes).case("probe")).verdict == "pass"
+        return self._judge(Graph(opset, b.nodes).case("probe")).verdict is Verdict.PASS
 
     def start(self) -> None:
-        """An importer that refuses an opset, or all symbolic dims, must not have that charged to operators."""
+        """Finds out which opsets the importer takes, and whether symbolic dims, so that no operator is blamed."""
         taken = {opset for opset in sorted(set(OPSETS)) if self._takes(opset, False)}
         self.opsets = [opset for opset in OPSETS if opset in taken] or OPSETS
         self.symbolic = self._takes(self.opsets[0], True)
 
-    def step(self, deadline: float) -> Signature | None:
+    def step(self, deadline: float) -> Located | None:
         """Tries the next graph, and returns the failure if one was saved. Shrinking is abandoned at the deadline."""
         number = self.verdicts.total()
         turn, has_kinds = divmod(number, 2)  # The plain graphs are numbered apart, so a new kind leaves them alone.
@@ -80,20 +75,20 @@ class Search:
         graph = generate(Draw(name), symbolic, self.avoidance.avoided(number), self.opsets, kinds)
         result = self._judge(graph.case(name))
         self.verdicts[result.verdict] += 1
-        if result.verdict == "pass":
+        if result.verdict is Verdict.PASS:
             self.avoidance.passed(graph)
-        elif result.verdict == "harness-error":
+        elif result.verdict is Verdict.HARNESS_ERROR:
             self.faults.append(f"{name}: {result.message}")
-        elif result.verdict in FAILURES:
+        elif result.verdict.is_failure:
             try:
                 return self._follow_up(graph, result, deadline)
             except OutOfTime:
                 self.unconfirmed += 1
         return None
 
-    def _follow_up(self, graph: Graph, result: Result, deadline: float) -> Signature | None:
-        symptom = _symptom(result)
-        suspects = self._culprits.get(symptom, set()) & {node.form for node in graph.steps}
+    def _follow_up(self, graph: Graph, result: Result, deadline: float) -> Located | None:
+        failure = result.failure
+        suspects = self._culprits.get(failure, set()) & {node.form for node in graph.steps}
         if len(suspects) == 1:
             self.avoidance.failed(suspects.pop())
             return None
@@ -103,46 +98,46 @@ class Search:
             if time.monotonic() > deadline:
                 raise OutOfTime
             outcome = self._judge(part.case(result.case))
-            same = _symptom(outcome) == symptom
+            same = failure.may_follow_from(outcome.failure)
             result = outcome if same else result
             return same
 
         # Every try at a graph that hangs would cost a whole timeout.
-        smallest = graph if result.verdict == "timeout" else isolate(graph, fails)
-        signature, culprit = signature_of(result, smallest), smallest.steps[-1].form
-        new = signature not in self._saved
-        if result.verdict != "timeout":
+        smallest = graph if result.verdict is Verdict.TIMEOUT else isolate(graph, fails)
+        found, culprit = Located.of(result, smallest.steps[-1].operator), smallest.steps[-1].form
+        new = found not in self._saved
+        if result.verdict is not Verdict.TIMEOUT:
             self.avoidance.failed(culprit)
-        if new and not self._save(signature, smallest, result.case):
+        if new and not self._save(found, smallest, result.case):
             self.unconfirmed += 1
             return None
-        self.failures.add(signature)
-        if result.verdict in REFUSALS:
-            self._culprits.setdefault(symptom, set()).add(culprit)
-        return signature if new else None
+        self.failures.add(found)
+        if result.verdict.is_refusal:
+            self._culprits.setdefault(failure, set()).add(culprit)
+        return found if new else None
 
     def _evidence(self, case: Case) -> Evidence:
         outcomes = self._oracles.ask(case)
         return evidence.of_valid(case, budgets_of(case), outcomes.pop("checker"), outcomes)
 
-    def _reduced(self, case: Case, signature: Signature, graph: Graph) -> Case:
-        """The reducer's edits leave the statement behind, so a wrong answer needs both runtimes against it."""
+    def _reduced(self, case: Case, found: Located) -> Case:
+        """Returns a smaller case. Edits leave the statement behind, so a wrong answer needs both runtimes."""
         tries, end = 0, time.monotonic() + _MOST_SECONDS
-        backers = 2 if signature.verdict in WRONG_ANSWERS else 1
+        backers = 2 if found.failure.verdict.is_wrong_answer else 1
 
         def fails(smaller: Case) -> bool:
             nonlocal tries
-            if signature.subject not in smaller.operators or len((known := self._evidence(smaller)).sources) < backers:
+            if found.operator not in smaller.operators or len((known := self._evidence(smaller)).sources) < backers:
                 return False
             tries += 1
-            return signature_of(self._judge(smaller, known), graph) == signature
+            return Located.of(self._judge(smaller, known), found.operator) == found
 
         reduction = Reduction(case, fails, self._observer, lambda: tries >= _MOST_TRIES or time.monotonic() > end)
         with suppress(OutOfTime):
             shrink(reduction)
         return reduction.best
 
-    def _save(self, signature: Signature, graph: Graph, name: str) -> bool:
+    def _save(self, found: Located, graph: Graph, name: str) -> bool:
         """Saves a failure if an oracle backs the statement, and if a fresh worker fails in the same way."""
         isolated = graph.case(name)
         known = self._evidence(isolated)
@@ -150,12 +145,12 @@ class Search:
             self.faults.append(f"{name}: {known.fault}")
         if len(known.sources) < 2:
             return False
-        reduced = isolated if signature.verdict == "timeout" else self._reduced(isolated, signature, graph)
+        reduced = isolated if found.failure.verdict is Verdict.TIMEOUT else self._reduced(isolated, found)
         for case in dict.fromkeys([reduced, isolated]):
             backing = known if case is isolated else self._evidence(case)
             self._session.worker.stop()
             result = self._judge(case, backing)
-            if signature_of(result, graph) == signature:
-                self._saved.save(signature, case, backing, result.message)
+            if Located.of(result, found.operator) == found:
+                self._saved.save(found, case, backing, result)
                 return True
         return False

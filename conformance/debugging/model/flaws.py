@@ -7,10 +7,11 @@ import onnx
 
 from conformance.core.case import Case
 from conformance.core.graph.edit import copy_of, sort_nodes
-from conformance.core.graph.types import dims_of, fits, symbol_sizes
+from conformance.core.graph.types import dims_of, symbol_sizes
 from conformance.core.graph.walk import all_nodes, bodies_of, key_of, opset_of
 from conformance.core.skeleton import rebuilt, skeleton
 from conformance.core.text import count, one_line
+from conformance.failures.compare import fits
 from conformance.judging.inspector import Inspector
 
 _WIDTH = 600

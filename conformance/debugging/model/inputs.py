@@ -22,7 +22,7 @@ from conformance.core.graph.walk import attributes_of, nodes_of, runtime_inputs,
 from conformance.corpus.limits import in_units
 from conformance.debugging.model.overrides import Overrides
 from conformance.debugging.model.sizes import Sums, batch_symbol, input_symbols, possible_sums, solve
-from conformance.worker.adapters.elements import ELEMENT_NAMES
+from conformance.worker.elements import ELEMENT_NAMES
 
 INPUT_ELEMENTS = 1 << 28
 """At most this many elements are invented for one data set."""

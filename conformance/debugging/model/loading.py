@@ -18,7 +18,7 @@ from conformance.corpus import folders
 from conformance.corpus.limits import FILE_BYTES, external_files, in_units, screen
 from conformance.corpus.model_files import model_in, read_model
 from conformance.corpus.notes import invalid_in
-from conformance.worker.adapters.elements import ELEMENT_NAMES
+from conformance.worker.elements import ELEMENT_NAMES
 
 
 def _check_content(path: Path, model: onnx.ModelProto) -> None:

@@ -11,10 +11,11 @@ import onnx
 
 from conformance.core.case import Value
 from conformance.core.errors import SuiteError, unknown
-from conformance.core.graph.types import dims_of, fits
+from conformance.core.graph.types import dims_of
 from conformance.core.graph.walk import runtime_inputs
 from conformance.core.text import count
 from conformance.debugging.model import value_files
+from conformance.failures.compare import fits
 
 
 @dataclass(frozen=True)

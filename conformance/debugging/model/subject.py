@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from conformance.core.case import Case, Value, Within
+from conformance.core.case import Case, Value
 from conformance.core.description import Limits
 from conformance.core.errors import SuiteError
 from conformance.core.graph.types import Types, dims_of
@@ -17,6 +17,8 @@ from conformance.core.text import count, one_line
 from conformance.debugging.model import draws, flaws, inputs, loading
 from conformance.debugging.model.overrides import Overrides, overrides_of
 from conformance.debugging.model.sizes import open_sizes, sizes_text
+from conformance.failures.budgets import Within
+from conformance.failures.verdicts import Stage
 from conformance.judging.inspector import Inspector
 from conformance.judging.model_judge import limits_for
 from conformance.judging.oracles import RUNTIMES, Oracles
@@ -58,7 +60,7 @@ class _DataSet(NamedTuple):
 
 
 def _rejects_inputs(outcome: Outcome) -> bool:
-    return outcome.stage == "run" and outcome.status == "refused"
+    return outcome.stage is Stage.RUN and outcome.status == "refused"
 
 
 def _objection(case: Case, outcome: Outcome) -> str:

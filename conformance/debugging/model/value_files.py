@@ -11,11 +11,12 @@ import numpy as np
 import onnx
 
 from conformance.core.case import Value
-from conformance.core.dtypes import as_dtype, is_float, name_of
+from conformance.core.dtypes import as_dtype, is_float
 from conformance.core.errors import SuiteError, unknown
 from conformance.core.graph.types import dims_of, port_of
 from conformance.corpus import folders
 from conformance.corpus.limits import FILE_BYTES, in_units, screen
+from conformance.worker.elements import name_of
 
 
 def _typed(value: Value, declared: onnx.ValueInfoProto, source: object) -> Value:

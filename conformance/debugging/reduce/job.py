@@ -10,7 +10,6 @@ from conformance.core.case import Case
 from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
 from conformance.core.graph.walk import all_nodes
-from conformance.core.result import FAILURES
 from conformance.core.skeleton import size_of
 from conformance.core.text import count, one_line
 from conformance.debugging.check.cures import Cures
@@ -62,7 +61,7 @@ class ReduceJob:
         for judge in judges:
             self._stack.callback(judge.close)
         for case in self._forms:
-            if (predicate := FailurePredicate(judges, case)).results[0].verdict in FAILURES:
+            if (predicate := FailurePredicate(judges, case)).results[0].verdict.is_failure:
                 break
         return predicate, case
 
@@ -73,7 +72,7 @@ class ReduceJob:
             if len(importers) > 1:
                 found[name][0].stop()
         results = {name: predicate.results[0] for name, (predicate, _) in found.items()}
-        failing = {name: result for name, result in results.items() if result.verdict in FAILURES}
+        failing = {name: result for name, result in results.items() if result.verdict.is_failure}
         if not failing:
             verdicts = [
                 f"{n}: {r.verdict}{f' ({one_line(r.message)})' if r.message else ''}" for n, r in results.items()

@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 
 from conformance.core.case import Case, Value
-from conformance.core.result import FAILURES, WRONG_ANSWERS, Result
-from conformance.core.signature import Signature
+from conformance.core.result import Result
 from conformance.debugging.reduce.budget import Costs
+from conformance.failures.verdicts import Stage, Verdict
 from conformance.judging.model_judge import ModelJudge
 from conformance.judging.oracles import RUNTIMES, Oracles
 
@@ -36,22 +36,26 @@ class Observer:
 
 
 def _has_same_verdict(before: Result, now: Result) -> bool:
-    """A wrong answer must not come to rest on fewer runtimes."""
+    """Says whether two results have one state. A wrong answer must not come to rest on fewer runtimes."""
     backers = [set(result.evidence.split("+")) & set(RUNTIMES) for result in (before, now)]
-    return before.state == now.state and (now.verdict not in WRONG_ANSWERS or backers[0] <= backers[1])
+    return before.state == now.state and (not now.verdict.is_wrong_answer or backers[0] <= backers[1])
+
+
+def _has_same_site(before: Result, now: Result) -> bool:
+    return _has_same_verdict(before, now) and before.failure.site == now.failure.site
 
 
 def _is_same(before: Result, now: Result) -> bool:
-    return _has_same_verdict(before, now) and Signature.of(before) == Signature.of(now)
+    return _has_same_verdict(before, now) and before.failure == now.failure
 
 
 def _does_the_same(judge: ModelJudge, before: Result, case: Case) -> bool:
-    """A candidate that hangs is soon given up, unless a hang is the very failure."""
-    early = before.verdict in FAILURES and before.stage in ("import", "compile")
-    if before.verdict != "timeout":
+    """Says whether the case has the earlier result. One that hangs is soon given up, unless that is the failure."""
+    early = before.verdict.is_failure and not before.stage.needs_data
+    if before.verdict is not Verdict.TIMEOUT:
         judge.seconds = min(2 * _LEAST_SECONDS + _SLOWDOWN * before.seconds, judge.limits.seconds)
     try:
-        return _is_same(before, judge(case, before.stage if early else "run"))
+        return _is_same(before, judge(case, before.stage if early else Stage.RUN))
     finally:
         judge.seconds = None
 
@@ -62,7 +66,7 @@ class FailurePredicate:
     def __init__(self, judges: Sequence[ModelJudge], case: Case) -> None:
         self.inspector = judges[0].inspector
         started = time.monotonic()
-        found = sorted(((judge(case), judge) for judge in judges), key=lambda pair: pair[0].verdict not in FAILURES)
+        found = sorted(((judge(case), judge) for judge in judges), key=lambda pair: not pair[0].verdict.is_failure)
         self.results, self.judges = [result for result, _ in found], [judge for _, judge in found]
         """An environment in which the importer fails comes first."""
         self.tries = 0
@@ -76,9 +80,9 @@ class FailurePredicate:
             self.costs = self.costs._replace(candidate=(3 * self.costs.candidate + time.monotonic() - started) / 4)
 
     def adopt(self, case: Case) -> bool:
-        """Goes on from a renamed case, if its verdicts are the same. Its messages quote the new names."""
+        """Goes on from a renamed case, if it fails at the same site. Its messages quote the new names."""
         results = [judge(case) for judge in self.judges]
-        if same := all(map(_has_same_verdict, self.results, results)):
+        if same := all(map(_has_same_site, self.results, results)):
             self.results = results
         return same
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
 from conformance.core.ownership import refuse_foreign, require_folder
-from conformance.core.result import WRONG_ANSWERS
 from conformance.core.skeleton import size_of
 from conformance.core.weights import whole
 from conformance.corpus.folders import read_case
@@ -99,7 +98,7 @@ def write(folder: Path, scrubbed: Scrubbed, predicate: FailurePredicate, describ
     abouts = [_about(*pair) for pair in zip(predicate.judges, described, strict=True)]
     places = [_place(judge.importer, about) for about in abouts]
     verdicts = [f"the verdict is {each.state} {place}" for each, place in zip(predicate.results, places, strict=True)]
-    shown = result.verdict in WRONG_ANSWERS or judge.worker.about["optimizes"]
+    shown = result.verdict.is_wrong_answer or judge.worker.about["optimizes"]
     outcome = judge.execute(case) if shown else None
     report = write_reproducer(
         folder,

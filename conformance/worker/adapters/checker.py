@@ -1,14 +1,16 @@
+"""onnx's full check and its shape inference."""
+
 from __future__ import annotations
 
 import inspect
 from typing import Any
 
 import numpy as np
-import onnx
 
 from ..adapter import Adapter, Model
+from ..elements import ELEMENT_NAMES
+from ..importer import Importer, PrintedCalls
 from ..wire import Inferred
-from .elements import ELEMENT_NAMES
 
 
 def _inferred(type_proto: Any) -> Inferred:
@@ -26,11 +28,18 @@ class Checker(Adapter):
 
     uses_onnx = True
 
+    def __init__(self) -> None:
+        import onnx  # noqa: F401
+
     def load(self, model: Model) -> Any:
+        import onnx
+
         onnx.checker.check_model(model.path() if model.external else model.proto(), full_check=True)
         return model.proto()
 
     def compile(self, proto: Any, model: Model) -> Any:
+        import onnx
+
         for tensor in proto.graph.initializer if model.external else ():
             if np.prod(tensor.dims) > 1 << 18:  # inference takes no model above 2 GB, and reads no such weight
                 tensor.ClearField("raw_data")
@@ -46,3 +55,15 @@ class Checker(Adapter):
 
     def run(self, proto: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
         return [_inferred(output.type) for output in proto.graph.output]
+
+
+IMPORTER = Importer(
+    name="checker",
+    adapter=Checker,
+    module="onnx",
+    distributions=r"onnx(-weekly)?",
+    tracker="https://github.com/onnx/onnx/issues",
+    by_default=True,
+    position=7,
+    test=PrintedCalls(imports="", build="onnx.checker.check_model(model, full_check=True)"),
+)

@@ -9,13 +9,11 @@ import tempfile
 from typing import Any
 
 import numpy as np
-from iree import runtime
-from iree.compiler import tools
-from iree.compiler.tools.import_onnx import __main__ as import_onnx
 
 from ..adapter import Adapter, BindingLimit, Died, Model, Port
+from ..elements import with_ml_dtypes
+from ..importer import Importer
 from ..wire import NARROW_BITS
-from .elements import with_ml_dtypes
 
 _OPSET, _DRIVER = "17", "local-sync"
 _FLAGS = [
@@ -31,7 +29,7 @@ _SOURCE_LINES = re.compile(r"""(?m)^.*\n *\^$|^<\w+>:[\d:]+ (note: .*)?| loc\("<
 
 
 def _result(value: Any, port: Port) -> np.ndarray:
-    """IREE's integers are signless, so the declared type says how to read those of its width."""
+    """Returns an output as an array. IREE's integers are signless, so the declared type says how to read them."""
     array = np.array(value.to_host())
     return array.view(port.dtype) if array.dtype.kind == "i" and port.dtype == f"u{array.dtype}" else array
 
@@ -41,23 +39,32 @@ class Iree(Adapter):
     uses_onnx = True
     refusals = r"failed to legalize operation 'torch\.\w+|unhandled torch type|\bUnsupport\b"
 
+    def __init__(self) -> None:
+        from iree import runtime
+        from iree.compiler import tools
+        from iree.compiler.tools.import_onnx import __main__ as import_onnx
+
+        self.runtime, self.tools, self.import_onnx = runtime, tools, import_onnx
+
     def load(self, model: Model) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
             path = os.path.join(folder, "model.mlir")
-            import_onnx.main(import_onnx.parse_arguments([model.path(), "--opset-version", _OPSET, "-o", path]))
+            arguments = self.import_onnx.parse_arguments([model.path(), "--opset-version", _OPSET, "-o", path])
+            self.import_onnx.main(arguments)
             with open(path, "rb") as file:
                 return file.read()
 
     def compile(self, source: bytes, model: Model) -> Any:
         try:
-            binary = tools.compile_str(source, extra_args=_FLAGS)
-        except tools.CompilerToolError as error:
+            binary = self.tools.compile_str(source, extra_args=_FLAGS)
+        except self.tools.CompilerToolError as error:
             status, log = _FAILED_CALL.findall(str(error))[0]
             reason = _SOURCE_LINES.sub("", _STACK_DUMP.sub("", log)).strip()
             if int(status) < 0:
-                raise Died(f"iree-compile died of {signal.Signals(-int(status)).name}. {reason}") from None
+                death = signal.Signals(-int(status)).name
+                raise Died(f"iree-compile died of {death}. {reason}", death) from None
             raise RuntimeError(reason or f"iree-compile exited with status {status}, and gave no reason") from None
-        module = runtime.load_vm_flatbuffer(binary, driver=_DRIVER)
+        module = self.runtime.load_vm_flatbuffer(binary, driver=_DRIVER)
         names = module.vm_module.function_names
         return module[next(name for name in names if name != "__init" and not name.endswith("$async"))]
 
@@ -69,3 +76,13 @@ class Iree(Adapter):
         results = result if isinstance(result, tuple) else [result]
         ports = model.outputs + model.outputs[-1:] * len(results)  # a surplus output must show
         return [_result(value, port) for value, port in zip(results, ports)]
+
+
+IMPORTER = Importer(
+    name="iree",
+    adapter=Iree,
+    module="iree.compiler",
+    distributions=r"iree(-base-compiler|-base-runtime)?",
+    tracker="https://github.com/iree-org/iree/issues",
+    position=9,
+)

@@ -12,13 +12,13 @@ import sys
 import tempfile
 from typing import Any, Callable
 
-import _tools
 import numpy as np
-from MNN import expr, nn
 
 from ..adapter import Adapter, BindingLimit, ExplainedOnStderr, Model, Port
+from ..importer import Importer
 
-_NATIVE = {"float32": expr.float, "int32": expr.int, "uint8": expr.uint8, "int8": expr.int8}
+_NATIVE = {"float32": "float", "int32": "int", "uint8": "uint8", "int8": "int8"}
+"""MNN has these dtypes, under these names in `MNN.expr`."""
 _HELD_AS_INT32 = ("int64", "bool")
 _PROGRESS = re.compile(
     r"\[\d\d:\d\d:\d\d\] \S*:\d+: |(Don't has bizCode|Start to|ONNX Model (ir|opset)|The device supports|CPU Group:"
@@ -27,7 +27,7 @@ _PROGRESS = re.compile(
 
 
 def _with_log(call: Callable[..., Any], *arguments: Any) -> Any:
-    """MNN raises nothing. It prints its reasons to the buffered stdout of C, which a later case must not get."""
+    """Makes the call, and flushes the stdout of C. MNN prints its reasons there, and a later case must not get them."""
     try:
         return call(*arguments)
     finally:
@@ -35,11 +35,13 @@ def _with_log(call: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _variable(value: np.ndarray, declared: Any) -> Any:
+    from MNN import expr
+
     if value.dtype.name in _HELD_AS_INT32:
         if (value.astype(np.int32) != value).any():
             raise BindingLimit("take an int64 beyond the range of int32")
         value = value.astype(np.int32)
-    if declared.dtype != _NATIVE[value.dtype.name]:
+    if declared.dtype != getattr(expr, _NATIVE[value.dtype.name]):
         raise TypeError(f"the converter gave an input of {value.dtype.name} another type")
     variable = expr.placeholder(list(value.shape), expr.NCHW, declared.dtype)
     if value.size:  # the binding takes int8 only as a list
@@ -48,10 +50,13 @@ def _variable(value: np.ndarray, declared: Any) -> Any:
 
 
 def _result(variable: Any, port: Port) -> np.ndarray:
+    from MNN import expr
+
     if variable.shape is None:
         raise ExplainedOnStderr("an output has no shape")
     if 0 in variable.shape:  # the binding reads no empty tensor
-        value = np.empty(variable.shape, next(name for name, dtype in _NATIVE.items() if dtype == variable.dtype))
+        dtype = next(name for name, own in _NATIVE.items() if getattr(expr, own) == variable.dtype)
+        value = np.empty(variable.shape, dtype)
     else:
         plain = expr.convert(variable, expr.NCHW) if variable.data_format == expr.NC4HW4 else variable
         value = np.array(plain.read())
@@ -62,11 +67,17 @@ class Mnn(Adapter):
     settings = {"int64 and bool": "passed as int32"}  # noqa: RUF012
     refusals = r"(?i)\b(not|don't|can't) support|code=2 in onForward"  # 2 is NOT_SUPPORT
 
+    def __init__(self) -> None:
+        import _tools
+        from MNN import nn
+
+        self.convert, self.nn = _tools.mnnconvert, nn
+
     def load(self, model: Model) -> Any:
         source, folder, before = os.path.abspath(model.path()), tempfile.TemporaryDirectory(), os.getcwd()
         os.chdir(folder.name)  # the converter keeps a file of its own in the current folder
         try:
-            _with_log(_tools.mnnconvert, ["mnnconvert", "-f", "ONNX", "--modelFile", source, "--MNNModel", "model.mnn"])
+            _with_log(self.convert, ["mnnconvert", "-f", "ONNX", "--modelFile", source, "--MNNModel", "model.mnn"])
         finally:
             os.chdir(before)
         if not os.path.exists(os.path.join(folder.name, "model.mnn")):
@@ -76,7 +87,7 @@ class Mnn(Adapter):
     def compile(self, folder: Any, model: Model) -> Any:
         path, names = os.path.join(folder.name, "model.mnn"), [port.name for port in model.outputs]
         try:  # no input is named, since the converter drops those that it does not need
-            return _with_log(nn.load_module_from_file, path, [], names), folder
+            return _with_log(self.nn.load_module_from_file, path, [], names), folder
         except Exception:
             raise ExplainedOnStderr("the converted model does not load") from None
 
@@ -95,3 +106,13 @@ class Mnn(Adapter):
 
     def describe(self, error: BaseException) -> str:
         return _PROGRESS.sub("", super().describe(error)).rstrip(": \n")
+
+
+IMPORTER = Importer(
+    name="mnn",
+    adapter=Mnn,
+    module="MNN",
+    distributions=r"mnn",
+    tracker="https://github.com/alibaba/MNN/issues",
+    position=10,
+)

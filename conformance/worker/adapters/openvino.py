@@ -1,11 +1,13 @@
+"""OpenVINO on its CPU device."""
+
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-import openvino as ov
 
 from ..adapter import Adapter, BindingLimit, Model
+from ..importer import Importer, MessageRules, PrintedCalls
 from ..wire import Bits
 
 _NARROW = {
@@ -20,6 +22,8 @@ _NARROW = {
 
 
 def _tensor(value: Any) -> Any:
+    import openvino as ov
+
     if isinstance(value, Bits) and hasattr(ov.Type, _NARROW.get(value.dtype, "")):
         tensor = ov.Tensor(getattr(ov.Type, _NARROW[value.dtype]), list(value.patterns.shape))
         if value.patterns.size:
@@ -48,6 +52,8 @@ class OpenVino(Adapter):
     refusals = r"No conversion rule found"
 
     def __init__(self) -> None:
+        import openvino as ov
+
         self.core = ov.Core()
 
     def load(self, model: Model) -> Any:
@@ -58,10 +64,44 @@ class OpenVino(Adapter):
 
     def run(self, request: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
         if any(port.kind.endswith(("sequence", "map")) for port in model.outputs):
-            raise BindingLimit("return sequences or maps")
+            raise BindingLimit("return sequences or maps", of_output=True)
         # By position where all inputs are there, as an input that is also an output can lose its name.
         by_position = len(request.model_inputs) == len(inputs)
         for position, (name, value) in enumerate(inputs.items()):
             request.set_tensor(request.model_inputs[position] if by_position else name, _tensor(value))
         request.infer(share_outputs=True)
         return [_result(tensor) for tensor in request.output_tensors]
+
+
+IMPORTER = Importer(
+    name="openvino",
+    adapter=OpenVino,
+    module="openvino",
+    distributions=r"openvino",
+    tracker="https://github.com/openvinotoolkit/openvino/issues",
+    by_default=True,
+    position=2,
+    variables=(("CI", "true"),),  # This switches its telemetry off.
+    messages=MessageRules(
+        preamble=r"(?:\w+: )?(?:Exception from \S+\n)+",  # These are the frames that passed the exception on.
+        noise=r"Check 'false' failed at \S+\nFrontEnd API failed with \w+:\nModel wasn't fully converted\.[^\n]*"
+        r"|While validating (?:ONNX )?node '.*?'(?:: | with friendly_name '.*?':)"
+        r"|\nSummary:|-- Conversion is failed for: .*",
+        details=r"While validating ONNX node '.*?':\s|'<[^']*>'|FrontEnd API failed with \w+|Not Implemented:"
+        r"|Operation name: .*|\bNode: .*|(?<=value_info type).*|\nException from .*|^.*CALLBACK HAS THROWN"
+        r"|(?<=Unknown activation function).*|(?<=\n)\w+(?= ONNX )",
+        missing_operator=r"No conversion rule found",
+        causes=(
+            ("unknown element type", r"\b(?:Unsupported|Unknown) type(?:\n|$)"),
+            ("dynamic rank", r"doesn't support (?!NullNode)\w+ operation with dynamic rank"),
+        ),
+        shared_files=r"src/core/(?:include|src/(?!op/)|src/op/util/elementwise)"
+        r"|src/frontends/onnx/frontend/src/(?:core|utils/common)",
+        glue_files=r"openvino/",
+    ),
+    test=PrintedCalls(
+        imports="import openvino as ov",
+        build='compiled = ov.compile_model(ov.Core().read_model(path), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})',
+        run="outputs = compiled(list(inputs.values())).to_tuple()",
+    ),
+)

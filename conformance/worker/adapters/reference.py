@@ -1,21 +1,21 @@
+"""onnx.reference, the evaluator in the onnx package."""
+
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx.reference import ReferenceEvaluator
 
 from ..adapter import Adapter, BindingLimit, Model, Port
+from ..elements import unwrapped, with_ml_dtypes
+from ..importer import Importer, MessageRules, PrintedCalls
 from ..wire import NARROW_BITS, Bits
-from .elements import unwrapped, with_ml_dtypes
 
-_BEFORE_ML_DTYPES = tuple(int(part) for part in onnx.__version__.split(".")[:2]) < (1, 19)
 _BY_FIELD = {dtype.replace("float8_", "").replace("_", ""): dtype for dtype in NARROW_BITS}
 
 
 def _to_fields(value: Any) -> Any:
-    """Before 1.19, onnx spells a narrow dtype as integers with one named field, and extends the sign of an int4."""
+    """Returns a narrow tensor as onnx before 1.19 spells it: integers with one named field, and an extended sign."""
     if isinstance(value, list):
         return [_to_fields(item) for item in value]
     if not isinstance(value, Bits):
@@ -28,7 +28,7 @@ def _to_fields(value: Any) -> Any:
 def _from_fields(value: Any, port: Port) -> Any:
     if isinstance(value, list):
         return [_from_fields(item, port) for item in value]
-    if not (_BEFORE_ML_DTYPES and isinstance(value, (np.ndarray, np.generic))):
+    if not isinstance(value, (np.ndarray, np.generic)):
         return value
     dtype = _BY_FIELD.get((value.dtype.names or [""])[0])
     if dtype is None:
@@ -43,20 +43,51 @@ class Reference(Adapter):
     uses_onnx = True
     refusals = r"No (registered )?implementation for operator|RuntimeImplementationError"
 
+    def __init__(self) -> None:
+        import onnx.reference
+
+        self.evaluator = onnx.reference.ReferenceEvaluator
+        self.has_ml_dtypes = tuple(int(part) for part in onnx.__version__.split(".")[:2]) >= (1, 19)
+
     def load(self, model: Model) -> Any:
-        return ReferenceEvaluator(model.proto())
+        return self.evaluator(model.proto())
 
     def run(self, evaluator: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
-        spelled = _to_fields if _BEFORE_ML_DTYPES else with_ml_dtypes
+        spelled = with_ml_dtypes if self.has_ml_dtypes else _to_fields
         with np.errstate(all="ignore"):
             results = evaluator.run(None, {name: spelled(value) for name, value in inputs.items()})
-        return [_from_fields(unwrapped(value, port), port) for value, port in zip(results, model.outputs)]
+        outputs = [unwrapped(value, port) for value, port in zip(results, model.outputs)]
+        return outputs if self.has_ml_dtypes else list(map(_from_fields, outputs, model.outputs))
 
     def describe(self, error: BaseException) -> str:
-        """The evaluator wraps a TypeError in one that names only the operator."""
+        """Returns the message with its cause, since the evaluator wraps a TypeError in one that says little."""
         cause = f" Caused by {self.describe(error.__cause__)}" if error.__cause__ else ""
         return super().describe(error) + cause
 
     def is_unsupported(self, error: BaseException, message: str) -> bool:
         # An operator that needs an optional package, such as Pillow, says so with an ImportError.
         return isinstance(error, ImportError) or super().is_unsupported(error, message)
+
+
+IMPORTER = Importer(
+    name="reference",
+    adapter=Reference,
+    module="onnx.reference",
+    distributions=r"onnx(-weekly)?",
+    tracker="https://github.com/onnx/onnx/issues",
+    by_default=True,
+    position=6,
+    undeclared=("pillow",),
+    messages=MessageRules(
+        noise=r"(?s:Available implementations:.*)",
+        details=r"Issues with types .*Caused by",
+        missing_operator=r"No (?:registered )?implementation for operator|: Operator \w+ not implemented",
+        shared_files=r"onnx/reference/op_run",
+    ),
+    test=PrintedCalls(
+        imports="from onnx.reference import ReferenceEvaluator",
+        build="evaluator = ReferenceEvaluator(model)",
+        run="outputs = evaluator.run(None, inputs)",
+        takes_any_value=True,
+    ),
+)

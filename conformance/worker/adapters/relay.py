@@ -1,19 +1,19 @@
+"""TVM's former Relay frontend, on its virtual machine. No official wheel has it, so it comes from T-Head's fork."""
+
 from __future__ import annotations
 
 import platform
 import re
 import sys
-import traceback
 from typing import Any
 
 import numpy as np
-import tvm
-from tvm import relay
-from tvm.runtime.vm import VirtualMachine
 
 from ..adapter import Adapter, BindingLimit, Model, Port
+from ..elements import unwrapped
+from ..importer import Importer, PrintedCalls
 from ..wire import NARROW_BITS
-from .elements import unwrapped
+from .tvm import with_node
 
 _ON_X86_LINUX = sys.platform == "linux" and platform.machine() == "x86_64"
 _PLUMBING = re.compile(
@@ -24,29 +24,39 @@ _PLUMBING = re.compile(
 
 
 def _result(value: Any) -> Any:
+    import tvm
+
     return value.numpy() if isinstance(value, tvm.nd.NDArray) else [_result(item) for item in value]
 
 
 def _content(value: Any, port: Port) -> Any:
-    """Relay spells an optional as a tuple of at most one item."""
+    """Returns the value of an output. Relay spells an optional as a tuple of at most one item."""
     return (
         None if port.kind.startswith("optional") and isinstance(value, list) and not value else unwrapped(value, port)
     )
 
 
 class Relay(Adapter):
-    """The target has a triple because a vendor's LLVM need not default to the host."""
+    """This adapter's target has a triple, because a vendor's LLVM need not default to the host."""
 
     settings = {"target": "llvm -mtriple=x86_64-unknown-linux-gnu" if _ON_X86_LINUX else "llvm"}  # noqa: RUF012
     uses_onnx = True
     refusals = r"OpNotImplemented|OpAttributeUnImplemented|unknown type \w+"
 
+    def __init__(self) -> None:
+        from tvm import relay
+
+        self.relay = relay
+
     def load(self, model: Model) -> Any:
-        return relay.frontend.from_onnx(model.proto(), freeze_params=True)
+        return self.relay.frontend.from_onnx(model.proto(), freeze_params=True)
 
     def compile(self, loaded: Any, model: Model) -> Any:
+        import tvm
+        from tvm.runtime.vm import VirtualMachine
+
         module, params = loaded
-        executable = relay.vm.compile(module, params=params, **self.settings)
+        executable = self.relay.vm.compile(module, params=params, **self.settings)
         # The default allocator pools buffers across models, so an unwritten output would show an earlier case's.
         return VirtualMachine(executable, tvm.cpu(), memory_cfg="naive")
 
@@ -62,8 +72,24 @@ class Relay(Adapter):
         return [_content(value, port) for value, port in zip(results, model.outputs)] + results[len(model.outputs) :]
 
     def describe(self, error: BaseException) -> str:
-        """TVM's errors omit the node, but the frontend's frames hold it."""
-        nodes = [frame.f_locals.get("node") for frame, _ in traceback.walk_tb(error.__traceback__)]
-        operators = [node.op_type for node in nodes if hasattr(node, "op_type")]  # type: ignore[union-attr]
-        blamed = operators and "not supported for frontend" not in str(error)
-        return _PLUMBING.sub("", super().describe(error)) + (f" [at {operators[-1]}]" if blamed else "")
+        return with_node(_PLUMBING.sub("", super().describe(error)), error)
+
+
+IMPORTER = Importer(
+    name="tvm-relay",
+    adapter=Relay,
+    module="tvm.relay",
+    distributions=r"(apache-|hhb-)?tvm(-relay)?",
+    tracker="https://github.com/apache/tvm/issues",
+    position=8,
+    undeclared=("tqdm", "tflite", "packaging", "setuptools"),
+    forks=((r"hhb-tvm==3\.2\.3", "a vendor's fork of TVM 0.16"), (r"hhb-tvm==.*", "a vendor's fork of TVM")),
+    successor="tvm",
+    test=PrintedCalls(
+        imports="import tvm\nfrom tvm import relay",
+        build="module, params = relay.frontend.from_onnx(model, freeze_params=True)\n"
+        'executable = relay.vm.compile(module, "llvm -mtriple=x86_64-unknown-linux-gnu", params=params)',
+        run="result = tvm.runtime.vm.VirtualMachine(executable, tvm.cpu()).run(**inputs)\n"
+        "outputs = [y.numpy() for y in {results}]",
+    ),
+)

@@ -1,24 +1,28 @@
+"""tract, through its Python binding."""
+
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-import tract
 
 from ..adapter import Adapter, BindingLimit, Model
+from ..importer import Importer, MessageRules, PrintedCalls
 
 
 def _result(tensor: Any) -> Any:
+    import tract
+
     try:
         return tensor.to_numpy()
     except tract.TractError as error:
-        raise BindingLimit(f"return this output ({error})") from None
+        raise BindingLimit(f"return this output ({error})", of_output=True) from None
 
 
 def _name_unknown_dims(loaded: Any) -> None:
-    """tract types a model only if each input dim is a size or a symbol, and has its users set the missing ones.
+    """Gives each unknown input dim a symbol, as tract has its users do before it can type a model.
 
-    It analyses the model before each new symbol, since a symbol would contradict a dim that it infers from others.
+    The model is analysed before each new symbol, since a symbol would contradict a dim that tract infers from others.
     """
     for position in range(loaded.input_count()):
         for axis, declared in enumerate(str(loaded.input_fact(position)).split(",")[:-1]):
@@ -37,12 +41,16 @@ class Tract(Adapter):
     refusals += r"|and value to be determined|shape input is variable|Can not compute a shape with square of symbols"
 
     def __init__(self) -> None:
+        import tract
+
         # Older bindings make a scalar a vector, and read every result's bytes as float32.
         tensor = tract.Tensor if hasattr(tract, "Tensor") else tract.Value
         echo = tensor.from_numpy(np.zeros((), np.int32)).to_numpy()
         self.takes_scalars, self.returns_dtypes = echo.ndim == 0, echo.dtype == np.int32
 
     def load(self, model: Model) -> Any:
+        import tract
+
         onnx = tract.onnx()
         return onnx.load(model.path()) if hasattr(onnx, "load") else onnx.model_for_path(model.path())
 
@@ -59,5 +67,45 @@ class Tract(Adapter):
                 raise BindingLimit("take a scalar")
         results = runnable.run(list(inputs.values()))
         if not self.returns_dtypes and any(port.dtype != "float32" for port in model.outputs):
-            raise BindingLimit("return anything but float32")
+            raise BindingLimit("return anything but float32", of_output=True)
         return [_result(tensor) for tensor in results]
+
+
+IMPORTER = Importer(
+    name="tract",
+    adapter=Tract,
+    module="tract",
+    distributions=r"tract",
+    tracker="https://github.com/sonos/tract/issues",
+    by_default=True,
+    position=4,
+    variables=(("RUST_BACKTRACE", "0"),),  # A backtrace costs 0.1 s for each error.
+    messages=MessageRules(
+        preamble=r"(?s:.*Caused by:\n(?:.*\n\d+: |0: )?)|TractError: ",  # The root cause comes last.
+        details=r"(?<=Undetermined symbol).*|(?<=after rewiring).*|\nnote: run with.*"
+        r"|(?<=out of) (?:bounds|range for).*|range (?:start|end) (?=index)",
+        sizes=r"\b(?:Sym|Val)\(0\)|\bunknown_\d+_\d+",
+        missing_operator=r"Unimplemented\(\w+\)",
+        about_no_operator=r"input `\w*` has no type",
+        own_node=r'#\d+ "[^"]*" ',
+        causes=(
+            ("unknown element type", r"Unknown DatumType|unknown ONNX TensorProto.DataType"),
+            ("symbols must be equal", r"Impossible to unify (?:Sym\(|.* with Sym\()"),
+            ("broadcast of symbols", r"Output mismatch after rewiring.*(?:broadcast\(.*\([A-Z]|unknown_)"),
+        ),
+        shared_files=r"(?:ndarray|smallvec)[\w.-]*/|data/src/|hir/src/infer/",
+        glue_files=r"tract/",
+    ),
+    test=PrintedCalls(
+        imports="import tract",
+        build="loaded = tract.onnx().load(path)\n{for_unnamed_dims}runnable = loaded.into_model().into_runnable()",
+        run="outputs = [y.to_numpy() for y in runnable.run(list(inputs.values()))]",
+        for_unnamed_dims="""\
+for i in range(loaded.input_count()):  # tract needs a symbol for each dim that it cannot infer
+    while "?" in str(loaded.input_fact(i)):
+        loaded.analyse()
+        fact = str(loaded.input_fact(i))
+        loaded.set_input_fact(i, fact.replace("?", f"n{i}_{fact.count('?')}", 1).replace("?", "_"))
+""",
+    ),
+)

@@ -1,19 +1,21 @@
+"""Apache TVM: the Relax frontend, compiled for the host with LLVM."""
+
 from __future__ import annotations
 
 import traceback
 from typing import Any
 
 import numpy as np
-import tvm
-from tvm import relax
-from tvm.relax.frontend.onnx import from_onnx
 
 from ..adapter import Adapter, BindingLimit, Model, Port
+from ..elements import with_ml_dtypes
+from ..importer import Importer, MessageRules, PrintedCalls
 from ..wire import NARROW_BITS, Bits
-from .elements import with_ml_dtypes
 
 
 def _argument(value: Any) -> Any:
+    import tvm
+
     if isinstance(value, list):
         return tuple(_argument(item) for item in value)
     if isinstance(value, Bits) and NARROW_BITS[value.dtype] >= 8:
@@ -24,9 +26,11 @@ def _argument(value: Any) -> Any:
 
 
 def _result(value: Any, port: Port) -> Any:
+    import tvm
+
     if isinstance(value, tvm.runtime.Tensor):
         if NARROW_BITS.get(str(value.dtype), 8) < 8:
-            raise BindingLimit(f"return tensors of {value.dtype}")
+            raise BindingLimit(f"return tensors of {value.dtype}", of_output=True)
         return value.numpy()
     if isinstance(value, tvm.runtime.ShapeTuple):
         return np.array(list(value), np.int64)
@@ -37,15 +41,30 @@ def _result(value: Any, port: Port) -> Any:
     return value if value is None or isinstance(value, str) else [_result(item, port) for item in value]
 
 
+def with_node(message: str, error: BaseException) -> str:
+    """Adds the operator to a message. TVM's errors omit it, but the frontend's frames hold the node."""
+    nodes = [frame.f_locals.get("node") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    operators = [node.op_type for node in nodes if hasattr(node, "op_type")]  # type: ignore[union-attr]
+    return f"{message} [at {operators[-1]}]" if operators and "not supported for frontend" not in message else message
+
+
 class Tvm(Adapter):
     settings = {"target": "llvm"}  # noqa: RUF012
     uses_onnx = True
     refusals = r"OpNotImplemented|OpAttributeUnImplemented|unknown dtype `"
 
+    def __init__(self) -> None:
+        from tvm.relax.frontend.onnx import from_onnx
+
+        self.from_onnx = from_onnx
+
     def load(self, model: Model) -> Any:
-        return from_onnx(model.proto())
+        return self.from_onnx(model.proto())
 
     def compile(self, module: Any, model: Model) -> Any:
+        import tvm
+        from tvm import relax
+
         executable = tvm.compile(relax.transform.DecomposeOpsForInference()(module), **self.settings)
         # TVM pools freed buffers across models, so an output that is never written would show an earlier case's.
         tvm.get_global_func("vm.builtin.memory_manager.clear")()
@@ -59,8 +78,41 @@ class Tvm(Adapter):
         return [_result(value, port) for value, port in zip(results, ports)]
 
     def describe(self, error: BaseException) -> str:
-        """TVM's errors omit the node, but the frontend's frames hold it."""
-        nodes = [frame.f_locals.get("node") for frame, _ in traceback.walk_tb(error.__traceback__)]
-        operators = [node.op_type for node in nodes if hasattr(node, "op_type")]  # type: ignore[union-attr]
-        blamed = operators and "not supported for frontend" not in str(error)
-        return super().describe(error) + (f" [at {operators[-1]}]" if blamed else "")
+        return with_node(super().describe(error), error)
+
+
+IMPORTER = Importer(
+    name="tvm",
+    adapter=Tvm,
+    module="tvm",
+    distributions=r"(apache-)?tvm",
+    tracker="https://github.com/apache/tvm/issues",
+    by_default=True,
+    position=1,
+    variables=(("TVM_NUM_THREADS", "1"),),
+    undeclared=("onnx", "pytest"),
+    built_against=("apache-tvm-ffi",),
+    messages=MessageRules(
+        noise=r"\n# Metadata omitted\.[^.]*\.",
+        missing_operator=r"operators are not supported for frontend",
+        causes=(
+            ("unknown element type", r"unknown dtype `"),
+            ("dims taken as equal", r"match_cast error"),
+            ("operator not lowered", r"CodeGenVM cannot emit"),
+            ("shape as operand", r"cannot handle ShapeExpr inputs|expects .*\b[Tt]ensors?\b.* R\.Shape\("),
+            ("dim as operand", r"to be a tensor\. However, the argument T\."),
+            ("dim not computed", r"PrimExpr .* is not computed"),
+        ),
+        shared_files=r"src/(?:ir|te|tirx?|arith|topi|relax/ir)/|src/relax/op/op_common|include/tvm/"
+        r"|tvm/(?:ir|te|tirx?)/|tvm/topi/utils|tvm/relax/(?:block_builder|expr|utils)"
+        r"|.*:ONNXGraphImporter._construct_nodes",
+        glue_files=r"tvm_ffi/|tvm/_ffi/|(?:src|include/tvm)/ffi/",
+    ),
+    test=PrintedCalls(
+        imports="import tvm\nfrom tvm import relax\nfrom tvm.relax.frontend.onnx import from_onnx",
+        build="module = relax.transform.DecomposeOpsForInference()(from_onnx(model))\n"
+        'machine = relax.VirtualMachine(tvm.compile(module, target="llvm").mod, tvm.cpu())',
+        run='result = machine["main"](*map(tvm.runtime.tensor, inputs.values()))\n'
+        'outputs = [y.numpy() if hasattr(y, "numpy") else np.array(y) for y in {results}]',
+    ),
+)

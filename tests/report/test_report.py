@@ -16,6 +16,7 @@ from paths import RELEASED, ROOT
 
 from conformance.cli import main
 from conformance.results.details import output_line
+from conformance.worker.facts import Facts
 
 ABS, NEG, RELU = case("Abs"), case("Neg"), case("Relu")
 FORMAT_1 = RELEASED / "1d96498" / "wine_run"
@@ -253,7 +254,7 @@ def test_a_finding_that_another_os_still_has_is_improved_and_not_fixed():
 
 def test_the_summary_cuts_the_least_grave_changes_and_counts_a_graver_verdict_as_broken():
     lax = [dataclasses.replace(case("Abs", form=f"f{n}"), valid=False) for n in range(30)]
-    rules = [("accepts-invalid", f"accepted, although {'x' * n} must hold") for n in range(1, 31)]
+    rules = [{"verdict": "accepts-invalid", "facts": Facts(rule=f"{'x' * n} must hold")} for n in range(1, 31)]
     night(1, *["pass"] * 30, "unsupported", "crash", cases=[*lax, NEG, RELU])
     night(2, *rules, "crash", "unsupported", cases=[*lax, NEG, RELU])
     broke, rest = text("summary.md").split("## Broke: 31")[1].split("## Failing in another way: 1")

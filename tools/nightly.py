@@ -20,7 +20,7 @@ from conformance.core.text import slug
 from conformance.environments import definition, host
 from conformance.environments.definition import Definition
 from conformance.results.history import SUFFIX
-from conformance.results.run import read_description
+from conformance.results.run import began, read_description
 from conformance.results.shards import folders_in
 from tools import history_branch
 
@@ -97,9 +97,9 @@ def _mark_as_stale(shards: Sequence[Shard], runs: Path) -> None:
 
 
 def _gate(env: Definition, history: Path) -> list[str | Path]:
-    """Gates the full tier against its history, from the second night on."""
+    """Returns the options that gate every case against the history, from the second night on."""
     name = RunDescription(env.name, emulated=env.system == "windows" and sys.platform != "win32").name
-    if tier_of(env) == "full" and (history / f"{slug(name)}{SUFFIX}").exists():
+    if (history / f"{slug(name)}{SUFFIX}").exists():
         return ["--gate", "regressions", "--history", history]
     return ["--gate", "baseline"]
 
@@ -125,7 +125,7 @@ def run(shards: Sequence[Shard], runs: Path, history: Path, extra: Sequence[str]
 def of_tonight(runs: Path) -> list[Path]:
     """Returns the runs in the folder, without those that are marked as stale or began a night before the last."""
     usable = [folder for folder in folders_in(runs) if not _stale_mark(folder).exists()]
-    starts = {folder: datetime.fromisoformat(read_description(folder).started) for folder in usable}
+    starts = {folder: datetime.fromisoformat(began(folder, read_description(folder))) for folder in usable}
     tonight = [folder for folder, start in starts.items() if max(starts.values()) - start < _LONGEST_NIGHT]
     for folder in sorted({*folders_in(runs)} - {*tonight}):
         print(f"nightly: left out: {folder} is from an earlier night", flush=True)

@@ -36,15 +36,14 @@ jobs:
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v6
-        with:
-          persist-credentials: false
+      - uses: actions/checkout@v6 # Its token stays, for reading the branch nightly-history.
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: python bootstrap.py -e test -- -m "not wine and not environment"
         shell: bash
-      - run: python bootstrap.py -e py-${{ matrix.env }} -- --shard 1/7
+      # No baseline was made on these hosts, so they are held to the history of the nightly.
+      - run: python bootstrap.py -e nightly -- --step run --keep-history --env ${{ matrix.env }} --shard 1/7 --tier quick
         shell: bash
 
   workflows:

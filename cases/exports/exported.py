@@ -12,9 +12,8 @@ import numpy as np
 import onnx
 
 from conformance.authoring import registry
-from conformance.core.case import Case, Entry, Family, Tier, check_id
+from conformance.core.case import VENDOR, Case, Entry, Family, Tier, check_id
 from conformance.core.graph.walk import runtime_inputs
-from conformance.core.result import VENDOR
 from conformance.failures.budgets import Within
 
 HERE = Path(__file__).parent

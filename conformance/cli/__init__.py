@@ -7,7 +7,7 @@ import importlib
 from collections.abc import Sequence
 
 from conformance import __version__
-from conformance.cli.options import MODEL, RUN, SELECTION, Once, Options, minutes, positive
+from conformance.cli.options import MODEL, RUN, SELECTION, Once, Options, minutes, positive, with_path_types
 from conformance.cli.output import guarded_streams
 from conformance.core.errors import exit_status
 
@@ -118,6 +118,7 @@ _COMMANDS: dict[str, tuple[str, Options]] = {
             "runs": {"metavar": "RUN", "nargs": "*", "help": "a run, or a folder of runs (default: reports/runs)"},
             "--out": {"metavar": "DIR", "default": "reports", "help": "keeps the history too (default: reports)"},
             "--forget": {"action": "append", "metavar": "IMPORTER", "help": "it is gone for good; repeats"},
+            "--include-models": {"action": "store_true", "help": "put your own cases' models, names and values in"},
             "--allow-gaps": {"action": "store_true", "help": "warn of what is missing, but exit 0"},
         },
     ),
@@ -127,7 +128,10 @@ _COMMANDS: dict[str, tuple[str, Options]] = {
             "run": {"metavar": "RUN", "help": "a run, or a folder of its shards"},
             "--baseline": {"metavar": "PATH", "help": "default: the environment's file in reports/baselines"},
             "--forget": {"action": "append", "metavar": "IMPORTER", "help": "drop it from the baseline; repeats"},
-            "--unstable": {"metavar": "REASON", "help": "keep the old verdict beside each one that differs"},
+            "--unstable": {"metavar": "REASON", "help": "let the chosen changes vary, and accept nothing else"},
+            "--case": {"action": "append", "metavar": "GLOB", "help": "only these cases of the run; repeats"},
+            "--importer": {"action": "append", "metavar": "NAME", "help": "only this importer of the run; repeats"},
+            "--history": {"metavar": "DIR", "help": "whose better verdicts to overrule (default: reports/history)"},
         },
     ),
 }
@@ -144,7 +148,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, (summary, options) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         command.register("action", None, Once)
-        for flag, settings in options.items():
+        for flag, settings in with_path_types(options).items():
             command.add_argument(flag, **settings)
     return parser
 

@@ -10,7 +10,7 @@ from conformance.core.text import count, one_line
 from conformance.failures.verdicts import Verdict
 from conformance.findings.changes import KINDS, Keys
 from conformance.findings.grouping import Findings
-from conformance.report.column import accepted_as_unstable
+from conformance.report.column import allowed_to_vary
 from conformance.report.comparison import Comparison
 from conformance.results.diff import under_successors_names
 from conformance.results.shards import one_run
@@ -77,7 +77,7 @@ def main(options: Namespace) -> int:
     with Progress("comparing the runs"):
         a, b = one_run(Path(options.a)), one_run(Path(options.b))
         a, b = under_successors_names(a, b), under_successors_names(b, a)
-        unstable = accepted_as_unstable(a) | accepted_as_unstable(b)
+        unstable = allowed_to_vary(a) | allowed_to_vary(b)
         c = Comparison.of("", ("A", "B"), Findings(a), Findings(b), unstable)
     if not c.diff.compared and not (c.diff.added or c.diff.removed or c.diff.changed or c.diff.unmatched):
         raise SuiteError("the runs have no result in common, so nothing was compared")

@@ -48,7 +48,9 @@ def main(options: Namespace) -> int:
         started=datetime.now(UTC).isoformat(timespec="seconds"),
     )
     outside = OutsideRun(importer, Path(options.outputs), Path(options.cases), cases, about.policy)
-    recording = Recording(Job(about, _batches(cases), None, None), Namespace(**vars(options), resume=False), False)
+    batches = _batches(cases)
+    job = Job(about, batches, None, None, [case for batch in batches for case in batch.ids])
+    recording = Recording(job, Namespace(**vars(options), resume=False), False)
     with Progress(env, recording.total) as progress:
         for batch in recording.job.batches:
             recording.add(batch.name, outside.judge(batch.ids))

@@ -1,14 +1,33 @@
 """The options that the command line and the pytest plugin share. This imports nothing heavy."""
 
+import errno
+import os
 from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
 from typing import Any
+
+_PATHS = ("DIR", "PATH", "FILE", "OUT", "RUN", "RUN_A", "RUN_B", "MODEL", "SOURCE", "EXPORT", "OUTPUTS")
 
 
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"expected a whole number above 0, found '{text}'")
     return int(text)
+
+
+def path(text: str) -> str:
+    """Refuses a link that leads back to itself, which pathlib takes for a missing file or raises RuntimeError for."""
+    try:
+        os.stat(text)
+    except (OSError, ValueError) as error:
+        if getattr(error, "errno", None) == errno.ELOOP:
+            raise ArgumentTypeError(f"{text!r} is a link that leads back to itself") from None
+    return text
+
+
+def with_path_types(options: "Options") -> "Options":
+    """Returns the options, of which those that name a file or a folder are checked by `path`."""
+    return {flag: {"type": path} | each if each.get("metavar") in _PATHS else each for flag, each in options.items()}
 
 
 def minutes(text: str) -> float:
@@ -93,7 +112,8 @@ RUN: Options = {
         "choices": ["failures", "baseline", "regressions"],
         "default": "failures",
         "help": "what makes the run red: any change from the baseline, and without one any failure (failures, the "
-        "default) or nothing (baseline); or only a result that is worse than in the baseline or history (regressions)",
+        "default) or nothing (baseline); or only a result that is worse than the best since the last accepted one "
+        "(regressions)",
     },
     "--history": {"metavar": "DIR", "help": "a report's history, for --gate regressions (default: reports/history)"},
     "--policy": {"metavar": "FILE", "help": "has the table [tool.onnx-conformance] (default: pyproject.toml)"},

@@ -15,13 +15,13 @@ from conformance.running.job import adapters_of
 
 def main(options: Namespace) -> int:
     asked, folder = adapters_of([options.importer] if options.importer else []), Path(options.out)
-    writing.replaced_files(folder, ())
+    writing.require_room(folder, ())
     targets = [environments.resolve(env, None) for env in options.env or ()]
     targets += [environments.resolve(None, python) for python in options.python or ([] if targets else [None])]
     budget = TimeBudget(options.minutes * 60)  # building an environment does not count
     with ExitStack() as stack:
         subject = stack.enter_context(open_subject(options))
-        writing.replaced_files(folder, subject.sources)
+        writing.require_room(folder, subject.sources)
         try:
             ReduceJob(subject, budget, stack).run(asked, targets, folder, options.keep_weights)
         except NotShareable as reason:

@@ -45,9 +45,11 @@ def main(options: Namespace) -> int:
         series = gather([Path(run) for run in options.runs] or [RUNS])
     importers = {importer for runs in series.values() for run in runs for importer in run.importers}
     names = [f"support/{slug(importer)}.{suffix}" for importer in sorted(importers) for suffix in ("md", "json")]
-    with Folder(Path(options.out), [*names, *(f"junit/{slug(name)}.xml" for name in series)]) as folder:
+    with Folder(
+        Path(options.out), [*names, *(f"junit/{slug(runs[-1].about.name)}.xml" for runs in series.values())]
+    ) as folder:
         with Progress("grouping the failures"):
-            board = assemble(series, folder.root / "history", options.forget or ())
+            board = assemble(series, folder.root / "history", options.forget or (), options.include_models)
         _warn(board, folder.root / "history")
         with Progress("writing the files for CI") as progress:
             for name, content in _files(board, folder, progress):
@@ -55,5 +57,7 @@ def main(options: Namespace) -> int:
     states = count_states(board.news)
     better = "".join(f", {states[state]:,} {state}" for state in ("fixed", "improved") if states[state])
     print(f"{board.headline}{better}. Report: {folder.root / 'index.html'}")
+    if any(column.run.is_withheld for column in board.columns):
+        print("Your own models, their names and their values are left out. --include-models puts them in.")
     has_gaps = bool(board.missing) or any(column.gaps for column in board.columns)
     return int(has_gaps and not options.allow_gaps)

@@ -24,6 +24,10 @@ TIERS: tuple[Tier, ...] = get_args(Tier)
 """Each tier holds the cases of the one before it."""
 
 
+VENDOR = "com.microsoft"
+"""The standard does not ask an importer to know the operators of this domain."""
+
+
 class DefinitionError(Exception):
     """A case definition is wrong."""
 
@@ -83,6 +87,11 @@ class Case:
         external = self.on_disk.digest if self.on_disk else sorted(self.external.items())
         content = wire.encode([self.data, external, self.inputs])
         return hashlib.sha256(content).hexdigest()[:16]
+
+    @property
+    def is_apart(self) -> bool:
+        """Says whether the case is scored apart: its id puts it among the vendor's, and it has such an operator."""
+        return self.id.startswith(f"{VENDOR}/") and any(node.domain == VENDOR for node in all_nodes(self.model))
 
     @property
     def is_watched(self) -> bool:

@@ -1,5 +1,6 @@
 """The description of a run, which `run.json` holds: where it ran, on what, and within which limits."""
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -10,11 +11,11 @@ from conformance.core.case import Tier
 from conformance.core.policy import Policy
 from conformance.worker.adapters import BUILT_IN
 
-_LEFT_OUT_IF_EMPTY = ("remote_cpus", "unstable", "missing", "check")
+_LEFT_OUT_IF_EMPTY = ("remote_cpus", "unstable", "vanished", "missing", "check")
 _SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
 
 
-def _known_fields(kind: Any, content: Mapping[str, Any]) -> dict[str, Any]:
+def known_fields(kind: Any, content: Mapping[str, Any]) -> dict[str, Any]:
     return {each.name: content[each.name] for each in fields(kind) if content.get(each.name) is not None}
 
 
@@ -50,6 +51,20 @@ class Selection:
 
     finding: str | None = None
     """With `--finding`, the cases in `case` are those of this finding."""
+    source: str = ""
+    """This is `cases` as seen from the folder in which the run was started, and so the same in every checkout."""
+    own_paths: bool = False
+    """Some of the `paths` are the user's own definitions."""
+
+    @property
+    def is_private(self) -> bool:
+        """Says whether the cases are the user's own, so that their names and values may not be published."""
+        return self.cases not in (None, "official") or self.own_paths
+
+    @property
+    def source_path(self) -> str:
+        """Returns what tells sources apart. It is empty for the bundled cases, and a name in older runs."""
+        return self.source or self.source_name
 
     @property
     def listed_tier(self) -> Tier:
@@ -62,7 +77,7 @@ class Selection:
 
     @property
     def source_name(self) -> str:
-        """The last part of `--cases` names the source. It is empty for the bundled cases."""
+        """Returns the last part of `--cases`. It is empty for the bundled cases."""
         return re.split(r"[/\\]", self.cases or "")[-1]
 
     @property
@@ -72,10 +87,12 @@ class Selection:
 
     @property
     def in_words(self) -> str:
-        """This leaves the shard out, so it is the same for all shards of a run."""
+        """Returns the selection without its shard, and without the names of a user's own cases."""
         if self.finding:
             return f"finding {self.finding}"
         narrowed = ", ".join([*self.case, *self.op, *self.paths])
+        if narrowed and self.is_private:
+            narrowed = f"part {hashlib.sha256(ascii(narrowed).encode()).hexdigest()[:6]}"
         tier = "" if self.cases and self.tier != "pr" else f"{self.tier} tier"
         return ", ".join(filter(None, [self.source_name, tier])) + (f": {narrowed}" if narrowed else "")
 
@@ -106,7 +123,9 @@ class RunDescription:
     results: int = 0
     remote_cpus: Sequence[str] = ()
     unstable: Sequence[Sequence[str]] = ()
-    """The run's baseline allows several verdicts for each of these pairs of a case and an importer."""
+    """Older runs list here the pairs of a case and an importer that were allowed to vary."""
+    vanished: Sequence[str] = ()
+    """The baseline or the history has cases with these hashed ids, and the source no longer does."""
     missing: Sequence[str] = ()
     """The baseline or the history knows these importers, and the environment no longer has them."""
     check: Mapping[str, Any] = field(default_factory=dict)
@@ -114,9 +133,9 @@ class RunDescription:
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> Self:
         """Ignores the fields that this release does not know."""
-        known = _known_fields(cls, content)
-        known["selection"] = Selection(**_known_fields(Selection, known.get("selection", {})))
-        known["policy"] = Policy(**_known_fields(Policy, known.get("policy", {})))
+        known = known_fields(cls, content)
+        known["selection"] = Selection(**known_fields(Selection, known.get("selection", {})))
+        known["policy"] = Policy(**known_fields(Policy, known.get("policy", {})))
         if limits := known.pop("limits", None):
             known["limits"] = Limits(limits["seconds"], limits["mib"] << 20)
         return cls(**known)
@@ -136,8 +155,14 @@ class RunDescription:
 
     @property
     def name(self) -> str:
-        """Runs with the same name share a baseline and a history."""
+        """Returns the usual name of the run's baseline and history, which another source may have taken."""
         return "-".join(filter(None, [self.env, "wine" if self.emulated else "", self.selection.source_name]))
+
+    @property
+    def series(self) -> str:
+        """Returns a name that runs share only if they are of one environment and one source."""
+        source = self.selection.source_path
+        return f"{self.name}-{hashlib.sha256(ascii(source).encode()).hexdigest()[:6]}" if source else self.name
 
     @property
     def host(self) -> str:

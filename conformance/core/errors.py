@@ -1,8 +1,10 @@
 """The one exception that reaches a user as a plain message."""
 
 import sys
+import traceback
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 from conformance.core.text import printable
 
@@ -20,13 +22,17 @@ def print_error(message: str) -> None:
 
 
 def exit_status(command: Callable[[], int]) -> int:
-    """Returns the command's own status, or 2 after one line for bad input or an interrupt."""
+    """Returns the command's own status, or else 2 after one line. Python's own status would be 1, as for a failure."""
     try:
         return command()
     except (SuiteError, OSError) as error:
         message = explained(error)
     except KeyboardInterrupt:
         message = "interrupted"
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{'/'.join(Path(place.filename).parts[-2:])}:{place.lineno}"
+        message = f"a fault of onnx-conformance, not of an importer: {type(error).__name__}: {error} ({where})"
     print_error(message)
     return 2
 

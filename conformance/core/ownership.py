@@ -6,6 +6,7 @@ before it changes anything.
 
 import json
 import os
+import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +24,15 @@ def require_folder(path: Path) -> None:
     """Stops the command if a file stands where it needs a folder."""
     if path.exists() and not path.is_dir():
         raise SuiteError(f"{path} is a file, not a folder")
+
+
+def require_writable(folder: Path) -> None:
+    """Stops the command before its work if it could not write there afterwards. It leaves nothing behind."""
+    nearest = next(each for each in [folder, *folder.absolute().parents] if os.path.lexists(each))
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise SuiteError(f"cannot write to {folder}: {error.strerror}") from None
 
 
 def has_our_keys(path: Path, *keys: str) -> bool:

@@ -3,19 +3,25 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from enum import StrEnum
 from typing import Any
 
 from conformance.failures.identity import Failure
 from conformance.failures.verdicts import Stage, State, Verdict
 from conformance.worker.facts import NO_FACTS, Facts
 
-VENDOR = "com.microsoft"
-"""The cases below this name hold operators of that domain. The standard does not ask an importer to know them."""
 
+class Standing(StrEnum):
+    """The gate puts each result into one of these classes."""
 
-def is_apart(case_id: str) -> bool:
-    """Says whether a case is scored apart, and so never counts against conformance."""
-    return case_id.startswith(f"{VENDOR}/")
+    AS_EXPECTED = "as expected"
+    BETTER = "better"
+    """This includes another failure of the same severity, such as a refusal at a later stage."""
+    WORSE = "worse"
+    MAY_VARY = "allowed to vary"
+    OUT_OF_SCOPE = "out of scope"
+    NEW = "new"
+    NOT_JUDGED = "not judged"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +53,14 @@ class Result:
     """This says what puts the case out of the project's scope, such as "dtype string". It then does not gate."""
     basis: str = ""
     """This hashes what the outcome was judged against, so that a resumed run notices a corrected expectation."""
+    apart: bool = False
+    """The case is scored apart, and so never counts against conformance."""
+    accepted: str = ""
+    """This is the signature of what the baseline expected. It is empty where no baseline covers the case."""
+    standing: str = ""
+    """The gate has put the result into this class."""
+    varies: tuple[State, ...] = ()
+    """Reruns of the same build within the run gave these states. There are none if they agreed, or none was made."""
     facts: Facts = NO_FACTS
 
     def __post_init__(self) -> None:
@@ -57,12 +71,13 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         plain = {"verdict": self.verdict.value, "stage": self.stage.value, "facts": self.facts.to_json()}
-        return {name: getattr(self, name) for name in _FIELDS} | plain
+        return {name: getattr(self, name) for name in FIELDS} | plain | {"varies": list(map(str, self.varies))}
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any]) -> "Result":
         """Ignores unknown fields, and shares strings, since most of a long run's repeat."""
-        known: Any = {k: sys.intern(v) if isinstance(v, str) else v for k, v in content.items() if k in _FIELDS}
+        known: Any = {k: sys.intern(v) if isinstance(v, str) else v for k, v in content.items() if k in FIELDS}
+        known["varies"] = tuple(map(State.stored_as, known.get("varies", ())))
         return cls(**known | {"facts": Facts.from_json(known["facts"]) if known["facts"] else NO_FACTS})
 
     @property
@@ -71,7 +86,7 @@ class Result:
 
     @property
     def breaks_conformance(self) -> bool:
-        return self.verdict.is_failure and not is_apart(self.case)
+        return self.verdict.is_failure and not self.apart
 
     @property
     def judged(self) -> str:
@@ -88,4 +103,4 @@ class Result:
         return Failure.of(self.verdict, self.stage, self.message, self.facts, self.site, self.anchor)
 
 
-_FIELDS = tuple(each.name for each in fields(Result))
+FIELDS = tuple(each.name for each in fields(Result))

@@ -1,10 +1,11 @@
-"""Reading and writing ONNX's test-data layout: `model.onnx`, `test_data_set_N/` and our `case.json`."""
+"""Reads and writes ONNX's test-data layout: `model.onnx`, `test_data_set_N/` and our `case.json`."""
 
 import dataclasses
 import hashlib
 import json
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,13 @@ from conformance.core.case import Case, Value
 from conformance.core.errors import SuiteError
 from conformance.core.graph.tensors import tensor_of
 from conformance.core.graph.walk import runtime_inputs
+from conformance.core.ownership import refuse_foreign
 from conformance.core.storage import write_atomically
 from conformance.corpus import limits
 from conformance.corpus.model_files import model_in, read_model
-from conformance.corpus.notes import invalid_in, leeway_in
+from conformance.corpus.notes import invalid_in, leeway_in, read_object
 
+NOTES = "case.json"
 DATA_SET = r"test_data_set_(\d+)"
 _PROTOS: dict[str | None, Any] = {
     "sequence_type": onnx.SequenceProto,
@@ -138,32 +141,58 @@ def read_case(folder: Path, case_id: str) -> Case:
 
 def _data_files(folder: Path) -> list[Path]:
     sets = numbered(folder, DATA_SET) if folder.is_dir() else []
-    return [path for each in sets for path in numbered(each, r"(?:in|out)put_(\d+)\.pb")]
+    return [path for each in sets if each.is_dir() for path in numbered(each, r"(?:in|out)put_(\d+)\.pb")]
 
 
-def _remove_model_and_data(folder: Path) -> None:
-    (folder / "model.onnx").unlink(missing_ok=True)
-    for path in _data_files(folder):
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _hash_of_notes(notes: Mapping[str, Any]) -> str:
+    return _hash(json.dumps({key: value for key, value in notes.items() if key != "checksum"}, sort_keys=True).encode())
+
+
+def unchanged_files(folder: Path) -> set[Path]:
+    """Returns the files that `write_case` put into a folder, and that nobody has changed since."""
+    with suppress(SuiteError, OSError, KeyError, AttributeError):
+        notes = read_object(folder / NOTES)
+        if notes["checksum"] == _hash_of_notes(notes):
+            files = {folder / name: recorded for name, recorded in notes["files"].items()}
+            regular = (path for path in files if path.is_file() and not path.is_symlink())
+            return {folder / NOTES, *(path for path in regular if _hash(path.read_bytes()) == files[path])}
+    return set()
+
+
+def files_in_the_way(folder: Path, more: Iterable[str] = ()) -> list[Path]:
+    """Returns the files of a case in the folder, and those named in `more`, that writing a case there would cost."""
+    names = [NOTES, "model.onnx", *more]
+    with suppress(SuiteError, OSError, KeyError, TypeError):
+        names += read_object(folder / NOTES)["files"]
+    found = [*(folder / name for name in names), *_data_files(folder)]
+    found += [path for path in folder.glob("test_data_set_*") if not path.is_dir()]
+    return sorted({path for path in found if os.path.lexists(path)} - unchanged_files(folder))
+
+
+def remove_case(folder: Path) -> None:
+    """Removes the unchanged files of a case, and the folders that this leaves empty. The notes go last."""
+    for path in sorted(unchanged_files(folder), key=lambda path: (path == folder / NOTES, path.name != "model.onnx")):
         path.unlink()
-        with suppress(OSError):
-            path.parent.rmdir()
+        if path.parent != folder:
+            with suppress(OSError):
+                path.parent.rmdir()
 
 
-def _checksum(data_sets: dict[str, bytes], notes: dict[str, Any]) -> str:
-    """Covers what the digest leaves out, and a user may correct: the outputs, the validity and the leeway."""
-    outputs = sorted((name, hashlib.sha256(data).hexdigest()) for name, data in data_sets.items() if "/out" in name)
-    return hashlib.sha256(json.dumps([outputs, notes.get("valid"), notes.get("leeway")]).encode()).hexdigest()[:16]
-
-
-def write_case(folder: Path, case: Case, expected: Sequence[list[Value]], notes: dict[str, Any]) -> None:
-    """Writes the case over any that the folder holds. The caller makes sure that it may."""
+def write_case(
+    folder: Path, case: Case, expected: Sequence[list[Value]], notes: dict[str, Any], more: Mapping[str, bytes] = {}
+) -> None:
+    """Writes the case and `more` files in place of an unchanged one. Any other file in the way stops it."""
     notes = {"id": case.id, "digest": case.digest, "valid": case.invalid is None, **notes}
     if case.invalid:
         notes |= {"rule": case.invalid.rule, "visible": case.invalid.visible, "spec": case.invalid.spec}
         notes |= {"twin": case.invalid.twin.id} if case.invalid.twin else {}
     notes |= {"operators": sorted(case.operators), "params": dict(case.params)}
-    notes |= {"leeway": {key: dataclasses.asdict(value) for key, value in case.leeway.items()}}
-    data_sets = {}
+    notes |= {"leeway": {str(key): dataclasses.asdict(value) for key, value in case.leeway.items()}}
+    files = {}
     groups = [("input", runtime_inputs(case.model.graph), [list(feed.values()) for feed in case.inputs])]
     groups += [("output", list(case.model.graph.output), list(expected))]
     for prefix, declared, sets in groups:
@@ -171,26 +200,22 @@ def write_case(folder: Path, case: Case, expected: Sequence[list[Value]], notes:
             for position, (value, info) in enumerate(zip(values, declared, strict=True)):
                 proto = _to_proto(value, info.type)
                 proto.name = info.name
-                data_sets[f"test_data_set_{index}/{prefix}_{position}.pb"] = proto.SerializeToString()
-    notes["checksum"] = _checksum(data_sets, notes)
-    _remove_model_and_data(folder)
+                files[f"test_data_set_{index}/{prefix}_{position}.pb"] = proto.SerializeToString()
+    files |= {**more, **case.external, "model.onnx": case.data}
+    notes["files"] = {name: _hash(content) for name, content in files.items()}
+    notes["checksum"] = _hash_of_notes(notes)
+    refuse_foreign(files_in_the_way(folder, files))
+    remove_case(folder)
     # The notes come first and the model last, so that a half-written folder is known as ours and is no case.
-    files = {"case.json": json.dumps(notes, indent=1) + "\n", **data_sets, **case.external, "model.onnx": case.data}
+    write_atomically(folder / NOTES, json.dumps(notes, indent=1) + "\n")
     for name, content in files.items():
         write_atomically(folder / name, content)
 
 
-def is_as_written(folder: Path, case: Case, notes: dict[str, Any]) -> bool:
-    """Says whether the case that was read from a folder is still the one that `write_case` put there."""
-    data_sets = {path.relative_to(folder).as_posix(): path.read_bytes() for path in _data_files(folder)}
-    checksum = _checksum(data_sets, notes)
-    return case.digest == notes["digest"] and notes.get("checksum") == checksum
-
-
-def remove_case(folder: Path, more: Sequence[str]) -> None:
-    """Removes what `write_case` wrote and the files in `more`, and then the folder if nothing else is in it."""
-    _remove_model_and_data(folder)
-    for name in [*more, "case.json"]:
-        (folder / name).unlink(missing_ok=True)
-    with suppress(OSError):
-        folder.rmdir()
+def is_as_written(folder: Path) -> bool:
+    """Says whether a folder has the model and the data that `write_case` put there, unchanged, and no further data."""
+    unchanged = unchanged_files(folder)
+    written = (
+        {folder / name for name in read_object(folder / NOTES)["files"] if name != "data.json"} if unchanged else ()
+    )
+    return bool(unchanged) and unchanged >= {*written, *_data_files(folder)}

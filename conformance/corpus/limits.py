@@ -1,8 +1,10 @@
 """The limits on a model that comes from a file, and the checks that refuse it quickly."""
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from tokenize import TokenError
 
 import onnx
 
@@ -20,6 +22,8 @@ NESTING = 24
 NODES = 2_000_000
 """A model may have this many nodes once every function call is expanded."""
 TOO_DEEP = f"nests subgraphs or function calls more than {NESTING} deep, which is the limit"
+NPY_ERRORS = (ValueError, EOFError, TypeError, OverflowError, RecursionError, SyntaxError, TokenError)
+"""NumPy reads the header of a .npy file as Python, so a damaged one raises any of these."""
 
 
 def in_units(size: int) -> str:
@@ -72,7 +76,7 @@ def check_extent(path: Path, model: onnx.ModelProto) -> None:
 
 
 def external_files(path: Path, model: onnx.ModelProto) -> dict[str, Path]:
-    """Returns the model's data files by location. Each must be there, whole, and inside the model's folder."""
+    """Returns the model's data files by location. Each must be whole, and beside the model or a link's target."""
     ends: dict[str, int] = {}
     for tensor in filter(is_external, tensors_of(model)):
         entries = {entry.key: entry.value for entry in tensor.external_data}
@@ -86,7 +90,8 @@ def external_files(path: Path, model: onnx.ModelProto) -> dict[str, Path]:
     homes = path.parent.resolve(), path.resolve().parent
     files = {}
     for location, end in ends.items():
-        file = files[location] = path.parent / location
+        is_beside = "\0" in location or os.path.lexists(path.parent / location)
+        file = files[location] = (path.parent if is_beside else homes[1]) / location
         leaves = re.match(r"[/\\]|[A-Za-z]:", location) or ".." in re.split(r"[/\\]", location) or "\0" in location
         if leaves or not any(file.resolve().is_relative_to(home) for home in homes):
             raise SuiteError(f"{path} names external data outside its folder: {location!r}")

@@ -8,15 +8,15 @@ import time
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from conformance.authoring.operators.schemas import in_force
 from conformance.core.cache import Slot
-from conformance.core.case import Case, Entry, Family, Tier
+from conformance.core.case import TIERS, Case, Entry, Family, Tier
 from conformance.core.description import Selection
 from conformance.core.errors import SuiteError, unknown
 from conformance.core.progress import Progress
@@ -36,11 +36,15 @@ class Chosen:
 
 
 def selection_of(options: Namespace, paths: list[str] | None = None) -> Selection:
-    source = options.cases
-    if source not in (None, "official") and Path(source).exists():
-        source = str(Path(source).resolve())
+    cases = source = options.cases
+    if cases not in (None, "official") and Path(cases).exists():
+        cases = source = str(Path(cases).resolve())
+        with suppress(ValueError):  # Windows has no relative path to another drive.
+            source = Path(os.path.relpath(cases)).as_posix()
     shard, finding = getattr(options, "shard", None), getattr(options, "finding", None)
-    return Selection(options.tier, options.case or [], options.op or [], source, shard, paths or [], finding)
+    chosen = Selection(options.tier, options.case or [], options.op or [], cases, shard, paths or [], finding)
+    own_paths = not all(Path(path).is_relative_to(definitions.bundled_folder().resolve()) for path in chosen.paths)
+    return replace(chosen, source=source or "", own_paths=own_paths)
 
 
 def _source(source: str) -> list[Family]:
@@ -189,12 +193,14 @@ def _all_matching(selection: Selection, families: Sequence[Family]) -> Iterator[
                 yield chosen
 
 
-def _shard(chosen: list[Chosen], shard: str) -> list[Chosen]:
+def shard_of(chosen: list[Chosen], shard: str) -> list[Chosen]:
     match = re.fullmatch(r"(\d+)/(\d+)", shard)
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise SuiteError(f"--shard {shard}: expected I/N with I from 1 to N, such as 1/8")
     ids = set([entry.id for each in chosen for entry in each.entries][int(match[1]) - 1 :: int(match[2])])
     parts = [Chosen(each.family, [e for e in each.entries if e.id in ids], each.tier) for each in chosen]
+    if not ids:
+        raise SuiteError(f"--shard {shard}: the selection holds no case for this shard")
     return [part for part in parts if part.entries]
 
 
@@ -237,6 +243,17 @@ def select(selection: Selection) -> list[Chosen]:
     _refuse_doubles("cases", [entry.id for each in chosen for entry in each.entries])
     if message := next(_idle_options(selection, families, chosen), None):
         raise SuiteError(message)
-    if selection.shard and not (chosen := _shard(chosen, selection.shard)):
-        raise SuiteError(f"--shard {selection.shard}: the selection holds no case for this shard")
-    return chosen
+    return shard_of(chosen, selection.shard) if selection.shard else chosen
+
+
+def ids_in_wider_tiers(selection: Selection) -> Iterator[set[str]]:
+    """Yields the ids that each wider tier of the source adds to the selection's. A source that is not here has none."""
+
+    def ids(tier: Tier) -> set[str]:
+        families = list(families_of(selection.cases).values())
+        chosen = _all_matching(Selection(tier, cases=selection.cases), families)
+        return {entry.id for each in chosen for entry in each.entries}
+
+    with suppress(SuiteError):
+        for tier in TIERS[TIERS.index(selection.listed_tier) + 1 :]:
+            yield ids(tier) - ids(selection.listed_tier)

@@ -6,9 +6,11 @@ A cause is hashed into its finding's id. So the subjects and reasons in this mod
 import hashlib
 import json
 import re
+from functools import cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from conformance.core.description import RunDescription
 from conformance.core.dtypes import DTYPES
 from conformance.core.result import Result
 from conformance.failures.messages import operator_domains, operators_named
@@ -108,6 +110,27 @@ class Cause(NamedTuple):
     def is_limit(self) -> bool:
         """Says whether the importer may have chosen this on purpose, such as float64 computed in float32."""
         return self.reason in LIMITS.values()
+
+
+def is_public(subject: str) -> bool:
+    """Says whether a subject is one of the suite's own words, and so cannot be a name from a user's model."""
+    return id_part(subject) in _public_subjects()
+
+
+@cache
+def _public_subjects() -> set[str]:
+    return set(map(id_part, [*operator_domains(), *_SAME_SHAPES, *LIMITS, MODELS]))
+
+
+def public_id(key: str, importer: str) -> str:
+    """Returns a finding's id without its subject, unless that is public. Its hash stays."""
+    start, digest = id_part(importer), key[-8:]
+    return key if is_public(key[len(start) : -8]) else "-".join(filter(None, [start, digest]))
+
+
+def finding_id(cause: Cause, about: RunDescription) -> str:
+    """Returns the id of a finding. In a run of the user's own cases it holds none of their names."""
+    return public_id(cause.id, cause.importer) if about.selection.is_private else cause.id
 
 
 def _limit_by_design(result: Result) -> str:

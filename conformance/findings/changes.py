@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 from conformance.core.result import Result
 from conformance.failures.verdicts import State, Verdict
+from conformance.findings.causes import is_public
 from conformance.findings.grouping import Finding, Findings, gravity
 from conformance.results.diff import Diff
-from conformance.results.history import History
+from conformance.results.history import WITHHELD, History
 
 T = TypeVar("T")
 Keys = Collection[tuple[str, str]]
@@ -105,8 +106,9 @@ def record(history: History, point: dict[str, Any], findings: Findings) -> None:
     """Adds a run to the history, unless it is older than the history's last."""
     if history.is_latest(point["starts"]):
         facts = {
-            key: dict(zip(("importer", "subject", "verdict"), f.cause, strict=False))
-            | {"condition": f.condition.text, "gravity": f.gravity}
+            key: {"importer": f.cause.importer, "verdict": f.cause.verdict, "gravity": f.gravity}
+            | {"subject": f.cause.subject if not history.is_private or is_public(f.cause.subject) else WITHHELD}
+            | {"condition": "" if history.is_private else f.condition.text}
             for key, f in findings.by_id.items()
         }
         results = findings.run.results.items()
@@ -125,7 +127,7 @@ def since(history: History, number: int, now: Findings, unstable: Keys) -> list[
         if key in before and before[key].state == run.results[key].state:
             successors[before[key].finding].add(finding.id)
     known = {old.finding for old in before.values()}.union(*successors.values())
-    still_open = now.by_id.keys() | history.left_open(run.results, None if run.gaps else run.selection)
+    still_open = now.by_id.keys() | history.left_open(run.results.values(), None if run.gaps else run.selection)
     still_open |= {old.finding for key, old in before.items() if run.results[key].verdict is not Verdict.PASS}
 
     def kind_of(result: Result) -> str:

@@ -1,14 +1,15 @@
 """Groups a run's failures into findings: one for each cause, gravest first, with the condition under which it shows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from conformance.core.result import VENDOR, Result, is_apart
+from conformance.core.case import VENDOR
+from conformance.core.result import Result
 from conformance.failures.messages import operator_domains
 from conformance.failures.verdicts import FAILURES, Verdict
-from conformance.findings.causes import MODELS, Cause, cause_of, operator_at_fault
+from conformance.findings.causes import MODELS, Cause, cause_of, finding_id, operator_at_fault
 from conformance.findings.conditions import HIDDEN, Condition, Space
 from conformance.results.details import CaseInfo
 from conformance.results.shards import Merged
@@ -18,7 +19,8 @@ _USUAL = {"dtype": "f32", "shapes": "static", "source": "usual"}
 
 
 def subject_of(info: CaseInfo) -> str:
-    return VENDOR if is_apart(info.case) else info.operator or info.family
+    """Returns the operator or the family that a case is listed under. Only those scored apart get the vendor's name."""
+    return VENDOR if info.apart else info.operator or (f"{VENDOR}/" if info.family == VENDOR else info.family)
 
 
 def gravity(verdict: Verdict, is_valid: bool = True, is_limit: bool = False) -> int:
@@ -86,13 +88,17 @@ def _subject(cause: Cause, operators: Sequence[str], infos: Sequence[CaseInfo]) 
 class Findings:
     """Groups the failures of one run."""
 
-    def __init__(self, run: Merged) -> None:
+    def __init__(self, run: Merged, causes: Mapping[tuple[str, str], tuple[str, Cause]] | None = None) -> None:
+        """`causes` has the id and the cause of each failing result, if the run no longer shows them."""
         self.run, self._neighbours = run, _Neighbours(run)
-        groups: dict[Cause, list[Result]] = defaultdict(list)
+        groups: dict[tuple[str, Cause], list[Result]] = defaultdict(list)
         for result in run.results.values():
-            if result.breaks_conformance:
-                groups[cause_of(result, run.cases[result.case])].append(result)
-        found = [self._finding(cause.id, cause, results) for cause, results in groups.items()]
+            if result.breaks_conformance and causes is not None:
+                groups[causes[result.key]].append(result)
+            elif result.breaks_conformance:
+                cause = cause_of(result, run.cases[result.case])
+                groups[finding_id(cause, run.about), cause].append(result)
+        found = [self._finding(key, cause, results) for (key, cause), results in groups.items()]
         self.by_id = {finding.id: finding for finding in sorted(found, key=lambda finding: finding.rank)}
         self.of = {result.key: finding for finding in found for result in finding.results}
 

@@ -1,6 +1,6 @@
 """Looks a finding up by its id in some folders of runs."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -11,7 +11,8 @@ from conformance.core.text import one_line
 from conformance.findings.causes import id_part
 from conformance.findings.grouping import Finding, Findings
 from conformance.results import history
-from conformance.results.shards import Merged, folders_in, gather, previous_of
+from conformance.results.history import History
+from conformance.results.shards import Merged, folders_in, gather, previous_of, set_aside_by
 
 
 class Found(NamedTuple):
@@ -20,10 +21,12 @@ class Found(NamedTuple):
     run: Merged
 
 
-def _in_run(key: str, findings: Findings, once_had: Callable[[], Collection[tuple[str, str]]]) -> Finding | None:
+def _in_run(key: str, findings: Findings, histories: Callable[[], list[History]]) -> Finding | None:
     if key in findings.by_id:
         return findings.by_id[key]
-    results = [findings.run.results[each] for each in once_had() if each in findings.of]
+    results = [
+        r for each in findings.by_id.values() for r in each.results if any(h.has_counted(r, key) for h in histories())
+    ]
     return findings.part_of(findings.by_id[findings.successors(results)[0]], results) if results else None
 
 
@@ -31,9 +34,10 @@ def _runs(folders: Sequence[Path]) -> Iterator[Merged]:
     """Yields each folder's runs, the newest first, and then the runs that those replaced."""
     for folder in folders:
         runs = [run for series in gather([folder]).values() for run in series]
-        runs.sort(key=lambda run: run.starts[-1], reverse=True)
+        runs.sort(key=lambda run: run.began, reverse=True)
         yield from runs
         yield from filter(None, map(previous_of, runs))
+        yield from (old for run in runs for old in set_aside_by(run))
 
 
 def _of_importer(run: Merged, key: str) -> Merged:
@@ -52,11 +56,11 @@ def find(key: str, folders: Sequence[Path]) -> Found:
     if not with_runs:
         raise SuiteError(f"there is no run in {places} in which to look up the finding '{one_line(key)}'")
     paths = [path for folder in folders for path in sorted(folder.glob(f"history/*{history.SUFFIX}"))]
-    once_had = cache(lambda: {each for path in paths for each in history.read(path).results_of(key)})
+    histories = cache(lambda: list(map(history.read, paths)))
     similar: dict[str, None] = {}
     for run in _runs(with_runs):
         findings = Findings(_of_importer(run, key))
-        if finding := _in_run(key, findings, once_had):
+        if finding := _in_run(key, findings, histories):
             return Found(finding, run)
         similar |= dict.fromkeys(name for name in findings.by_id if name.rpartition("-")[0] in (key, key[:-9]))
     hint = f". Did you mean {' or '.join(list(similar)[:4])}?" if similar else ""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from conformance.core.result import Result
-from conformance.findings.causes import Cause, cause_of
+from conformance.findings.causes import Cause, cause_of, finding_id
 from conformance.findings.grouping import Finding, Findings, gravity, subject_of
 from conformance.results.details import CaseInfo, read_cases
 from conformance.results.run import Run
@@ -68,4 +68,6 @@ def findings_around(run: Run, causes: Iterable[tuple[Cause, Weight]]) -> Finding
 def findings_of(run: Run, causes: Sequence[tuple[Cause, Weight]]) -> Iterator[Finding]:
     """Yields the finding of each cause. A long run is read anew for each, since together they span half its cases."""
     for part in [causes] if len(run.results) <= _MOST_RESULTS_AT_ONCE else [[each] for each in causes]:
-        yield from map(findings_around(run, part).by_id.__getitem__, [cause.id for cause, _ in part])
+        yield from map(
+            findings_around(run, part).by_id.__getitem__, [finding_id(cause, run.about) for cause, _ in part]
+        )

@@ -5,6 +5,7 @@ Messages and exposed intermediate values only say where to look first.
 
 import re
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import onnx
@@ -12,7 +13,7 @@ from onnx import TensorProto
 
 from conformance.core.case import Case
 from conformance.core.graph.types import dim_protos
-from conformance.core.graph.walk import cone, declarations, made_by, reads, results_of
+from conformance.core.graph.walk import cone, declarations, key_of, made_by, reads, results_of
 from conformance.core.result import Result
 from conformance.core.skeleton import extract, skeleton
 from conformance.failures.identity import Failure
@@ -40,7 +41,7 @@ class CulpritSearch:
         self._wrong, self._failure = result.verdict.is_wrong_answer, self._failure_of(result)
         self.until = Stage.RUN if result.stage.needs_data else result.stage
         self._types, self._graph = judge.inspector.types(case), skeleton(case).graph
-        self._nodes = self._graph.node
+        self._nodes, self._saw_everything = self._graph.node, False
         self._used = {*results_of(self._graph), *(name for node in self._nodes for name in reads(node))}
 
     def _failure_of(self, result: Result) -> Failure:
@@ -57,10 +58,10 @@ class CulpritSearch:
         """Says whether a part has got past the failure. Against a refusal, that it ran to the end is enough."""
         return part.verdict is Verdict.PASS or (part.facts.symptom is Symptom.BINDING_OUTPUT_LIMIT and not self._wrong)
 
-    def fails(self, part: Case) -> bool | None:
+    def fails(self, part: Case, any_wrong_answer: bool = False) -> bool | None:
         """Says whether the part fails as the model does. Returns None if it shows neither that nor its absence."""
         found = self._judge(part, self.until)
-        if self.shows_in(found):
+        if self.may_follow_from(found) if any_wrong_answer else self.shows_in(found):
             return True
         # The model met this refusal first, so a part with its node would too.
         fails_otherwise = not self._wrong and self.until is not Stage.RUN and found.verdict.is_scored
@@ -77,35 +78,58 @@ class CulpritSearch:
         types = (self._types.get(name, onnx.TypeProto()) for name in self._outputs(position))
         return all(each.tensor_type.elem_type in _FLOATS for each in types)
 
-    def _diverging(self, suspects: list[int]) -> int | None:
+    @cached_property
+    def _suspects(self) -> list[int]:
+        """Returns the nodes that may be at fault. A wrong answer can only come from one that leads to an output."""
+        live = {key_of(node) for node in cone(self._graph, results_of(self._graph))}
+        computing = [(at, node) for at, node in enumerate(self._nodes) if node.op_type != "Constant" and made_by(node)]
+        return [at for at, node in computing if not self._wrong or key_of(node) in live]
+
+    @cached_property
+    def _diverging(self) -> int | None:
         """Returns the first node whose values are off when every value is exposed, which can switch fusions off."""
         shapes = self._judge.inspector.shapes(self._case)
-        for exposed in (suspects, list(filter(self._is_float, suspects))):
-            results = {position: [name for name in self._outputs(position) if name in shapes] for position in exposed}
+        everything = {position: self._outputs(position) for position in self._suspects}
+        tensors = {position: [name for name in names if name in shapes] for position, names in everything.items()}
+        floats = {position: names for position, names in tensors.items() if self._is_float(position)}
+        for results in [everything, *([tensors] if tensors != everything else []), floats]:  # A binding may lack some.
             names = [name for each in results.values() for name in each]
-            if not names or sum(np.prod(shapes[name]) for name in names) > _EXPOSED_ELEMENTS:
+            if not names or sum(np.prod(shapes.get(name, ())) for name in names) > _EXPOSED_ELEMENTS:
                 return None
             part = extract(self._case, names, self._types)
             got, wanted = self._judge.execute(part), self._judge.inspector.run(part)
             if got.status == wanted.status == "ran" and all(len(values) == len(names) for values in got.outputs):
                 runs = ([dict(zip(names, values, strict=True)) for values in each.outputs] for each in (wanted, got))
+                self._saw_everything = results is everything
                 return first_diverging(results, *runs)
         return None
 
-    def _likely(self, suspects: list[int]) -> list[int]:
+    def _likely(self) -> list[int]:
         if self._wrong:
-            return [] if (first := self._diverging(suspects)) is None else [first]
+            return [] if self._diverging is None else [self._diverging]
         words = set(re.findall(r"[^\s'\"`(),<>\[\]{}]+", self._result.message))
         words |= {word.strip(":.") for word in words}
         named = [at for at, node in enumerate(self._nodes) if len(node.name) > 2 and node.name in words]
         return named or [at for at, node in enumerate(self._nodes) if node.op_type in words]
 
-    def culprit(self) -> tuple[onnx.NodeProto, Case] | None:
-        """Returns the first node whose part of the model fails as the whole does, and that part."""
+    def diverges_first(self, node: onnx.NodeProto) -> bool:
+        """Says whether the node was seen to give wrong values while all before it gave right ones."""
+        first = self._diverging if self._wrong else None
+        return first is not None and self._saw_everything and self._nodes[first] == node
+
+    def culprit(self, any_wrong_answer: bool = False) -> tuple[onnx.NodeProto, Case] | None:
+        """Returns the first node whose part of the model fails as the whole does, and that part.
+
+        With `any_wrong_answer`, a part may be wrong in another way than the whole, as by its shape.
+        """
+
         makers = {name: position for position, node in enumerate(self._nodes) for name in made_by(node)}
         needs = [{makers[name] for name in reads(node) if name in makers} for node in self._nodes]
-        candidates = cone(self._graph, results_of(self._graph)) if self._wrong else self._nodes
-        suspects = sorted({makers[name] for node in candidates if node.op_type != "Constant" for name in made_by(node)})
-        likely = self._likely(suspects)
-        found = first_failing(needs, lambda tips: self.fails(self._part(tips)), suspects, likely, self._is_float)
+        found = first_failing(
+            needs,
+            lambda tips: self.fails(self._part(tips), any_wrong_answer),
+            self._suspects,
+            self._likely(),
+            self._is_float,
+        )
         return None if found is None else (self._nodes[found], self._part([found]))

@@ -16,6 +16,7 @@ _SIZES = (2, 3, 5, 8, 16)
 
 def _is_data(declared: onnx.TypeProto) -> bool:
     """Says whether a value of this type is a tensor that cannot be a shape or an index."""
+    declared = declared.optional_type.elem_type if declared.HasField("optional_type") else declared
     return declared.tensor_type.elem_type not in (0, onnx.TensorProto.INT32, onnx.TensorProto.INT64)
 
 

@@ -113,7 +113,8 @@ def _not_the_optimizers(case: Case, evidence: Evidence, outcome: Outcome) -> _Ju
 
 
 def _result(case: Case, evidence: Evidence, importer: str, found: _Judgement) -> Result:
-    return Result(case.id, case.digest, importer, **found._asdict(), evidence="+".join(evidence.sources))
+    sources = "+".join(evidence.sources)
+    return Result(case.id, case.digest, importer, **found._asdict(), evidence=sources, apart=case.is_apart)
 
 
 def without_running(

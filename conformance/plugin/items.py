@@ -7,7 +7,7 @@ import pytest
 
 from conformance.core.errors import SuiteError, explained
 from conformance.failures.verdicts import Verdict
-from conformance.running.gate import Gate
+from conformance.results.gate import Gate
 from conformance.running.job import Batch, Job
 from conformance.running.job_runner import JobRunner
 from conformance.supervision import confine
@@ -63,7 +63,7 @@ class BatchItem(pytest.Item):
             record["fault"] = explained(error)
             raise pytest.fail.Exception(explained(error), pytrace=False) from None
         record.update(given.to_json())
-        gate = Gate(self.config.option.conformance_gate, runner.job.baseline)
+        gate = Gate(self.config.option.conformance_gate, runner.job.expectations)
         if red := [r for r in given.results if r.verdict is Verdict.HARNESS_ERROR or gate.is_red(r)]:
             lines = [f"{result.case}: {result.state}: {' '.join(result.message.split())}" for result in red]
             pytest.fail("\n".join([*lines, f"To accept these verdicts: {runner.job.accept_command}"]), pytrace=False)

@@ -5,9 +5,9 @@ from typing import Any
 
 import pytest
 
-from conformance.cli.options import PLUGIN_PREFIX, RUN, SELECTION, attribute_of
+from conformance.cli.options import PLUGIN_PREFIX, RUN, SELECTION, attribute_of, with_path_types
 
-_OPTIONS = SELECTION | RUN
+_OPTIONS = with_path_types(SELECTION | RUN)
 
 
 def _is_free(parser: pytest.Parser, flag: str) -> bool:

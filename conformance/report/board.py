@@ -8,15 +8,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from conformance.core.errors import unknown
 from conformance.core.text import count, slug
+from conformance.findings.causes import public_id
 from conformance.findings.changes import KINDS
 from conformance.findings.grouping import Finding, Findings, subject_of
+from conformance.findings.withholding import withheld
 from conformance.report.column import Column, Point, column_of
 from conformance.report.comparison import Comparison
 from conformance.report.news import NewsItem, count_states, entries
 from conformance.report.releases import Fate, Places, Releases, newer_importers
 from conformance.results import history
 from conformance.results.history import History
+from conformance.results.places import history_path
 from conformance.results.shards import Merged, previous_of
 from conformance.worker.adapters import BUILT_IN
 
@@ -226,7 +230,11 @@ def _set_newer_release_apart(runs: Sequence[Merged]) -> tuple[list[Merged], list
 
 def _with_previous(runs: Sequence[Merged]) -> Sequence[Merged]:
     previous = previous_of(runs[0]) if len(runs) == 1 else None
-    return [previous, *runs] if previous and previous.starts[-1] < runs[0].starts[-1] else runs
+    return (
+        [previous, *runs]
+        if previous and previous.starts != runs[0].starts and previous.began <= runs[0].began
+        else runs
+    )
 
 
 def _over_time(column: Column, earlier: Sequence[Findings]) -> Iterator[Comparison]:
@@ -267,30 +275,45 @@ def _pairs(columns: Sequence[Column]) -> Iterator[tuple[Column, Column]]:
     """Pairs each OS with Linux, each set of versions with the latest, and any other run with the first."""
     for position, b in enumerate(columns):
         versions, system = _split(b)
-        peers = [a for a in columns[:position] if a.run.about.selection.cases == b.run.about.selection.cases]
+        peers = [
+            a for a in columns[:position] if a.run.about.selection.source_path == b.run.about.selection.source_path
+        ]
         peers = [a for a in peers if a.scores.keys() & b.scores.keys()]
         for a in [a for a in peers if _split(a) in ((versions, "linux"), ("", system))] or peers[:1]:
             yield _older_first(a, b)
 
 
-def assemble(series: Mapping[str, Sequence[Merged]], folder: Path, forget: Collection[str] = ()) -> Board:
+def assemble(
+    series: Mapping[str, Sequence[Merged]], folder: Path, forget: Collection[str] = (), include_models: bool = False
+) -> Board:
     """Reads and updates the history in the folder. The importers in `forget` are no longer expected."""
+
+    def grouped(run: Merged) -> Findings:
+        return withheld(Findings(run)) if run.about.selection.is_private and not include_models else Findings(run)
+
     columns: list[Column] = []
     over_time: list[Comparison] = []
-    for name, given in series.items():
-        runs, apart = _set_newer_release_apart(given)
-        findings = [Findings(run) for run in _with_previous(runs)]
-        path = folder / f"{slug(name)}{history.SUFFIX}"
+    sources, ever_run = {runs[-1].about.selection.source_path for runs in series.values()}, set[str]()
+    for given in series.values():
+        (runs, apart), selection = _set_newer_release_apart(given), given[-1].about.selection
+        findings = list(map(grouped, _with_previous(runs)))
+        path = history_path(folder, runs[-1].about, sources - {selection.source_path})
         past = history.read(path)
-        column = column_of(findings, past, forget)
+        past.source = selection.source_path
+        if selection.is_private:
+            past.withhold(public_id)
+        column = column_of(path.name.removesuffix(history.SUFFIX), findings, past, forget)
         history.write(path, past)
+        ever_run.update(name for point in past.points for name in point["scores"])
         over_time += _over_time(column, findings[:-1])
-        columns += [column, *(column_of([Findings(run)], History(), ()) for run in apart)]
+        columns += [column, *(column_of(slug(run.about.name), [grouped(run)], History(), ()) for run in apart)]
+    for name in (name for name in forget if name not in ever_run and not any(name in c.lost for c in columns)):
+        raise unknown("importer of the history", name, ever_run)
     columns = _ordered(columns)
     across = [
         Comparison.of(f"{a.name}--{b.name}", (a.label, b.label), a.findings, b.findings, a.unstable | b.unstable)
         for a, b in _pairs(columns)
     ]
     paths = {path.name.removesuffix(history.SUFFIX): path for path in sorted(folder.glob(f"*{history.SUFFIX}"))}
-    absent = {name: history.read(path).points for name, path in paths.items() if name not in map(slug, series)}
+    absent = {name: history.read(path).points for name, path in paths.items() if all(name != c.name for c in columns)}
     return Board(columns, {name: points[-1] for name, points in absent.items() if points}, across + over_time)

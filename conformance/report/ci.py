@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from conformance.core.result import VENDOR
+from conformance.core.case import VENDOR
 from conformance.report.board import Board
 from conformance.report.column import Column, with_other_cases
 from conformance.report.comparison import Comparison

@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-from conformance.core.description import RunDescription
-from conformance.core.result import VENDOR, Result, is_apart
+from conformance.core.case import VENDOR
+from conformance.core.description import RunDescription, known_fields
+from conformance.core.result import Result, Standing
 from conformance.core.text import slug
 from conformance.failures.verdicts import Verdict
 from conformance.findings import changes
@@ -15,7 +16,7 @@ from conformance.findings.changes import Shift
 from conformance.findings.grouping import Findings
 from conformance.report.scores import ApartScore, Score, ScoreChange, Tallies, score_changes, scores, tallies
 from conformance.results.diff import axes
-from conformance.results.history import History
+from conformance.results.history import History, is_in_the_future
 from conformance.results.shards import Merged
 from conformance.worker.adapters import BUILT_IN
 
@@ -26,11 +27,22 @@ Point = dict[str, Any]
 
 
 def score_at(point: Point, importer: str) -> Score | None:
-    return Score(**point["scores"][importer]) if importer in point["scores"] else None
+    if importer not in point["scores"]:
+        return None
+    nothing: dict[str, Any] = {"operator_score": None, "model_score": None}
+    return Score(**nothing | known_fields(Score, point["scores"][importer]))
+
+
+def _scores_at(point: Point) -> dict[str, Score]:
+    return {importer: score for importer in point["scores"] if (score := score_at(point, importer))}
 
 
 def change_at(point: Point, importer: str) -> ScoreChange | None:
-    return ScoreChange(**change) if (change := point.get("score_changes", {}).get(importer)) else None
+    return (
+        ScoreChange(**known_fields(ScoreChange, change))
+        if (change := point.get("score_changes", {}).get(importer))
+        else None
+    )
 
 
 def version_at(point: Point, importer: str) -> str:
@@ -48,6 +60,8 @@ class OutOfScope:
 class Column:
     """A column holds the latest run of one environment, and what the history knows of it."""
 
+    name: str
+    """The environment's files have this name."""
     run: Merged
     findings: Findings
     tallies: Tallies
@@ -61,14 +75,13 @@ class Column:
     """The cases of each earlier finding in the history that still fail now count under these."""
     lost: Sequence[str]
     """An earlier run had these importers, and the environment no longer has them."""
-
-    @cached_property
-    def name(self) -> str:
-        return slug(self.run.about.name)
+    is_recorded: bool
+    """This is false for a run that is older than the history's last, and that the history does not have."""
 
     @property
     def label(self) -> str:
-        source = self.run.about.selection.source_name
+        about = self.run.about
+        source = about.selection.source_name if self.name == slug(about.name) else about.selection.source_path
         return self.run.about.label + (f" on {source}" if source else "")
 
     @property
@@ -78,7 +91,7 @@ class Column:
 
     @cached_property
     def scores(self) -> dict[str, Score]:
-        return {importer: Score(**score) for importer, score in self.points[-1]["scores"].items()}
+        return _scores_at(self.points[-1])
 
     @cached_property
     def apart(self) -> dict[str, ApartScore]:
@@ -94,7 +107,7 @@ class Column:
     @cached_property
     def out_of_scope(self) -> dict[str, OutOfScope]:
         """Counts each importer's results that the project's policy puts out of scope."""
-        results = [result for result in self.run.results.values() if result.out_of_scope and not is_apart(result.case)]
+        results = [result for result in self.run.results.values() if result.out_of_scope and not result.apart]
         return {
             importer: OutOfScope(
                 len(own), sum(r.verdict.is_failure for r in own), sorted({r.out_of_scope for r in own})
@@ -116,15 +129,23 @@ class Column:
     def gaps(self) -> list[str]:
         """Returns what is missing from the run: shards, results and importers."""
         silent = [f"{name} gave no result" for name in self.run.importers if name not in self.scores]
-        lost = [f"{name} is no longer installed" for name in self.lost]
+        about = self.run.about
+        lost = [
+            f"{name} {'has no job' if about.importers_named and about.packages_of(name) else 'is no longer installed'}"
+            for name in self.lost
+        ]
         return list(dict.fromkeys([*self.run.gaps, *silent, *lost]))
 
     @cached_property
     def notes(self) -> list[str]:
         """Returns the reasons why this run's figures may mislead."""
         faults = {r.case for r in self.run.results.values() if r.verdict is Verdict.HARNESS_ERROR}
-        broken = [f"{len(faults):,} cases have a harness-error, such as {min(faults)}"] if faults else []
-        return [*self.gaps, *broken]
+        notes = [f"{len(faults):,} cases have a harness-error, such as {min(faults)}"] if faults else []
+        if is_in_the_future(self.run.starts[-1]):
+            notes.append(f"the run is dated in the future, {self.run.starts[-1][:10]}: check that machine's clock")
+        if not self.is_recorded:
+            notes.append("the history has a later run, so this one is shown but not recorded")
+        return [*self.gaps, *notes]
 
     def updated(self, importers: Sequence[str]) -> dict[str, tuple[str, str]]:
         """Returns the versions and settings that differ from those of the run before."""
@@ -137,9 +158,10 @@ def with_other_cases(columns: Iterable[tuple[str, Column]]) -> list[Column]:
     return list(dict.fromkeys(c for importer, c in columns if (change := c.change(importer)) and change.other_cases))
 
 
-def accepted_as_unstable(run: Merged) -> set[tuple[str, str]]:
-    """Returns the results whose verdict is one of several that the run's baseline allowed."""
-    return {(case, importer) for case, importer in run.about.unstable}
+def allowed_to_vary(run: Merged) -> set[tuple[str, str]]:
+    """Returns the results that someone has allowed to vary, or whose reruns disagreed."""
+    varying = {key for key, result in run.results.items() if result.standing == Standing.MAY_VARY or result.varies}
+    return varying | {(case, importer) for case, importer in run.about.unstable}
 
 
 def _point(past: History, findings: Findings, counted: Tallies) -> dict[str, Any]:
@@ -149,13 +171,14 @@ def _point(past: History, findings: Findings, counted: Tallies) -> dict[str, Any
         return old.state.verdict if (old := past.before(result, number)) else None
 
     last = past.point_before(number)
-    moved = score_changes(run, earlier_verdict, {n: Score(**s) for n, s in last["scores"].items()}) if last else {}
+    moved = score_changes(run, earlier_verdict, _scores_at(last)) if last else {}
     return {
         "number": number,
         "starts": run.starts,
         "label": run.about.label,
         "selection": run.selection,
         "gaps": list(run.gaps),
+        "split": len({tuple(about.importers) for about in run.parts.values()}) > 1,
         "about": {key: getattr(run.about, key) for key in _ABOUT_KEPT},
         "scores": {importer: asdict(score) for importer, score in scores(run, counted).items()},
         "score_changes": {importer: asdict(change) for importer, change in moved.items()},
@@ -165,19 +188,23 @@ def _point(past: History, findings: Findings, counted: Tallies) -> dict[str, Any
 
 
 def _lost(run: Merged, past: History) -> list[str]:
-    """A run that names its importers leaves the others out on purpose, so there their package must be gone too."""
+    """Returns the importers of earlier runs that this one should have too.
+
+    A run that names its importers leaves others out on purpose, unless those had a job of their own in the same night.
+    """
     about = run.about
 
     def is_lost(importer: str, last: Point) -> bool:
         is_uninstalled = version_at(last, importer) and not about.version_of(importer)
         is_expected = about.importers_named is False and importer in BUILT_IN
-        return bool(is_uninstalled or is_expected or importer in about.unavailable)
+        had_a_job = last.get("split") and last["selection"] == run.selection
+        return bool(is_uninstalled or is_expected or had_a_job or importer in about.unavailable)
 
     lost = [name for name, last in past.importers().items() if is_lost(name, last)]
     return [name for name in dict.fromkeys([*about.missing, *lost]) if name not in run.importers]
 
 
-def column_of(runs: Sequence[Findings], past: History, forget: Collection[str]) -> Column:
+def column_of(name: str, runs: Sequence[Findings], past: History, forget: Collection[str]) -> Column:
     """Adds one environment's runs, oldest first, to its history, and returns the column of the last one.
 
     From that run on, the importers in `forget` are no longer expected.
@@ -191,9 +218,10 @@ def column_of(runs: Sequence[Findings], past: History, forget: Collection[str]) 
     point["forgotten"] = sorted({*point["forgotten"], *forget} - point["scores"].keys())
     changes.record(past, point, findings)
     number = point["number"]
-    unstable = {key for key, result in run.results.items() if past.is_unstable(result, number)}
-    unstable |= accepted_as_unstable(run)
+    unstable = allowed_to_vary(run)
     points = [*(each for each in past.points if each["number"] < number), point]
     news = changes.since(past, number, findings, unstable) if len(points) > 1 else []
     lost = _lost(run, History(points))
-    return Column(run, findings, counted, points, news, frozenset(unstable), past.findings, past.successors(), lost)
+    is_recorded = past.has(run.starts) or past.is_latest(run.starts)
+    known, successors = past.findings, past.successors()
+    return Column(name, run, findings, counted, points, news, frozenset(unstable), known, successors, lost, is_recorded)

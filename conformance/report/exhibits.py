@@ -192,7 +192,9 @@ def exhibits(board: Board, folder: Folder, progress: Progress) -> Iterator[tuple
     waiting: dict[Column, list[Finding]] = defaultdict(list)
     keys = {key: _key(code, *places[0]) for key, places in board.findings.items()}
     for key, ((column, finding), *_) in board.findings.items():
-        if exhibit := _stored(folder, key, keys[key]):
+        if column.run.is_withheld:
+            yield key, {"case": finding.results[0].case, "trace": "", "absent": "", "withheld": True}
+        elif exhibit := _stored(folder, key, keys[key]):
             yield key, exhibit
         else:
             waiting[column].append(finding)

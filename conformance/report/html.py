@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import jinja2
 
 from conformance.authoring.operators.schemas import FIRST_OPSET, LAST_OPSET
-from conformance.core.result import VENDOR
+from conformance.core.case import VENDOR
 from conformance.core.text import count, one_line, printable, slug
 from conformance.failures.messages import core
 from conformance.failures.verdicts import FAILURES
@@ -113,7 +113,7 @@ def _importer(board: Board, importer: str) -> tuple[str, str]:
             sum(new.importer == importer for _, new in c.diff.verdicts),
         )
         for c in board.comparisons
-        if c.a.about.name != c.b.about.name and importer in c.a.importers and importer in c.b.importers
+        if c.a.about.series != c.b.about.series and importer in c.a.importers and importer in c.b.importers
     ]
     values = {"importer": importer, "keys": keys, "differences": differences}
     return _page(f"pages/{_importer_page(importer)}", "importer.html", board, **values)

@@ -7,7 +7,7 @@ from functools import partial
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from conformance.core.result import Result, is_apart
+from conformance.core.result import Result
 from conformance.core.text import count, one_line, printable
 from conformance.failures.verdicts import Verdict
 from conformance.findings.grouping import subject_of
@@ -69,7 +69,7 @@ def _test_case(column: Column, test: _Test) -> Element:
     marks = [finding.id] if finding else []
     marks += ["unstable"] if any(result.key in column.unstable for result in test.results) else []
     marks += ["out of scope"] if all(result.out_of_scope for result in test.results) else []
-    marks += ["scored apart"] if is_apart(first.case) else []
+    marks += ["scored apart"] if first.apart else []
     message = f"{first.state}: {one_line(first.message)}" + "".join(f" [{mark}]" for mark in marks)
     lines = [
         message,

@@ -11,20 +11,27 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from conformance.core.case import VENDOR
+from conformance.core.description import Limits
 from conformance.core.progress import Progress
-from conformance.core.result import VENDOR, Result, is_apart
+from conformance.core.result import Result, Standing
 from conformance.core.text import count, one_line, printable
 from conformance.failures.verdicts import Verdict
 from conformance.findings.grouping import Finding
 from conformance.findings.shortlist import findings_of, ranked_causes
 from conformance.results.folder import RESULTS
+from conformance.results.gate import Gate
 from conformance.results.run import Run
-from conformance.running.gate import Gate
 from conformance.running.recording import Recording
 from conformance.worker.facts import Symptom
 
 _LISTED, _KNOWN_FINDINGS, _WIDEST_TABLE = 20, 5, 1000
 _NEWS = ("NEW", "not in the baseline", "")
+_CHANGES = {
+    Standing.BETTER: "Fixed, or changed and no worse",
+    Standing.MAY_VARY: "Reruns of this build disagree, so these are excused in this run",
+    Standing.WORSE: "Worse than before",
+}
 
 
 @dataclass
@@ -40,17 +47,15 @@ class _Counts:
     disputes: dict[str, str] = field(default_factory=dict)
     out_of_scope: Counter[str] = field(default_factory=Counter)
     failing_out_of_scope: Counter[str] = field(default_factory=Counter)
-    standings: Counter[str] = field(default_factory=Counter)
     changes: list[Result] = field(default_factory=list)
 
 
 def _counted(run: Run, gate: Gate) -> _Counts:
     counts = _Counts()
-    for case, results in groupby(run.results.values(), key=lambda result: result.case):
+    for _, results in groupby(run.results.values(), key=lambda result: result.case):
         counts.cases += 1
-        verdicts = counts.verdicts_apart if is_apart(case) else counts.verdicts
         for result in results:
-            verdicts[result.importer, result.verdict] += 1
+            (counts.verdicts_apart if result.apart else counts.verdicts)[result.importer, result.verdict] += 1
             counts.changed_models[result.importer] += result.changed and result.verdict.is_answer
             if result.facts.symptom is Symptom.DISPUTED:
                 counts.disputes[result.case] = result.message
@@ -59,10 +64,8 @@ def _counted(run: Run, gate: Gate) -> _Counts:
             elif result.out_of_scope:
                 counts.out_of_scope[result.out_of_scope] += 1
                 counts.failing_out_of_scope[result.out_of_scope] += result.verdict.is_failure
-            else:
-                standing = gate.baseline.standing(result) if gate.baseline else "new"
-                counts.standings[standing] += 1
-                counts.changes += [result] if standing == "changed" else []
+            elif result.varies or gate.standing(result) in (Standing.WORSE, Standing.BETTER):
+                counts.changes.append(result)
     return counts
 
 
@@ -100,19 +103,19 @@ def _not_judged(run: Run, counts: _Counts) -> Iterator[str]:
 
 
 def _changes(gate: Gate, results: Sequence[Result]) -> Iterator[str]:
-    lines: dict[bool, list[str]] = {True: [], False: []}
+    lines: dict[Standing, list[str]] = {standing: [] for standing in _CHANGES}
     for result in sorted(results, key=lambda result: result.verdict.position):
-        expectation = gate.baseline.expectation(result) if gate.baseline else None
-        if expectation:
-            change = f"expected {' or '.join(expectation.states)}, got {result.state}"
-            lines[gate.regressed(result)].append(f"{result.case}  {result.importer}: {change}")
-    yield from _list("Fixed, or changed and no worse", lines[False])
-    yield from _list("Worse than before", lines[True])
+        if expectation := gate.expected(result):
+            change = f"expected {' or '.join(expectation.states)}, got {' and '.join(result.varies or [result.state])}"
+            lines[gate.standing(result)].append(f"{result.case}  {result.importer}: {change}")
+    for standing, title in _CHANGES.items():
+        yield from _list(title, lines[standing])
 
 
 def _newness(gate: Gate, result: Result) -> int:
     """Returns how new the failure is, as a position in `_NEWS`."""
-    return 0 if gate.regressed(result) else 1 if gate.baseline and not gate.baseline.expectation(result) else 2
+    standing = gate.standing(result)
+    return 0 if standing is Standing.WORSE else 1 if gate.expectations and standing is Standing.NEW else 2
 
 
 def _rerun_command(recording: Recording, finding: Finding) -> str:
@@ -120,8 +123,11 @@ def _rerun_command(recording: Recording, finding: Finding) -> str:
     words = ["onnx-conformance", "run", "--finding", finding.id]
     if form := recording.run.about.plugins.get(importer):
         words += ["--importer", f"{importer}={form}"]
-    for name in ("env", "python", "baseline", "out", "policy"):
+    for name in ("env", "python", "baseline", "history", "out", "policy"):
         words += [f"--{name}", getattr(options, name)] if getattr(options, name) else []
+    limits = recording.run.about.limits
+    words += ["--case-timeout", f"{limits.seconds:g}"] if limits.seconds != Limits.seconds else []
+    words += ["--case-memory", str(limits.memory >> 20)] if limits.memory != Limits.memory else []
     return shlex.join(words + (["--gate", options.gate] if options.gate == "regressions" else []))
 
 
@@ -130,7 +136,7 @@ def _findings(recording: Recording) -> Iterator[str]:
     newness = partial(_newness, gate)
     found = ranked_causes(run, newness)
     new = sum(bool(_NEWS[min(tally.priorities)]) for _, tally in found)
-    if not (shown := found[: min(new, _LISTED) or (_KNOWN_FINDINGS if gate.baseline else _LISTED)]):
+    if not (shown := found[: min(new, _LISTED) or (_KNOWN_FINDINGS if gate.expectations else _LISTED)]):
         return
     yield f"\n{count(len(found), 'finding')}, the {'new and ' if new else ''}gravest first:"
     for finding in findings_of(run, shown):
@@ -147,16 +153,17 @@ def _findings(recording: Recording) -> Iterator[str]:
         yield f"  `{command}` shows the other {len(found) - len(shown):,}."
 
 
-def _conclusion(recording: Recording, counted: _Counts) -> Iterator[str]:
-    gate, accept = recording.gate, f"To accept these verdicts: {recording.job.accept_command}"
-    if gate.baseline:
-        tally = counted.standings
-        worse = f" ({sum(map(gate.regressed, counted.changes)):,} for the worse)" if tally["changed"] else ""
-        counts = f"{tally['expected']:,} as expected, {tally['changed']:,} changed{worse}, {tally['new']:,} new"
+def _conclusion(recording: Recording) -> Iterator[str]:
+    decision, accept = recording.decision, f"To accept these verdicts: {recording.job.accept_command}"
+    if decision and recording.compared_with:
+        counts = ", ".join(f"{decision.counts[each]:,} {each}" for each in Standing)
         yield f"Against {' and '.join(map(str, recording.compared_with))}: {counts}."
-        yield from [accept] if tally["changed"] or tally["new"] else []
-    elif counted.standings:
-        yield f"There is no baseline {recording.baseline_path}. {accept}"
+        if wider := len(recording.in_wider_tiers):
+            yield f"Wider tiers than this run's have {count(wider, 'more case')} with an expectation."
+        yield from [accept] if any(decision.counts[s] for s in (Standing.BETTER, Standing.WORSE, Standing.NEW)) else []
+    elif decision and decision.counts[Standing.NEW]:
+        ungated = "" if recording.gate.mode == "failures" else ", so this run gated nothing"
+        yield f"There is no baseline {recording.baseline_path}{ungated}. {accept}"
     yield f"Results: {recording.run.folder / RESULTS}"
 
 
@@ -169,7 +176,7 @@ def summarise(recording: Recording) -> None:
             *_not_judged(run, counts),
             *_changes(recording.gate, counts.changes),
             *_findings(recording),
-            *_conclusion(recording, counts),
+            *_conclusion(recording),
         ]
     state = "" if about.complete else ", incomplete"
     where = "run outside the suite" if about.ran_outside else f"on {about.os}, Python {about.python}"

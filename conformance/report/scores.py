@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
-from conformance.core.result import VENDOR, Result, is_apart
+from conformance.core.case import VENDOR
+from conformance.core.result import Result
 from conformance.failures.verdicts import Kind, Verdict
 from conformance.findings.grouping import subject_of
 from conformance.results.shards import Merged
@@ -136,7 +137,7 @@ def _mean_share(cells: Iterable[Tally]) -> tuple[float | None, int]:
 
 def _changed(run: Merged, importer: str) -> int:
     answers = (r for r in run.results.values() if r.importer == importer and r.verdict.is_answer)
-    return sum(result.changed for result in answers if not is_apart(result.case))
+    return sum(result.changed for result in answers if not result.apart)
 
 
 def scores(run: Merged, counted: Tallies) -> dict[str, Score]:
@@ -174,7 +175,7 @@ def score_changes(
 
     `earlier` gives the verdict that the same model had before, or None if it had not run.
     """
-    pairs = [(result, earlier(result)) for result in run.results.values() if not is_apart(result.case)]
+    pairs = [(result, earlier(result)) for result in run.results.values() if not result.apart]
     with_new_cases = {result.importer for result, verdict in pairs if not verdict}
     sizes = Counter(result.importer for result, _ in pairs)
     scored = [(result, old) for result, old in pairs if old and old.is_scored and result.verdict.is_scored]

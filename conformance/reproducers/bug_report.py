@@ -1,5 +1,6 @@
 """A failure as Markdown for the importer's tracker, in words that need no knowledge of this suite."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import onnx
@@ -31,6 +32,8 @@ class Notes:
     """This is the name of the zip file without its suffix, and of the folder in it."""
     test: str = ""
     """This is the name of the pytest file in that folder."""
+    appendix: Sequence[str] = ()
+    """The report ends with these paragraphs of Markdown."""
 
 
 def has_script(importer: str, about: RunDescription) -> bool:
@@ -107,4 +110,4 @@ def bug_report(case: Case, expected: DataSets, result: Result, about: RunDescrip
     facts = [importer, about.system, f"Python {about.python or '?'}", about.cpu, settings_text(about, result.importer)]
     parts += ["## Environment", inline(", ".join(filter(None, facts)))]
     parts += [f"Found by the test suite onnx-conformance, whose name for this model is {inline(case.id)}."]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join([*parts, *notes.appendix]) + "\n"

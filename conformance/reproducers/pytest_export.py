@@ -82,7 +82,7 @@ def _model_text(case: Case) -> str:
     if not is_exact:
         raise NotWritable("ONNX's text syntax cannot hold this model exactly")
     text = re.sub(r"\A<\n(.*?)\n>", lambda header: f"<{' '.join(header[1].split())}>", text, flags=re.DOTALL)
-    lines = [line.rstrip() for line in text.splitlines()]
+    lines = [line.rstrip(" ") for line in text.rstrip("\n").split("\n")]
     return "\n".join(line if '"' in line else _wrapped(re.sub(r",(?=[-\d])", ", ", line)) for line in lines)
 
 
@@ -225,9 +225,12 @@ def pytest_source(finding: str, case: Case, evidence: Evidence, result: Result, 
     imports = [f"import {module}" for word, module in modules.items() if word in body] + calls.imports.splitlines()
     if (text + body).count("\n") > _MOST_LINES:
         raise NotWritable("its tensors are too large to paste")
+    # An escape or a no-break space in a name would not survive a terminal or a clipboard.
+    prefix = "r" if text.isascii() and text.replace("\n", "").isprintable() else ""
+    text = text if prefix else "\n".join(line.encode("unicode_escape").decode() for line in text.split("\n"))
     observed = "it kills the process" if result.verdict is Verdict.CRASH else one_line(result.message, 90)
     return (
         "\n".join(imports)
         + f"\n\n\ndef {pytest_name(finding)}({'tmp_path' * ('tmp_path' in body)}):\n    # Observed: {observed}\n"
-        + f'    model = onnx.parser.parse_model(r"""\n{text}""")\n{body}\n'
+        + f'    model = onnx.parser.parse_model({prefix}"""\n{text}""")\n{body}\n'
     )

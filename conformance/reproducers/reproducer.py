@@ -47,11 +47,11 @@ def write_reproducer(
 
     The script holds the outputs to the budgets of `evidence`, as the verdict did. Returns the report's text.
     """
-    write_case(folder, case, evidence.expected, {"evidence": [name for name in result.evidence.split("+") if name]})
     report = bug_report(case, evidence.expected, result, about, notes or Notes())
-    (folder / "report.md").write_bytes(report.encode())
-    if has_script(result.importer, about):
-        (folder / "reproduce.py").write_bytes(_script(case, evidence, result, about.limits).encode())
-    else:
-        (folder / "reproduce.py").unlink(missing_ok=True)
+    files = {"report.md": report}
+    files |= (
+        {"reproduce.py": _script(case, evidence, result, about.limits)} if has_script(result.importer, about) else {}
+    )
+    sources = {"evidence": [name for name in result.evidence.split("+") if name]}
+    write_case(folder, case, evidence.expected, sources, {name: text.encode() for name, text in files.items()})
     return report

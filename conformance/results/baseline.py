@@ -1,145 +1,146 @@
-"""The expected verdicts of one environment on one kind of host. `baseline_file.py` reads and writes them."""
+"""A baseline holds the verdicts that someone has accepted. `baseline_file.py` reads and writes it."""
 
-import base64
-import hashlib
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+import os
+import posixpath
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 
-from conformance.core.case import TIERS
-from conformance.core.description import RunDescription
-from conformance.core.result import Result
-from conformance.failures.verdicts import Stage, State, Verdict
+from conformance.core.description import RunDescription, Selection
+from conformance.core.result import Result, Standing
+from conformance.results import expectations, gate
+from conformance.results.expectations import (
+    ID_LENGTH,
+    PASS,
+    Best,
+    Expectation,
+    Expectations,
+    expected_of,
+    fingerprint,
+    hashed_id,
+    tightened,
+)
 from conformance.results.history import History
-from conformance.results.run import Run
 
-Standing = Literal["expected", "changed", "new"]
-ID_LENGTH, DIGEST_LENGTH = 7, 3
-"""A baseline knows a covered case by this many characters of a hash of its id, and of one of its digest."""
-
-
-@lru_cache(1 << 13)
-def _hash(text: str, length: int) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(text.encode(errors="surrogatepass")).digest())[:length].decode()
-
-
-def fingerprint(case: str, digest: str) -> tuple[str, str]:
-    return _hash(case, ID_LENGTH), _hash(digest, DIGEST_LENGTH)
-
-
-@dataclass(frozen=True)
-class Expectation:
-    states: tuple[State, ...]
-    reason: str = ""
-    """This says why there are several states."""
-    finding: str = ""
-
-
-PASS = Expectation((State.stored_as("pass"),))
+VARIED = "reruns of one build disagreed"
 
 
 @dataclass(frozen=True)
 class Baseline:
+    """A baseline belongs to one environment on one kind of host, and to one source of cases."""
+
     env: str
     host: str
-    tier: str = ""
-    """This is the widest tier that cases were accepted from."""
-    covered: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """Each importer has the fingerprints of the cases that are covered for it."""
-    listed: Mapping[tuple[str, str], Expectation] = field(default_factory=dict)
-    """A covered pair of a case and an importer is expected to pass unless it is here."""
+    source: str | None = None
+    """This is empty for the bundled cases, and None in a file that is too old to say."""
+    expected: Expectations = field(default_factory=dict)
+    ids: Mapping[str, str] = field(default_factory=dict)
+    """This has the id of each case that is not simply expected to pass, by its hash."""
+    gone: frozenset[str] = frozenset()
+    """Someone has accepted that the source no longer has these cases, by their hashed ids."""
 
     def to_json(self) -> dict[str, Any]:
-        pairs = defaultdict(list)
-        for key, expectation in self.listed.items():
-            pairs[expectation].append(key)
-        return vars(self) | {
-            "listed": [
-                [expectation.states, expectation.reason, expectation.finding, keys]
-                for expectation, keys in pairs.items()
-            ]
-        }
+        return vars(self) | {"expected": expectations.to_json(self.expected), "gone": list(self.gone)}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Baseline":
-        groups = (
-            (Expectation(tuple(map(State.stored_as, states)), *rest), keys) for states, *rest, keys in fields["listed"]
-        )
-        return replace(cls(**fields), listed={(case, name): each for each, keys in groups for case, name in keys})
+        expected = expectations.from_json(fields["expected"])
+        return replace(cls(**fields), expected=expected, gone=frozenset(fields["gone"]))
 
-    def expectation(self, result: Result) -> Expectation | None:
-        case, digest = fingerprint(result.case, result.digest)
-        return self.listed.get(result.key, PASS) if self.covered.get(result.importer, {}).get(case) == digest else None
+    def expecting(self, rows: Iterable[tuple[str, str, str, Expectation]]) -> "Baseline":
+        """Returns the baseline with each row's expectation for its case, digest and importer."""
+        expected, ids = {name: dict(own) for name, own in self.expected.items()}, dict(self.ids)
+        for case, digest, importer, expectation in rows:
+            expected.setdefault(importer, {})[fingerprint(case, digest)] = expectation
+            ids[hashed_id(case)] = case
+        return replace(self, expected=expected, ids=ids).keeping(lambda importer, case: True)
 
-    def standing(self, result: Result) -> Standing:
-        expectation = self.expectation(result)
-        return "new" if expectation is None else "expected" if result.state in expectation.states else "changed"
+    def keeping(self, keeps: Callable[[str, str], bool]) -> "Baseline":
+        """Returns the part whose importer and fingerprint pass the test."""
+        kept = {name: {c: each for c, each in own.items() if keeps(name, c)} for name, own in self.expected.items()}
+        listed = {case[:ID_LENGTH] for own in kept.values() for case, each in own.items() if each != PASS}
+        ids = {hashed: self.ids[hashed] for hashed in listed}
+        return replace(self, expected={name: own for name, own in kept.items() if own}, ids=ids)
 
-    @property
-    def cases(self) -> set[str]:
-        """These are the hashed ids of all covered cases."""
-        return {case for cases in self.covered.values() for case in cases}
-
-    def expecting(self, expectations: Iterable[tuple[Result, Expectation]]) -> "Baseline":
-        """Returns the baseline with these expectations for the case and importer of each result."""
-        covered, listed = {name: dict(cases) for name, cases in self.covered.items()}, dict(self.listed)
-        for result, expectation in expectations:
-            covered.setdefault(result.importer, {}).update([fingerprint(result.case, result.digest)])
-            listed[result.key] = expectation
-        return replace(self, covered=covered, listed={key: each for key, each in listed.items() if each != PASS})
-
-    def of_cases(self, cases: Collection[tuple[str, str]]) -> "Baseline":
-        """Returns the part that is about the cases with these fingerprints."""
-        kept = {name: dict(pair for pair in own.items() if pair in cases) for name, own in self.covered.items()}
-        listed = {key: each for key, each in self.listed.items() if _hash(key[0], ID_LENGTH) in kept[key[1]]}
-        return replace(self, covered={name: own for name, own in kept.items() if own}, listed=listed)
-
-    def without(self, importers: Collection[str]) -> "Baseline":
-        covered = {name: cases for name, cases in self.covered.items() if name not in importers}
-        return replace(self, covered=covered, listed={key: e for key, e in self.listed.items() if key[1] in covered})
+    def with_history(self, history: History) -> Expectations:
+        """Returns what is accepted, and in its place or beside it the best that the history has seen since."""
+        found = {name: dict(own) for name, own in self.expected.items()}
+        for case, digest, importer, best in history.bests():
+            own, key = found.setdefault(importer, {}), fingerprint(case, digest)
+            own[key] = tightened(own.get(key), best) or PASS
+        return found
 
 
 def env_of(name: str) -> str:
-    """All of a user's own interpreters count as one environment, whatever their venvs are called."""
+    """Returns the environment that a baseline is for. All of a user's own interpreters count as one."""
     return "local" if name.startswith("local-") else name
 
 
 def empty(about: RunDescription) -> Baseline:
-    return Baseline(env_of(about.env), about.host)
+    return Baseline(env_of(about.env), about.host, about.selection.source_path)
 
 
-def accept(old: Baseline, run: Run, findings: Mapping[tuple[str, str], str], unstable: str = "") -> Baseline:
-    """Returns the baseline with the run's verdicts. With a reason in `unstable`, they join the old ones.
+def is_same_source(recorded: str | None, selection: Selection) -> bool:
+    """Says whether a file that records this source is for the selection's.
 
-    What the run did not cover stays, unless it ran a whole source, or a whole tier that includes the baseline's: then
-    other cases have left the corpus. `findings` has the id of each failing result's finding.
+    A folder of the same name counts as moved, unless the recorded one is still there and is another.
     """
-    selection = run.about.selection
-    tier = max(selection.listed_tier, old.tier or TIERS[0], key=TIERS.index)
-    whole = run.about.complete and not selection.is_narrowed and tier == selection.listed_tier
-    ran = dict(fingerprint(*pair) for pair in run.digests.items())
-    others = {pair for cases in old.covered.values() for pair in cases.items() if not whole and pair[0] not in ran}
-    kept = replace(old.of_cases({*ran.items(), *others}), tier=tier)
-
-    def expected(result: Result) -> Expectation:
-        before = kept.expectation(result)
-        if before and before.reason and result.state in before.states:
-            return before
-        if before and unstable and result.state not in before.states:
-            return Expectation(tuple(sorted({*before.states, result.state})), unstable)
-        return Expectation((result.state,), finding=findings.get(result.key, ""))
-
-    return kept.expecting((result, expected(result)) for result in run.results.values())
+    if recorded is None or recorded == selection.source_path:
+        return True
+    with suppress(OSError):
+        return os.path.samefile(recorded, selection.cases or "")
+    return posixpath.basename(recorded) == selection.source_name and not os.path.exists(recorded)
 
 
-def with_history(baseline: Baseline, history: History) -> Baseline:
-    """Returns the baseline, completed by what each other case last gave. One that goes back and forth is left out."""
-    last, found = history.points[-1]["number"], []
-    for case, (digest, timelines) in history.cases.items():
-        for probe in (Result(case, digest, importer, Verdict.PASS, Stage.IMPORT) for importer in timelines):
-            change = history.before(probe, last + 1)
-            if change and change.state.verdict is not Verdict.HARNESS_ERROR and not history.is_unstable(probe, last):
-                found += [] if baseline.expectation(probe) else [(probe, Expectation((change.state,)))]
-    return baseline.expecting(found)
+def _accepted(result: Result, before: Expectation | None, best: Best | None, finding: str, started: str) -> Expectation:
+    seen = result.varies or (result.state,)
+    if before and before.reason and set(seen) <= set(before.states):
+        return before
+    if result.varies:
+        return Expectation(tuple(sorted(seen)), VARIED)
+    found = Expectation(seen, "", finding, before.overrules if before and before.states == seen else "")
+
+    def is_still_worse() -> bool:
+        """The history here may hold the case to more, or that which the run was gated against."""
+        was_worse = result.standing == Standing.WORSE and result.accepted == found.signature
+        return was_worse or gate.standing(replace(result, out_of_scope=""), tightened(found, best)) is Standing.WORSE
+
+    while is_still_worse():
+        found, started = found._replace(overrules=started), f"{started}+"
+    return found
+
+
+def accept(
+    old: Baseline, results: Collection[Result], findings: Mapping[tuple[str, str], str], history: History, started: str
+) -> Baseline:
+    """Returns the baseline with the verdicts of a run that started at this time. Other cases stay as they are.
+
+    `findings` has the id of each failing result's finding.
+    """
+    ran = {hashed_id(result.case): fingerprint(result.case, result.digest) for result in results}
+    kept = old.keeping(lambda importer, case: ran.get(case[:ID_LENGTH], case) == case)
+
+    def row(result: Result) -> tuple[str, str, str, Expectation]:
+        before, best = expected_of(old.expected, result), history.best(result)
+        expectation = _accepted(result, before, best, findings.get(result.key, ""), started)
+        return result.case, result.digest, result.importer, expectation
+
+    return replace(kept, gone=old.gone - ran.keys()).expecting(map(row, results))
+
+
+def allow_to_vary(old: Baseline, results: Iterable[Result], held_to: Expectations, reason: str) -> Baseline:
+    """Returns the baseline with the states of these results beside those that they were held to."""
+
+    def row(result: Result) -> tuple[str, str, str, Expectation]:
+        before = expected_of(held_to, result)
+        states = {*(before.states if before else ()), result.state, *result.varies}
+        return result.case, result.digest, result.importer, Expectation(tuple(sorted(states)), reason)
+
+    return old.expecting(map(row, results))
+
+
+def without_cases(old: Baseline, vanished: Collection[str]) -> Baseline:
+    """Returns the baseline without the cases of these hashed ids. It notes them, since a history may have them too."""
+    kept = old.keeping(lambda importer, case: case[:ID_LENGTH] not in vanished)
+    return replace(kept, gone=old.gone.union(vanished))

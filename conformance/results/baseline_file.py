@@ -1,4 +1,4 @@
-"""A baseline as a TOML file. `docs/formats.md` describes format 2, which is written, and format 1."""
+"""Reads and writes a baseline as a TOML file. `docs/formats.md` describes the formats."""
 
 import json
 import re
@@ -12,25 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from conformance.core.cache import Slot, stamp
-from conformance.core.case import TIERS
 from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
-from conformance.core.result import Result
-from conformance.failures.verdicts import STATES, Stage, State, Verdict
-from conformance.results.baseline import DIGEST_LENGTH, ID_LENGTH, PASS, Baseline, Expectation, env_of, fingerprint
+from conformance.failures.verdicts import STATES, State, Verdict
+from conformance.results.baseline import Baseline, env_of, is_same_source
+from conformance.results.expectations import DIGEST_LENGTH, ID_LENGTH, PASS, Expectation, hashed_id
 
-FORMAT = 2
-BASELINES = Path("reports/baselines")
-_NO_FINDING = "cases"
+FORMAT = 3
+_NO_FINDING, _UNSTABLE, _OVERRULES = "cases", "unstable", "overrules"
 _WIDTH = 120
 _CACHE_BYTES = 16 << 20
 _HEADER = "# What does not pass, by importer, verdict and finding. `onnx-conformance baseline RUN` rewrites this file."
-
-
-def default_path(about: RunDescription) -> Path:
-    """A file that is named after the user's venv is used where there is one."""
-    own = BASELINES / f"{about.name}.toml"
-    return own if own.exists() else BASELINES / f"{replace(about, env=env_of(about.env)).name}.toml"
 
 
 def _strings(value: Any, name: str) -> list[str]:
@@ -57,9 +49,7 @@ def _format_1(baseline: Baseline, tables: Mapping[str, Any], place: list[str]) -
         if doubled := table.keys() & passing:
             raise ValueError(f"{', '.join(sorted(doubled))} is listed under pass too")
         expectations = dict.fromkeys(passing, PASS) | {name: _expectation(value) for name, value in table.items()}
-        found += [
-            (Result(place[0], digest, name, Verdict.PASS, Stage.IMPORT), each) for name, each in expectations.items()
-        ]
+        found += [(place[0], digest, name, each) for name, each in expectations.items()]
     return baseline.expecting(found)
 
 
@@ -70,36 +60,61 @@ def _case_ids(items: Any) -> Iterator[str]:
         yield from (start + ending for ending in endings or [""])
 
 
-def _format_2(baseline: Baseline, content: Mapping[str, Any], place: list[str]) -> Baseline:
-    if unknown := content.keys() - {"format", "env", "host", "tier", "importer", "covers"}:
+def _listed(tables: Mapping[str, Any], place: list[str]) -> dict[str, Expectation]:
+    """Returns one importer's expectations by the ids of the cases. `place` starts with the importer's name."""
+    name, listed = place[0], dict[str, Expectation]()
+    for state, table in sorted(tables.items(), key=lambda item: item[0] == _OVERRULES):
+        for key, value in table.items():
+            place[0] = f"{name}, {state}, {key}"
+            if state == _OVERRULES:  # Such a line is idle once its case is no longer listed.
+                listed |= {case: listed[case]._replace(overrules=key) for case in _case_ids(value) if case in listed}
+                continue
+            finding = "" if key == _NO_FINDING or state == _UNSTABLE else key
+            expectation = _expectation(value if state == _UNSTABLE else state)._replace(finding=finding)
+            for case in [key] if state == _UNSTABLE else _case_ids(value):
+                if listed.setdefault(case, expectation) is not expectation:
+                    raise ValueError(f"{case} is listed twice for {name}")
+    return listed
+
+
+def _hashes(text: str, length: int) -> list[str]:
+    if damaged := [each for each in text.split() if len(each) != length]:
+        raise ValueError(f"{damaged[0]!r} is not the hash of a case")
+    return text.split()
+
+
+def _format_2_or_3(baseline: Baseline, content: Mapping[str, Any], place: list[str]) -> Baseline:
+    """Returns the baseline in these tables. A case that a merge has left with two digests is gated under either."""
+    if unknown := content.keys() - {"format", "env", "host", "tier", "source", "gone", "importer", "covers"}:
         raise ValueError(f"it has the unknown key {min(unknown)!r}")
-    if content.get("tier", "") not in ("", *TIERS):
-        raise ValueError(f"tier must be one of {', '.join(TIERS)}")
-    covered: dict[str, dict[str, str]] = {}
+    if not isinstance(content.get("source", ""), str):
+        raise ValueError("source must be a string")
+    gone, ids = frozenset(_hashes(content.get("gone", ""), ID_LENGTH)), {}
+    expected: dict[str, dict[str, Expectation]] = {}
     place[0] = "covers"
     for group in content.get("covers", []):
-        hashes = group["cases"].split()
-        if damaged := [each for each in hashes if len(each) != ID_LENGTH + DIGEST_LENGTH]:
-            raise ValueError(f"{damaged[0]!r} is not the hash of a case")
+        passing = dict.fromkeys(_hashes(group["cases"], ID_LENGTH + DIGEST_LENGTH), PASS)
         for name in _strings(group["importers"], "importers"):
-            covered.setdefault(name, {}).update((each[:ID_LENGTH], each[ID_LENGTH:]) for each in hashes)
-    listed: dict[tuple[str, str], Expectation] = {}
-    for name, states in content.get("importer", {}).items():
-        for state, table in states.items():
-            for key, value in table.items():
-                place[0] = f"{name}, {state}, {key}"
-                finding = "" if key == _NO_FINDING or state == "unstable" else key
-                expectation = replace(_expectation(value if state == "unstable" else state), finding=finding)
-                for case in [key] if state == "unstable" else _case_ids(value):
-                    if fingerprint(case, "")[0] not in covered.get(name, ()):
-                        raise ValueError(f"{case} is not among the cases that are covered for {name}")
-                    if listed.setdefault((case, name), expectation) is not expectation:
-                        raise ValueError(f"{case} is listed twice for {name}")
-    return replace(baseline, tier=content.get("tier", ""), covered=covered, listed=listed)
+            expected.setdefault(name, {}).update(passing)
+    for name, tables in content.get("importer", {}).items():
+        place[0], fingerprints = name, defaultdict(list)
+        for each in expected.get(name, ()):
+            fingerprints[each[:ID_LENGTH]].append(each)
+        for case, expectation in _listed(tables, place).items():
+            if hashed_id(case) not in fingerprints:
+                place[0] = name
+                raise ValueError(f"{case} is not among the cases that are covered for {name}")
+            expected[name].update(dict.fromkeys(fingerprints[hashed_id(case)], expectation))
+            ids[hashed_id(case)] = case
+    found = replace(baseline, source=content.get("source"), expected=expected, ids=ids, gone=gone)
+    return found.keeping(lambda importer, case: True)
 
 
 def parse(text: str) -> Baseline:
-    """Raises ValueError with the place of the mistake."""
+    """Returns the baseline in a text, or raises ValueError with the place of the mistake."""
+    if marker := re.search(r"(?m)^(<{7}|={7}|>{7}|\|{7})( |$)", text):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise ValueError(f"line {line} has a conflict marker of a merge. Take either side, and accept a run again")
     content, place = tomllib.loads(text), ["the top of the file"]
     try:
         if not isinstance(content["format"], int):
@@ -107,9 +122,9 @@ def parse(text: str) -> Baseline:
         if content["format"] > FORMAT:
             raise ValueError(f"format {content['format']} needs a newer onnx-conformance")
         start = Baseline(env_of(content["env"]), content["host"])
-        if content["format"] < FORMAT:
+        if content["format"] < 2:
             return _format_1(start, content.get("case", {}), place)
-        return _format_2(start, content, place)
+        return _format_2_or_3(start, content, place)
     except KeyError as error:
         raise ValueError(f"{place[0]}: {error} is missing") from None
     except (ValueError, TypeError, AttributeError) as error:
@@ -117,7 +132,7 @@ def parse(text: str) -> Baseline:
 
 
 def _parse_cached(text: str) -> Baseline:
-    """Parsing the baseline of the pr tier would be a quarter of the time that a run of one case takes."""
+    """Returns what `parse` does. For the pr tier, that would take a quarter of the time of a run of one case."""
     slot = Slot("baselines", stamp([Path(__file__).parent]), [text])
     if stored := slot.load():
         return Baseline.from_json(json.loads(stored))
@@ -127,7 +142,7 @@ def _parse_cached(text: str) -> Baseline:
 
 
 def read(path: Path, about: RunDescription | None = None) -> Baseline:
-    """With `about`, it refuses a baseline of another environment or kind of host than that run's."""
+    """Returns the baseline. With `about`, it refuses one of another environment, kind of host or source."""
     try:
         found = _parse_cached(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -136,6 +151,9 @@ def read(path: Path, about: RunDescription | None = None) -> Baseline:
         raise SuiteError(f"{path} is no valid baseline: {error}") from None
     if about and (found.env, found.host) != (env_of(about.env), about.host):
         raise SuiteError(f"{path} is the baseline of {found.env} ({found.host}), not of {about.env} ({about.host})")
+    if about and not is_same_source(found.source, about.selection):
+        theirs, ours = (source or "the bundled cases" for source in (found.source, about.selection.source_path))
+        raise SuiteError(f"{path} is the baseline of {theirs}, not of {ours}: give each source a file of its own")
     return found
 
 
@@ -164,10 +182,12 @@ def _entry(key: str, cases: Iterable[str]) -> Iterator[str]:
 def _importer(name: str, expectations: Mapping[str, Expectation]) -> Iterator[str]:
     cases: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for case, each in expectations.items():
-        cases["unstable" if each.reason else each.states[0]][each.finding or _NO_FINDING].append(case)
-    for state in (state for state in (*STATES, "unstable") if state in cases):
+        cases[_UNSTABLE if each.reason else each.states[0]][each.finding or _NO_FINDING].append(case)
+        if each.overrules:
+            cases[_OVERRULES][each.overrules].append(case)
+    for state in (state for state in (*STATES, _UNSTABLE, _OVERRULES) if state in cases):
         yield f"\n[importer.{_key(name)}.{_key(state)}]"
-        if state != "unstable":
+        if state != _UNSTABLE:
             yield from (line for key, ids in sorted(cases[state].items()) for line in _entry(key, ids))
             continue
         for case in sorted(cases[state][_NO_FINDING]):
@@ -175,22 +195,29 @@ def _importer(name: str, expectations: Mapping[str, Expectation]) -> Iterator[st
             yield f"{_quoted(case)} = {{ any = {_quoted(each.states)}, reason = {_quoted(each.reason)} }}"
 
 
+def _block(key: str, hashes: Iterable[str]) -> Iterator[str]:
+    """Yields a string of sorted hashes. A hash's first character chooses its line, so a new one changes one line."""
+    yield f'{key} = """'
+    yield from (" ".join(line) for _, line in groupby(hashes, key=lambda each: each[0]))
+    yield '"""'
+
+
 def _covers(baseline: Baseline) -> Iterator[str]:
-    """A hash's first character chooses its line, so a new case changes one line."""
     holders = defaultdict(list)
-    for name, cases in sorted(baseline.covered.items()):
-        for case, digest in cases.items():
-            holders[case + digest].append(name)
+    for name, cases in sorted(baseline.expected.items()):
+        for case in cases:
+            holders[case].append(name)
     for names, group in groupby(sorted(holders, key=lambda each: (holders[each], each)), key=holders.__getitem__):
         yield "\n# A hash for each covered case. Those that are not listed above pass.\n[[covers]]"
-        yield f'importers = {_quoted(names)}\ncases = """'
-        yield from (" ".join(line) for _, line in groupby(group, key=lambda each: each[0]))
-        yield '"""'
+        yield f"importers = {_quoted(names)}"
+        yield from _block("cases", group)
 
 
 def render(baseline: Baseline) -> str:
     lines = [_HEADER, f"format = {FORMAT}"]
-    lines += [f"{name} = {_quoted(getattr(baseline, name))}" for name in ("env", "host", "tier")]
-    for name in sorted(baseline.covered):
-        lines += _importer(name, {case: each for (case, importer), each in baseline.listed.items() if importer == name})
+    header = {"env": baseline.env, "host": baseline.host, "source": baseline.source}
+    lines += [f"{name} = {_quoted(value)}" for name, value in header.items() if value is not None]
+    lines += _block("gone", sorted(baseline.gone)) if baseline.gone else []
+    for name, own in sorted(baseline.expected.items()):
+        lines += _importer(name, {baseline.ids[case[:ID_LENGTH]]: each for case, each in own.items() if each != PASS})
     return "\n".join([*lines, *_covers(baseline)]) + "\n"

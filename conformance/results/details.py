@@ -44,6 +44,8 @@ class CaseInfo:
     size: int
     """The model and its first data set take this many bytes."""
     valid: bool
+    apart: bool = False
+    """The case is scored apart. Its results say so, and the file does not."""
 
     @classmethod
     def of(cls, case: Case, family: str) -> "CaseInfo":
@@ -58,7 +60,7 @@ class CaseInfo:
         return json.dumps({name: getattr(self, name) for name in _CASE_FIELDS}) + "\n"
 
 
-_CASE_FIELDS = [field.name for field in dataclasses.fields(CaseInfo)]
+_CASE_FIELDS = [field.name for field in dataclasses.fields(CaseInfo) if field.name != "apart"]
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,47 @@
 """A run's folder: `run.json` and `results.jsonl`."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from conformance.core.case import VENDOR
 from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
 from conformance.core.result import Result
 from conformance.core.storage import write_atomically
 from conformance.failures.verdicts import Verdict
 from conformance.results import details
-from conformance.results.folder import DESCRIPTION, LOCK, RESULTS, clear_drafts, keep_as_previous, require_ours
+from conformance.results.folder import (
+    DESCRIPTION,
+    LOCK,
+    PREVIOUS,
+    RESULTS,
+    clear_drafts,
+    keep_as_previous,
+    require_ours,
+    set_aside,
+    thin_out_earlier,
+)
+from conformance.results.history import is_in_the_future
 from conformance.results.older_runs import facts_in
 from conformance.results.spool import Spool
 
 FORMAT = 1
 RUNS = Path("reports/runs")
 _RESUMABLE_IF_SAME = "env os emulated cpu python packages driver selection importers plugins limits policy"
+
+
+def began(folder: Path, about: RunDescription) -> str:
+    """Returns when a run began, for ordering. If it is dated in the future, that is when its folder was written."""
+    if not is_in_the_future(about.started):
+        return about.started
+    return datetime.fromtimestamp((folder / DESCRIPTION).stat().st_mtime, UTC).isoformat(timespec="seconds")
 
 
 @dataclass
@@ -33,6 +54,10 @@ class Run:
     @property
     def digests(self) -> dict[str, str]:
         return {result.case: result.digest for result in self.results.values()}
+
+    @property
+    def began(self) -> str:
+        return began(self.folder, self.about)
 
     def in_order(self) -> list[Result]:
         return [self.results[key] for key in sorted(self.results)]
@@ -71,7 +96,10 @@ def read(folder: Path) -> Run:
             if not line.strip():
                 continue
             try:
-                result = stored_result(json.loads(line))
+                fields = json.loads(line)
+                if "apart" not in fields:  # Older runs went by the id alone, which only the bundled cases can bear.
+                    fields["apart"] = fields["case"].startswith(f"{VENDOR}/") and not about.selection.cases
+                result = stored_result(fields)
             except (ValueError, KeyError, TypeError, AttributeError) as error:
                 if not about.complete and not line.endswith(b"\n"):
                     break  # the run was stopped within this line
@@ -98,8 +126,21 @@ def _append(path: Path, content: bytes) -> None:
             raise
 
 
+def _repeats(about: RunDescription, folder: Path) -> bool:
+    """Says whether a complete run has all that the one in the folder was to have."""
+    with suppress(SuiteError):
+        old = read_description(folder)
+        is_alike = (old.series, old.selection.in_words, old.selection.shard) == (
+            about.series,
+            about.selection.in_words,
+            about.selection.shard,
+        )
+        return is_alike and set(old.importers) <= set(about.importers)
+    return False
+
+
 class RunWriter:
-    """Appends results as they come. A complete run in the folder is copied to `previous/` before it changes."""
+    """Appends results as they come. The run that the folder holds is copied before it changes."""
 
     def __init__(self, folder: Path, about: RunDescription, resume: bool) -> None:
         require_ours(folder)
@@ -111,6 +152,8 @@ class RunWriter:
             raise SuiteError(f"another run is writing to {folder}: wait for it, or choose another --out") from None
         self._results = Spool()
         self.run = Run(folder, about, self._results)
+        self.stopped_run: Path | None = None
+        """A stopped run was in the folder, and is now here."""
         clear_drafts(folder)
         earlier = read_description(folder) if all((folder / name).exists() for name in (RESULTS, DESCRIPTION)) else None
         self._earlier, self._resumed, self._begun = earlier, bool(earlier and resume), False
@@ -126,8 +169,10 @@ class RunWriter:
         folder = self.run.folder
         if self._earlier and self._earlier.complete:
             if not self._earlier.selection.finding:  # Reruns of findings must not push out the run that has them all.
-                keep_as_previous(folder)
+                keep_as_previous(folder, _repeats(self._earlier, folder / PREVIOUS))
             self._describe(replace(self._earlier, complete=False))
+        elif self._earlier and not self._resumed and (folder / RESULTS).stat().st_size:
+            self.stopped_run = set_aside(folder)
         # The results go first: the old ones must never stand under the new description.
         write_atomically(folder / RESULTS, _lines(self.run.results.values()))
         for name in details.FILES:
@@ -162,6 +207,10 @@ class RunWriter:
             _append(self.run.folder / name, content)
         known.add(results)
 
+    def restate(self, change: Callable[[Result], Result]) -> None:
+        """Changes the results of the resumed run. The file gets them with the next that are added."""
+        self._results.add([new for old in self._results.values() if (new := change(old)) != old])
+
     def forget(self, keys: Iterable[tuple[str, str]]) -> None:
         """Drops results of the resumed run whose cases have gone."""
         self._results.remove(keys)
@@ -175,6 +224,7 @@ class RunWriter:
             if self._begun:
                 write_atomically(self.run.folder / RESULTS, _lines(self._results.values()))
                 self._describe(about)
+                thin_out_earlier(self.run.folder, lambda old: complete and _repeats(about, old))
             self.run.about = about
         finally:
             self._lock.release()

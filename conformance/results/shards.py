@@ -1,9 +1,9 @@
-"""Finding runs in folders, and merging the shards and other parts of one environment's run."""
+"""Finds runs in folders, and merges the shards and other parts of one environment's run."""
 
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -14,9 +14,11 @@ from sys import intern
 from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
 from conformance.core.result import Result
+from conformance.core.text import count
+from conformance.failures.verdicts import Verdict
 from conformance.results import details
 from conformance.results.details import CaseInfo, Kept
-from conformance.results.folder import PREVIOUS
+from conformance.results.folder import EARLIER, PREVIOUS
 from conformance.results.run import Run, read, read_description
 
 _HOURS_OF_A_ROUND = 12
@@ -31,6 +33,8 @@ class Merged(Run):
     """This has the description of each folder's run, oldest first."""
     gaps: Sequence[str]
     """Each gap says why this is not the whole of what was selected."""
+    is_withheld: bool = False
+    """The cases are the user's own, and their names, messages and values have been taken out."""
 
     @property
     def starts(self) -> list[str]:
@@ -52,7 +56,8 @@ class Merged(Run):
             if digests.get(info.case) == info.digest:
                 params = {intern(name): intern(str(value)) for name, value in info.params.items()}
                 found[intern(info.case)] = replace(info, params=params, operators=tuple(map(intern, info.operators)))
-        return {case: found.get(case) or _from_id(case, digest) for case, digest in sorted(digests.items())}
+        infos = {case: found.get(case) or _from_id(case, digest) for case, digest in sorted(digests.items())}
+        return infos | {r.case: replace(infos[r.case], apart=True) for r in self.results.values() if r.apart}
 
     def outputs(self, keys: Collection[str]) -> dict[str, list[Kept]]:
         return {key: kept for folder in self.parts if keys for key, kept in details.read_outputs(folder, keys)}
@@ -70,17 +75,32 @@ def _from_id(case: str, digest: str) -> CaseInfo:
 
 
 def folders_in(path: Path) -> Iterator[Path]:
-    """Yields the runs at or below a path, without the earlier ones that a run keeps in `previous/`."""
+    """Yields the runs at or below a path, without the earlier ones that a run keeps in its folder."""
     if path.is_file() and path.name in ("run.json", "results.jsonl"):
         yield path.parent
     for folder, below, files in os.walk(path):
         is_run = not {"run.json", "results.jsonl"}.isdisjoint(files)
-        below[:] = sorted(name for name in below if name[0] != "." and not (is_run and name == PREVIOUS))
+        below[:] = sorted(name for name in below if name[0] != "." and not (is_run and name in (PREVIOUS, EARLIER)))
         if is_run:
             yield Path(folder)
 
 
-def _gaps(runs: Sequence[Run]) -> Iterator[str]:
+def _missing_shards(shards: Sequence[Run], total: int) -> Iterator[str]:
+    """Yields what is missing from the shards of one selection. Each importer needs all of them."""
+    arrived: dict[str, set[int]] = defaultdict(set)
+    for run in shards:
+        for importer in run.about.importers or [""]:
+            arrived[importer].add(run.about.selection.shard_numbers[0])
+    lacking: dict[tuple[int, ...], list[str]] = defaultdict(list)
+    for importer, indices in arrived.items():
+        lacking[tuple(index for index in range(1, total + 1) if index not in indices)].append(importer)
+    for missing, importers in (each for each in lacking.items() if each[0]):
+        listed = ", ".join(f"{index}/{total}" for index in missing)
+        whose = f" for {', '.join(importers)}" if len(importers) < len(arrived) else ""
+        yield f"shards {listed} are missing{whose}" if len(missing) > 1 else f"shard {listed} is missing{whose}"
+
+
+def _gaps(runs: Sequence[Run], results: Iterable[Result]) -> Iterator[str]:
     splits = defaultdict(list)
     for run in runs:
         index, total = run.about.selection.shard_numbers
@@ -88,15 +108,17 @@ def _gaps(runs: Sequence[Run]) -> Iterator[str]:
         if not run.about.complete:
             yield f"shard {index}/{total} is incomplete" if total > 1 else "the run is incomplete"
         yield from (f"{name} is no longer installed" for name in run.about.missing)
+        if run.about.vanished:
+            yield f"the source no longer has {count(len(run.about.vanished), 'expected case')}"
     for (_, total), shards in splits.items():
-        if missing := sorted(set(range(1, total + 1)) - {run.about.selection.shard_numbers[0] for run in shards}):
-            listed = ", ".join(f"{index}/{total}" for index in missing)
-            yield f"shards {listed} are missing" if len(missing) > 1 else f"shard {listed} is missing"
+        yield from _missing_shards(shards, total)
         if any(
             (run.about.packages, run.about.driver) != (shards[0].about.packages, shards[0].about.driver)
             for run in shards
         ):
             yield "its shards ran with different package versions"
+    if unjudged := sum(result.verdict is Verdict.HARNESS_ERROR for result in results):
+        yield f"a harness-error leaves {count(unjudged, 'result')} not judged"
 
 
 def _is_left_over(shard: Run, runs: Sequence[Run]) -> bool:
@@ -104,7 +126,8 @@ def _is_left_over(shard: Run, runs: Sequence[Run]) -> bool:
     own = shard.about.selection
     for other in runs:
         theirs = other.about.selection
-        if theirs.in_words != own.in_words or theirs.shard == own.shard or other.about.started <= shard.about.started:
+        is_same_job = theirs.shard == own.shard and other.about.importers == shard.about.importers
+        if theirs.in_words != own.in_words or not own.shard or is_same_job or other.began <= shard.began:
             continue
         if _hours_between(shard.about, other.about) > _HOURS_OF_A_ROUND:
             return True
@@ -124,8 +147,8 @@ def _replaced_by(run: Run) -> RunDescription | None:
     """Returns the description of the same shard in the run's `previous/`, unless the run only resumed that."""
     with suppress(SuiteError):
         before = read_description(run.folder / PREVIOUS)
-        same = (before.name, before.selection, before.importers) == (
-            run.about.name,
+        same = (before.series, before.selection, before.importers) == (
+            run.about.series,
             run.about.selection,
             run.about.importers,
         )
@@ -141,7 +164,7 @@ def merge(runs: Sequence[Run]) -> Merged:
     if len(runs) > 1:
         digests = {case: digest for run in runs for case, digest in run.digests.items()}
         results = {key: r for run in runs for key, r in run.results.items() if r.digest == digests[r.case]}
-    gaps = list(dict.fromkeys(_gaps(runs)))
+    gaps = list(dict.fromkeys(_gaps(runs, results.values())))
     gaps += [f"{run.folder} is left over from the run of {run.about.started}, and was not used" for run in stale]
     settings = {name: given for run in runs for name, given in run.about.settings.items()}
     unstable = [pair for run in runs for pair in run.about.unstable]
@@ -159,17 +182,17 @@ def _belong_together(a: RunDescription, b: RunDescription) -> bool:
 
 
 def gather(paths: Sequence[Path]) -> dict[str, list[Merged]]:
-    """Returns the runs in these folders by environment, oldest first, each merged from its parts."""
+    """Returns the runs in these folders by environment and source, oldest first, each merged from its parts."""
     folders: dict[Path, Path] = {}
     for path in paths:
         found = {folder.resolve(): folder for folder in folders_in(path)}
         if not found:
             raise SuiteError(f"{path} is no run, and holds none: there is no run.json at or below it")
         folders |= found
-    runs = sorted(map(read, folders.values()), key=lambda run: run.about.started)
+    runs = sorted(map(read, folders.values()), key=lambda run: run.began)
     series: dict[str, list[list[Run]]] = defaultdict(list)
     for run in reversed(runs):
-        groups = series[run.about.name]
+        groups = series[run.about.series]
         home = next((g for g in groups if all(_belong_together(run.about, other.about) for other in g)), None)
         if home is None:
             groups.append([run])
@@ -190,4 +213,10 @@ def one_run(path: Path) -> Merged:
 def previous_of(run: Merged) -> Merged | None:
     """Returns the run that this one replaced in its folders, if they still hold it."""
     folders = [folder / PREVIOUS for folder in run.parts if (folder / PREVIOUS / "run.json").is_file()]
-    return gather(folders).get(run.about.name, [None])[-1] if folders else None
+    return gather(folders).get(run.about.series, [None])[-1] if folders else None
+
+
+def set_aside_by(run: Merged) -> list[Merged]:
+    """Returns the older runs that this one's folders keep beside `previous/`, the newest first."""
+    folders = [each for folder in run.parts for each in folders_in(folder / EARLIER)]
+    return sorted((merge([read(folder)]) for folder in folders), key=lambda run: run.began, reverse=True)

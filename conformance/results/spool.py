@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, ValuesView
 from contextlib import contextmanager
 
 from conformance.core.result import Result
+from conformance.failures.verdicts import State
 from conformance.worker.facts import Facts
 
 Key = tuple[str, str]
@@ -18,8 +19,9 @@ def _packed(key: Key) -> bytes:
 
 
 def _unpacked(data: bytes) -> Result:
-    *fields, facts = marshal.loads(data)
-    return Result(*fields, facts=Facts.from_json(facts))  # type: ignore[misc]
+    *fields, varies, facts = marshal.loads(data)
+    fields += [tuple(map(State.stored_as, varies)), Facts.from_json(facts)]
+    return Result(*fields)
 
 
 class _Values(ValuesView[Result]):

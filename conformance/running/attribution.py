@@ -6,6 +6,7 @@ The tests run in a worker of their own, after the verdict is settled, so they ca
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import onnx
@@ -125,16 +126,14 @@ class Attribution:
         if len(nodes := _computing(case)) == 1:
             return _operator_of(nodes[0])
         search = CulpritSearch(self._judge, case, result)
-        if not (found := search.culprit()):
+        if not (found := search.culprit(any_wrong_answer=True)):
             return ""
         node, part = found
-
-        def fails(alone: Case) -> bool:
-            return search.may_follow_from(self._judge(alone, search.until))
-
-        groups = Groups(self._inspector, part, self._inspector.types(case), fails)
+        groups = Groups(
+            self._inspector, part, self._inspector.types(case), partial(search.fails, any_wrong_answer=True)
+        )
         # A node may be wrong only for a shape or a sequence that the graph computes.
-        alone = groups.alone_on_its_data() if result.verdict.is_wrong_answer else groups.alone()
+        alone = groups.alone_on_its_data() if search.diverges_first(node) else groups.alone()
         return _operator_of(node) if alone else ""
 
     def close(self) -> None:

@@ -13,7 +13,7 @@ from conformance.failures.verdicts import Verdict
 from conformance.judging import verdict
 from conformance.judging.evidence import Evidence, stated_only
 from conformance.judging.session import ImporterSession, trivial_case
-from conformance.results.baseline import Baseline
+from conformance.results.expectations import Expectations, expected_of
 from conformance.supervision.supervisor import Outcome
 
 _FORK_SECONDS = 10
@@ -38,8 +38,8 @@ class Attempt:
 
 
 class DamageCheck:
-    def __init__(self, session: ImporterSession, baseline: Baseline | None) -> None:
-        self._session, self._baseline = session, baseline
+    def __init__(self, session: ImporterSession, expectations: Expectations) -> None:
+        self._session, self._expectations = session, expectations
         self._genuine: set[Failure] = set()
         self._last_pass = trivial_case(), stated_only(trivial_case())
         self._doubted_by_fork: Attempt | None = None
@@ -48,23 +48,21 @@ class DamageCheck:
     def needs_restart(self, attempt: Attempt) -> bool:
         """Says whether the attempt must be repeated in a new worker before its result counts."""
         result = attempt.result
-        standing = self._baseline.standing(result) if self._baseline else "new"
-        if standing == "expected":
+        expected = expected_of(self._expectations, result)
+        if expected and result.state in expected.states:
             return False
         if not result.verdict.is_failure:  # Damage can make an invalid case pass, or break its twin.
             used = [each.status for each in (attempt.outcome, attempt.twin) if each and not each.fresh]
-            return bool(attempt.case.invalid) and any(
-                standing == "changed" or each in ("crash", "timeout") for each in used
-            )
+            return bool(attempt.case.invalid) and any(expected or each in ("crash", "timeout") for each in used)
         if attempt.outcome.fresh:
             return False
         if result.verdict.is_death:
             return True
-        if standing == "new" and result.failure in self._genuine:
+        if not expected and result.failure in self._genuine:
             return False
         if self._session.worker.about["spare"] and self._fork_mistakes < _FORK_MISTAKES:
             return not self._fork_agrees(attempt)
-        return standing == "changed" or not self._still_passes()
+        return bool(expected) or not self._still_passes()
 
     def accept(self, attempt: Attempt) -> None:
         """Learns from the attempt that counts. A wrong answer has no message to clear the next one by."""

@@ -1,4 +1,4 @@
-"""Writing cases with their expected values as a tree of test-data folders, and reading such an export back."""
+"""Writes cases with their expected values as a tree of test-data folders, and reads such an export back."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ from conformance.core.errors import SuiteError
 from conformance.core.graph.walk import runtime_inputs
 from conformance.core.ownership import has_our_keys, refuse_foreign, require_folder
 from conformance.core.storage import write_atomically
-from conformance.corpus.folders import is_as_written, read_case, remove_case, write_case
+from conformance.corpus.folders import files_in_the_way, is_as_written, read_case, remove_case, write_case
 from conformance.corpus.notes import read_object
 from conformance.corpus.tree import FolderTree
 from conformance.failures.budgets import Unspecified, Within
@@ -40,7 +40,7 @@ def leaf_name(case_id: str) -> str:
 
 
 def _kind_of(case: Case, evidence: Evidence) -> str:
-    """A case is `valid` only if a runner that compares every output by a tolerance would judge it rightly."""
+    """Returns the case's kind. It is `valid` only if comparing every output by a tolerance would judge it rightly."""
     if evidence.problem or case.invalid:
         return "judge_only" if evidence.problem else "invalid"
     inputs = runtime_inputs(case.model.graph)
@@ -64,20 +64,16 @@ def _tolerances(evidence: Evidence) -> dict[str, float]:
     return {"rtol": rtol, "atol": float(atol)}
 
 
-def _is_ours(folder: Path) -> bool:
-    """Says whether `export` wrote the folder where it lies, and nobody has edited the case since."""
+def _was_exported_here(folder: Path) -> bool:
+    """Says whether `export` wrote the folder where it lies. A copy under another name is the user's."""
     if not has_our_keys(folder / "case.json", *_NOTES_KEYS):
         return False
-    notes = read_object(folder / "case.json")
-    if folder.name != leaf_name(str(notes["id"])) and not f"/{folder.as_posix()}".endswith(f"/{notes['id']}"):
-        return False
-    with suppress(SuiteError):  # One that cannot be read is the rest of an interrupted export.
-        return is_as_written(folder, read_case(folder, ""), notes)
-    return True
+    case_id = str(read_object(folder / "case.json")["id"])
+    return folder.name == leaf_name(case_id) or f"/{folder.as_posix()}".endswith(f"/{case_id}")
 
 
 class ExportWriter:
-    """Creating it makes sure that no file of the user's is in the way."""
+    """This writes an export. Creating it makes sure that no file of the user's is in the way."""
 
     def __init__(self, root: Path, layout: str, selection: Selection, ids: Collection[str]) -> None:
         self.root, self._onnx = root, layout == "onnx"
@@ -88,7 +84,9 @@ class ExportWriter:
             require_folder(folder)
         self._refuse_the_source(selection.cases, [root, *folders])
         for folder in folders:
-            if folder.exists() and not _is_ours(folder):
+            if folder.exists() and _was_exported_here(folder):
+                refuse_foreign(files_in_the_way(folder, ["data.json"] * self._onnx))
+            elif folder.exists():
                 found = [*folder.glob("test_data_set_*"), *(path for path in folder.iterdir() if not path.is_dir())]
                 refuse_foreign(sorted(path for path in found if not path.name.startswith(".")))
         refuse_foreign([] if has_our_keys(root / MANIFEST, *_MANIFEST_KEYS) else [root / MANIFEST])
@@ -115,10 +113,11 @@ class ExportWriter:
         kind, name = _kind_of(case, evidence), leaf_name(case.id)
         for other in KINDS:
             if other != kind and (self.root / other / name).exists():
-                remove_case(self.root / other / name, [*case.external, "data.json"])
-        write_case(self.root / kind / name, case, expected, notes)
-        if kind == "valid":
-            write_atomically(self.root / kind / name / "data.json", json.dumps(_tolerances(evidence)) + "\n")
+                remove_case(self.root / other / name)
+                with suppress(OSError):
+                    (self.root / other / name).rmdir()
+        more = {"data.json": f"{json.dumps(_tolerances(evidence))}\n".encode()} if kind == "valid" else {}
+        write_case(self.root / kind / name, case, expected, notes, more)
 
 
 @dataclass(frozen=True)
@@ -136,7 +135,7 @@ class Exported:
     def read(self) -> tuple[Case, Evidence]:
         """Returns the case with the evidence that it had when it was exported. No oracle is asked again."""
         notes, case = self.notes, read_case(self.folder, self.id)
-        if not is_as_written(self.folder, case, notes):
+        if not is_as_written(self.folder):
             raise SuiteError(f"{self.folder} has changed since the export: export it again, to another folder")
         try:
             case = replace(case, params=dict(notes.get("params", {})), stored=bool(notes.get("stored", True)))

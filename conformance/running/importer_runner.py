@@ -1,21 +1,26 @@
 """One importer on the cases of a batch."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from conformance.core.case import Case
 from conformance.core.description import Limits
-from conformance.core.result import Result
+from conformance.core.result import Result, Standing
 from conformance.environments import Target
 from conformance.failures.budgets import Budget, Unspecified
-from conformance.failures.verdicts import Stage, Verdict
+from conformance.failures.verdicts import Stage, State, Verdict
 from conformance.judging.evidence import Evidence
 from conformance.judging.session import ImporterSession
-from conformance.results.baseline import Baseline
 from conformance.results.details import model_line, output_line, trace_line
+from conformance.results.expectations import Expectations, expected_of
+from conformance.results.gate import standing
 from conformance.running.batch import Prepared
 from conformance.running.damage import Attempt, DamageCheck
 from conformance.supervision.supervisor import Outcome
+
+_RERUNS, _STEADY_CHANGES = 2, 3
+"""A changed result is run this often again. A restart can take seconds, so that ends once this many changes held."""
 
 
 def worth_keeping(result: Result, evidence: Evidence) -> bool:
@@ -27,9 +32,12 @@ def worth_keeping(result: Result, evidence: Evidence) -> bool:
 
 
 class ImporterRunner:
-    def __init__(self, target: Target, importer: str, adapter: str, limits: Limits, baseline: Baseline | None) -> None:
+    def __init__(self, target: Target, importer: str, adapter: str, limits: Limits, expected: Expectations) -> None:
         self.session = ImporterSession(target, importer, adapter, limits, spare=True)
-        self._damage = DamageCheck(self.session, baseline)
+        self._damage = DamageCheck(self.session, expected)
+        self._expectations = expected
+        self._steady: Counter[bool] = Counter()
+        """This counts the changes that reruns have borne out, by whether they are for the worse."""
 
     def run(self, batch: Sequence[Prepared], outputs: dict[str, str], traces: dict[str, str]) -> Iterator[Result]:
         """Yields a result for each case, and adds the lines for `outputs.jsonl` and `traces.jsonl` by their keys."""
@@ -43,7 +51,8 @@ class ImporterRunner:
             elif ruled_out := self.session.ruled_out(prepared.case, prepared.evidence):
                 yield replace(ruled_out, basis=prepared.basis)
             else:
-                attempt, output, trace = self._confirmed(prepared.case, prepared.evidence, outcomes), "", ""
+                attempt, varies = self._rerun_if_changed(self._confirmed(prepared.case, prepared.evidence, outcomes))
+                output = trace = ""
                 if worth_keeping(attempt.result, attempt.evidence):
                     output, outputs[output] = output_line(attempt.outcome.outputs)
                 if attempt.result.verdict.is_failure and attempt.outcome.trace:
@@ -51,7 +60,27 @@ class ImporterRunner:
                 after, optimized = "", attempt.outcome.optimized
                 if attempt.result.verdict.is_failure and optimized and optimized.model:
                     after, traces[after] = model_line(optimized.model)
-                yield replace(attempt.result, output=output, trace=trace, after=after, basis=prepared.basis)
+                yield replace(
+                    attempt.result, output=output, trace=trace, after=after, varies=varies, basis=prepared.basis
+                )
+
+    def _rerun_if_changed(self, first: Attempt) -> tuple[Attempt, tuple[State, ...]]:
+        """Returns the attempt that counts, and the states that new workers gave, if they disagree with it.
+
+        Of two that disagree, the graver one counts, so that a lucky pass hides no finding.
+        """
+        found = standing(first.result, expected_of(self._expectations, first.result))
+        is_worse = found is Standing.WORSE
+        if found not in (Standing.WORSE, Standing.BETTER) or self._steady[is_worse] >= _STEADY_CHANGES:
+            return first, ()
+        for _ in range(_RERUNS):
+            self.session.worker.stop()
+            again = self._attempt(first.case, first.evidence, {})
+            if again.result.state != first.result.state and again.result.verdict is not Verdict.HARNESS_ERROR:
+                graver = max(first, again, key=lambda each: each.result.verdict.kind.severity)
+                return graver, tuple(sorted([first.result.state, again.result.state]))
+        self._steady[is_worse] += 1
+        return first, ()
 
     def _confirmed(self, case: Case, evidence: Evidence, outcomes: dict[str, Outcome]) -> Attempt:
         attempt = self._attempt(case, evidence, outcomes)

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -11,9 +12,10 @@ from conformance.core.case import Tier
 from conformance.core.description import Limits, RunDescription
 from conformance.core.errors import SuiteError, unknown
 from conformance.core.policy import read_policy
-from conformance.corpus.selection import select, selection_of
+from conformance.corpus.selection import select, selection_of, shard_of
 from conformance.environments import Target
-from conformance.results.baseline import Baseline
+from conformance.results import expectations
+from conformance.results.expectations import Expectations
 from conformance.running.batch import batched
 from conformance.supervision import plugins
 from conformance.supervision.supervisor import describe
@@ -35,24 +37,28 @@ class Job:
     batches: list[Batch]
     env: str | None
     python: str | None
-    baseline: Baseline | None = None
-    """The baseline travels with the job, since a remote process cannot read its file."""
+    unsharded: Collection[str] = ()
+    """The selection has these ids in all its shards. Only the controlling process has them."""
+    expectations: Expectations = field(default_factory=dict)
+    """These travel with the job, since a remote process cannot read their files."""
     accept_command: str = ""
     done: dict[str, dict[str, str]] = field(default_factory=dict)
     """A resumed run has `Result.judged` of its finished cases here, by importer and case."""
 
     def to_json(self) -> str:
-        parts = {"about": self.about.to_json(), "baseline": self.baseline and self.baseline.to_json()}
+        parts = {
+            "about": self.about.to_json(),
+            "expectations": expectations.to_json(self.expectations),
+            "unsharded": [],
+        }
         return json.dumps(vars(self) | parts, default=vars)
 
     @classmethod
     def from_json(cls, text: str) -> "Job":
         fields = json.loads(text)
         batches = [Batch(**batch) for batch in fields["batches"]]
-        about, baseline = RunDescription.from_json(fields["about"]), fields["baseline"]
-        return cls(
-            **fields | {"about": about, "batches": batches, "baseline": baseline and Baseline.from_json(baseline)}
-        )
+        about, expected = RunDescription.from_json(fields["about"]), expectations.from_json(fields["expectations"])
+        return cls(**fields | {"about": about, "batches": batches, "expectations": expected})
 
 
 def adapters_of(names: list[str]) -> dict[str, str]:
@@ -106,9 +112,10 @@ def plan(options: Namespace, paths: list[str]) -> Job:
     """Turns the options of `run` into a job. Mistakes in them show before an environment is built."""
     selection, asked = selection_of(options, paths), adapters_of(options.importer or [])
     policy = read_policy(options.policy)
+    whole = select(replace(selection, shard=None))
     batches = [
         Batch(f"{each.family.name}[{number}]", each.family.name, each.tier, [entry.id for entry in entries])
-        for each in select(selection)
+        for each in (shard_of(whole, selection.shard) if selection.shard else whole)
         for number, entries in enumerate(batched(each.entries))
     ]
     target = environments.resolve(options.env, options.python)
@@ -118,4 +125,5 @@ def plan(options: Namespace, paths: list[str]) -> Job:
         batches,
         options.env,
         options.python,
+        [entry.id for each in whole for entry in each.entries],
     )

@@ -89,7 +89,9 @@ class JobRunner:
             random.Random(f"{about.shuffle} {batch.name}").shuffle(left)
         if importer not in self._runners:
             adapter = about.adapters[importer]
-            self._runners[importer] = ImporterRunner(self._target, importer, adapter, about.limits, self.job.baseline)
+            self._runners[importer] = ImporterRunner(
+                self._target, importer, adapter, about.limits, self.job.expectations
+            )
         runner = self._runners[importer]
         results = list(runner.run(left, self._outputs, self._traces))
         results = [self._blamed(prepared, result) for prepared, result in zip(left, results, strict=True)]

@@ -14,6 +14,7 @@ from conformance.core.policy import Policy
 from conformance.core.result import Result
 from conformance.corpus import limits
 from conformance.corpus.folders import DATA_SET, numbered, read_value, read_values
+from conformance.corpus.limits import NPY_ERRORS
 from conformance.corpus.model_files import read_text
 from conformance.corpus.tree import walk
 from conformance.failures.verdicts import Stage, Verdict
@@ -64,7 +65,7 @@ def _read_npy(path: Path, declared: onnx.ValueInfoProto) -> np.ndarray:
         raise SuiteError(f"{path} cannot hold the output '{declared.name}', which is no tensor: write a .pb file")
     try:
         array = np.array(np.lib.format.open_memmap(path, "r"))  # A header cannot make it allocate more than the file.
-    except (ValueError, EOFError):
+    except NPY_ERRORS:
         raise SuiteError(f"{path} is no .npy file without pickles, or it is cut short") from None
     if array.dtype.kind in "SU":
         return (np.char.decode(array, errors="replace") if array.dtype.kind == "S" else array).astype(object)

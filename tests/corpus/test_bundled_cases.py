@@ -14,7 +14,8 @@ from conformance.corpus.selection import select
 from conformance.environments import definition
 from conformance.judging.evidence import Evidence
 from conformance.report.coverage import Coverage
-from conformance.results import baseline, baseline_file
+from conformance.results import baseline_file, places
+from conformance.results.expectations import fingerprint
 
 PRINT_DIGESTS = """
 from conformance.corpus.selection import Selection
@@ -47,13 +48,13 @@ def test_the_quick_tier_touches_every_operator(quick):
 @pytest.mark.parametrize("env", sorted(set(definition.names()) - {"macos", "upstream-linux"}))
 def test_the_baselines_cover_the_quick_tier_with_the_digests_of_this_host(quick, env):
     about = RunDescription(env, emulated=env.endswith("windows"))
-    covered = baseline_file.read(ROOT / baseline_file.default_path(about), about).covered
+    covered = baseline_file.read(ROOT / places.baseline_path(about), about).expected
     assert (
         covered.keys()
         == set(definition.load(env).importers) - definition.load(env).unavailable.get(about.host, {}).keys()
     )
     for cases in covered.values():
-        assert [i for i, case in quick.items() if baseline.fingerprint(i, case.digest) not in cases.items()] == []
+        assert [i for i, case in quick.items() if fingerprint(i, case.digest) not in cases] == []
 
 
 def test_digests_depend_on_neither_the_hash_seed_nor_the_cpu(quick):

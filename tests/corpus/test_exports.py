@@ -11,7 +11,6 @@ from paths import ROOT
 
 from conformance.core.description import Selection
 from conformance.core.graph.walk import all_nodes
-from conformance.core.result import is_apart
 from conformance.corpus.selection import select
 from conformance.failures.compare import compare
 from conformance.judging.budget import budgets_of
@@ -50,7 +49,8 @@ def test_the_files_are_small_and_tell_nothing_of_the_machine_that_made_them():
 def test_a_case_is_scored_apart_if_and_only_if_it_has_a_vendors_operator(cases):
     for case_id, case in cases.items():
         domains = {node.domain for node in all_nodes(case.model)} - {""}
-        assert domains == ({"com.microsoft"} if is_apart(case_id) else set()), case_id
+        assert case.is_apart == case_id.startswith("com.microsoft/"), case_id
+        assert domains == ({"com.microsoft"} if case.is_apart else set()), case_id
 
 
 def test_each_model_is_valid_and_gives_its_stored_outputs_and_not_much_else(cases):

@@ -29,7 +29,7 @@ from conformance.debugging.reduce.passes import shrink
 from conformance.debugging.reduce.predicate import FailurePredicate, Observer
 from conformance.debugging.reduce.reduction import Reduction
 from conformance.debugging.reduce.values import private_names, scrub, values_of
-from conformance.debugging.reduce.writing import replaced_files
+from conformance.debugging.reduce.writing import require_room, without_paths
 from conformance.judging.inspector import Inspector
 from conformance.judging.model_judge import ModelJudge
 from conformance.judging.oracles import Oracles
@@ -326,12 +326,17 @@ def test_only_an_earlier_reduction_is_replaced(reduce):
     case = case_of("g (float[2] x) => (float[2] y) { y = Erf(x) }", x=ramp(2))
     assert reduce(case, "NoErf").status == 0
     files = {path: path.read_bytes() for path in reduce.out.rglob("*") if path.is_file()}
-    assert set(replaced_files(reduce.out, ())) == files.keys()
-    theirs = {"model.onnx": case.data, "report.md": b"# Notes", "reproduce.py": b"pass", "c7.bin": b"1"}
+    require_room(reduce.out, ())
+    theirs = {
+        "model.onnx": case.data,
+        "report.md": b"# Notes\n" + files[reduce.out / "report.md"],
+        "reproduce.py": b"pass",
+        "c7.bin": b"1",
+    }
     for name, content in (theirs | {"test_data_set_0/input_9.pb": b""}).items():
         (path := reduce.out / name).write_bytes(content)
         with pytest.raises(SuiteError, match="in the way"):
-            replaced_files(reduce.out, ())
+            require_room(reduce.out, ())
         path.write_bytes(files[path]) if path in files else path.unlink()
 
 
@@ -374,3 +379,35 @@ def test_each_of_tracts_aborts_is_taken_for_itself_and_for_no_other():
             assert len({(r.state, r.facts.death) for r in results}) == 1 and len({r.site for r in results}) == len(ids)
             for predicate, own in zip(predicates, cases, strict=True):
                 assert [case for case in cases if predicate.fails(case)] == [own]
+
+
+def test_an_out_that_cannot_be_written_is_refused_before_the_reduction(cli):
+    onnx.save(model("g (float[2] x) => (float[2] y) { y = Erf(x) }", 18), cli.folder / "m.onnx")
+    finished = cli("reduce", "m.onnx", f"--importer={FAULTY}:NoErf", "--out=m.onnx/below/small")
+    assert (finished.status, "cannot write to" in finished.err, finished.out) == (2, True, "")
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/srv/SECRET/build/x.so",
+        "/home/Jo SECRET/my SECRET/x.bin",
+        r"C:\Users\Jo SECRET\SECRET.cfg",
+        r"\\SECRET\share\x",
+        "~/SECRET",
+        "../SECRET/x",
+        "SECRET/models/x.onnx",
+        "file:///SECRET/x",
+    ],
+)
+def test_no_path_is_left_in_a_plug_ins_message(path):
+    for message in (f"cannot open '{path}': bad Erf", f"bad Erf, see {path}", f"--config={path}: bad Erf"):
+        assert "SECRET" not in (cleaned := without_paths(message, False)) and "bad Erf" in cleaned
+    assert without_paths("the input/output ratio 1/2 is odd", False) == "the input/output ratio 1/2 is odd"
+
+
+def test_a_plug_ins_path_does_not_reach_the_report(cli):
+    onnx.save(model("g (float[2] x) => (float[2] y) { y = Erf(x) }", 18), cli.folder / "m.onnx")
+    assert cli("reduce", "m.onnx", f"--importer={FAULTY}:NamesItsFolders", "--out=small").status == 0
+    report = (cli.folder / "small/report.md").read_text(encoding="utf-8")
+    assert "bad Erf in <path>" in report and not any(word in report for word in ("földer", "SECRET", str(SUPPORT)))

@@ -18,7 +18,7 @@ from conformance.core.result import Result
 from conformance.corpus.definitions import load
 from conformance.judging.evidence import Evidence, stated_only
 from conformance.results import run as runs
-from conformance.results.baseline import Baseline, Expectation
+from conformance.results.expectations import PASS, fingerprint
 from conformance.running import order
 from conformance.running.batch import Prepared
 from conformance.running.importer_runner import ImporterRunner
@@ -141,8 +141,8 @@ def test_damage_to_its_twin_does_not_leave_an_invalid_case_unscored(adapter, exp
         Prepared("a/2", cases["a/2"], stated_only(cases["a/2"])),
         Prepared("bad", broken, Evidence(["checker"])),
     ]
-    covered = [(Result("bad", broken.digest, adapter, "pass", "run"), Expectation((expected,)))] if expected else []
-    form, known = f"{SUPPORT / 'night_adapters.py'}:{adapter}", Baseline("local", "native").expecting(covered)
+    known = {adapter: {fingerprint("bad", broken.digest): PASS}} if expected else {}
+    form = f"{SUPPORT / 'night_adapters.py'}:{adapter}"
     runner = ImporterRunner(environments.resolve(None, None), adapter, form, Limits(), known)
     with closing(runner.session.worker):
         assert [result.verdict for result in runner.run(batch, {}, {})] == ["pass", "pass"]

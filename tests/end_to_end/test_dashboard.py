@@ -122,7 +122,7 @@ def test_findings_of_older_releases_come_last_and_name_the_release_that_fixed_th
     assert (titles(page)[-1], texts(page, ".filtered .tag.pass")) == ("Add", ["fixed in 1.10"])
     follow(page.locator(".filtered > li > div > a").last)
     assert (texts(page, "h1")[0][:10], texts(page, ".state")[0][:14]) == ("Flawed 1.9", "Fixed in 1.10.")
-    assert "First seen 2030-01-01" in texts(page, ".facts")[0]
+    assert "First seen 2020-01-01" in texts(page, ".facts")[0]
 
 
 def test_a_new_crash_stands_before_an_accepted_invalid_model_everywhere(page, site):
@@ -145,8 +145,8 @@ def test_a_score_that_fell_through_new_cases_shows_its_gain_on_the_common_ones(p
     assert texts(page, "#scores [data-score=supports] .delta.pass") == ["+11.5"]
     assert "The cases changed since the last run" in page.locator("main").inner_text()
     ends, note = texts(page, "figure[data-score=supports] small")
-    assert ends == "75.2% 2030-01-01 62.0% 2030-01-02"
-    assert note == "The cases changed on 2030-01-02: +11.5 on those in common."
+    assert ends == "75.2% 2020-01-01 62.0% 2020-01-02"
+    assert note == "The cases changed on 2020-01-02: +11.5 on those in common."
     assert "L" not in page.locator("figure[data-score=supports] path:not(.break)").get_attribute("d")
 
 

@@ -81,7 +81,7 @@ def test_a_finding_that_is_split_off_has_its_own_first_date_and_the_old_one_lead
     night("error", "error")
     assert night(("error", "other words"), WITH_SITE) == []
     first = [night.history.findings[night.findings.of[info.case, "tvm"].id]["first"][:10] for info in FORMS[:2]]
-    assert (first, night.history.successors()) == (["2030-01-01", "2030-01-02"], {old: sorted(night.findings.by_id)})
+    assert (first, night.history.successors()) == (["2020-01-01", "2020-01-02"], {old: sorted(night.findings.by_id)})
     assert "fixed" not in night.history.findings[old]
 
 
@@ -91,8 +91,8 @@ def test_the_history_knows_when_the_last_case_passed_until_one_fails_again():
     (key,) = night.findings.by_id
     for verdicts, fixed in [
         ("pass crash", ""),
-        ("pass pass", "2030-01-03"),
-        ("pass pass", "2030-01-03"),
+        ("pass pass", "2020-01-03"),
+        ("pass pass", "2020-01-03"),
         ("crash", ""),
     ]:
         night(*verdicts.split())

@@ -38,7 +38,7 @@ def night(day, *verdicts, cases=(ABS, NEG, RELU), **about):
     """As on a CI runner, nothing but the history is left of the night before."""
     shutil.rmtree("run", ignore_errors=True)
     write(Path("run"), list(zip(cases, verdicts, strict=False)), day, **about)
-    return changes(report("run", status=0 if about.get("complete", True) else 1))
+    return changes(report("run", status=int(not about.get("complete", True) or "harness-error" in verdicts)))
 
 
 def changes(reported):
@@ -61,13 +61,13 @@ def test_new_and_fixed_findings_lead_and_a_rebuild_changes_nothing():
     assert files == {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()}
     assert len(points()) == 2
     assert {f["subject"]: f["first_seen"][:10] for f in reported["findings"]} == {
-        "Neg": "2030-01-02",
-        "Relu": "2030-01-01",
+        "Neg": "2020-01-02",
+        "Relu": "2020-01-01",
     }
     assert text("index.html").index('id="new"') < text("index.html").index('id="fixed"')
     assert "2 open findings, 1 new" in text("badge.svg")
     (fixed,) = Path("out/pages").glob("tvm-abs*")
-    assert "All its cases pass since 2030-01-02" in fixed.read_text(encoding="utf-8")
+    assert "All its cases pass since 2020-01-02" in fixed.read_text(encoding="utf-8")
 
 
 def test_a_case_that_did_not_run_is_not_fixed_and_one_that_is_new_is_no_regression():
@@ -98,15 +98,17 @@ def test_a_finding_is_fixed_only_in_part_while_one_of_its_cases_fails_alike_or_w
 def test_another_message_is_no_new_finding():
     night(1, ("error", "old words"))
     assert night(2, ("error", "quite different")) == []
-    assert report("run")["findings"][0]["first_seen"].startswith("2030-01-01")
+    assert report("run")["findings"][0]["first_seen"].startswith("2020-01-01")
 
 
-def test_a_verdict_that_comes_back_is_unstable_unless_a_version_changed():
-    for day, verdict in enumerate(["pass", "crash"], start=1):
-        night(day, verdict, verdict)
-    assert night(3, "pass", "crash") == [("unstable", "abs")]
-    assert night(4, "crash", "crash") == [("unstable", "abs")]
-    assert night(5, "crash", "pass", packages=PACKAGES | {"apache-tvm": "0.28.0"}) == [("fixed", "neg")]
+def test_a_break_and_its_fix_under_one_version_are_news_each_time():
+    night(1, "pass")
+    assert [night(day, verdict) for day, verdict in [(2, "crash"), (3, "pass"), (4, "crash")]] == [
+        [("new", "abs")],
+        [("fixed", "abs")],
+        [("new", "abs")],
+    ]
+    assert night(5, {"verdict": "pass", "standing": "allowed to vary"}) == [("unstable", "abs")]
 
 
 def test_the_baseline_of_a_run_can_declare_a_case_unstable():
@@ -132,7 +134,7 @@ def test_an_old_run_does_not_rewrite_the_history():
 def test_shards_merge_and_a_missing_one_shows_everywhere(capsys):
     write(Path("whole"), [(ABS, "pass"), (NEG, "pass"), (RELU, "pass")])
     for index, info in enumerate([ABS, NEG], start=1):
-        write(Path(f"shards/{index}"), [(info, "pass")], shard=f"{index}/3", started=f"2030-01-01T0{index}:00:00+00:00")
+        write(Path(f"shards/{index}"), [(info, "pass")], shard=f"{index}/3", started=f"2020-01-01T0{index}:00:00+00:00")
     (merged,) = report("shards", status=1)["environments"]
     assert (merged["complete"], merged["scores"]["tvm"]["scored"]) == (False, 2)
     said = [capsys.readouterr().err, *map(text, ["index.html", "summary.md", "junit/linux.xml"])]
@@ -142,7 +144,7 @@ def test_shards_merge_and_a_missing_one_shows_everywhere(capsys):
     assert main(["diff", "whole", "shards"]) == main(["diff", "shards", "shards"]) == 1
     assert "B: shard 3/3 is missing" in capsys.readouterr().out
 
-    write(Path("shards/3"), [(RELU, "pass")], shard="3/3", started="2030-01-01T03:00:00+00:00")
+    write(Path("shards/3"), [(RELU, "pass")], shard="3/3", started="2020-01-01T03:00:00+00:00")
     assert report("shards")["environments"][0]["complete"]
     assert [point["gaps"] for point in points()] == [[]]
     assert main(["diff", "whole", "shards"]) == 0
@@ -348,7 +350,8 @@ def test_every_operator_weighs_the_same():
 
 def test_junit_has_one_test_per_case():
     night(1, "pass", "unscored", "wrong-value", "harness-error", cases=[ABS, NEG, RELU, case("Sign")])
-    (suite,) = ElementTree.parse("out/junit/linux.xml").getroot()
+    gap, suite = ElementTree.parse("out/junit/linux.xml").getroot()
+    assert "1 result not judged" in gap.find(".//error").text
     assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["4", "1", "1", "1"]
     assert [[child.tag for child in test] for test in suite] == [[], ["skipped"], ["failure"], ["error"]]
 

@@ -1,6 +1,7 @@
 """Cases with a vendor's operators never count against conformance."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,10 +10,10 @@ from made_runs import case, model, write
 
 from conformance.cli import main
 from conformance.core.result import Result
-from conformance.running.gate import Gate
+from conformance.results.gate import Gate
 
 STANDARD = [(case("Abs"), "pass"), (case("Neg"), "error"), (model("exports/cnn/plain", "Conv", "Relu"), "pass")]
-APART = [model(f"com.microsoft/cnn/{name}", "FusedConv", "Neg") for name in "abc"]
+APART = [replace(model(f"com.microsoft/cnn/{name}", "FusedConv", "Neg"), apart=True) for name in "abc"]
 
 
 @pytest.fixture(autouse=True)
@@ -52,8 +53,8 @@ def test_a_run_of_nothing_else_is_complete_and_has_no_score():
 
 
 def test_without_a_baseline_they_turn_no_run_red():
-    results = [Result(name, "d", "tvm", "crash", "run") for name in (APART[0].case, "exports/cnn/plain")]
-    assert [Gate("failures", None).is_red(result) for result in results] == [False, True]
+    results = [Result("a", "d", "tvm", "crash", "run", apart=apart) for apart in (True, False)]
+    assert [Gate("failures", {}).is_red(result) for result in results] == [False, True]
 
 
 def test_the_terminal_counts_them_in_a_table_of_their_own(cli):

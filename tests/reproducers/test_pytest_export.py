@@ -20,8 +20,10 @@ from conformance.cli import main
 from conformance.core.case import Case, Invalid
 from conformance.core.description import RunDescription
 from conformance.core.result import Result
+from conformance.core.text import printable
+from conformance.failures.budgets import Budget
 from conformance.findings import conditions
-from conformance.judging.evidence import stated_only
+from conformance.judging.evidence import Evidence, stated_only
 from conformance.reproducers.bug_report import Notes, bug_report
 from conformance.reproducers.describe import Element, clipped, values_text
 from conformance.reproducers.pytest_export import NotWritable, pytest_source
@@ -146,3 +148,14 @@ def test_a_bug_report_needs_no_knowledge_of_the_suite():
     said = ["the element type is float16 or int8 and every operand is a run-time input", "operator's version is ≤11"]
     said += ["dies while running", "kernel.cc:12", "not fail every time", "`ort-neg-1.zip`, with Python 3.12:"]
     assert [words for words in said if words not in report] == []
+
+
+@pytest.mark.parametrize("name", ["a\xa0b", "a\x1b[2J", "a\u2028b", "a\x85b", "größe", "a\\nb", "a, b"])
+def test_a_printed_test_survives_a_terminal_whatever_the_names(name):
+    x, graph = np.float32([1]), model("g (float[1] x) => (float[1] y) { y = Neg(x) }", 13)
+    graph.graph.input[0].name = graph.graph.node[0].input[0] = name
+    failed = Result("c", "d", "onnxruntime", "wrong-value", "compare", name)
+    evidence = Evidence(expected=[[-x]], budgets=[Budget()])
+    source = pytest_source("it", Case("c", graph, ({name: x},)), evidence, failed, RunDescription())
+    exec(printable(source), namespace := {})
+    namespace["test_it"]()

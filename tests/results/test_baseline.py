@@ -12,15 +12,23 @@ from paths import RELEASED
 
 from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
-from conformance.results import baseline, baseline_file
+from conformance.results import baseline, baseline_file, places
+from conformance.results.expectations import Expectation, expected_of, fingerprint
+from conformance.results.gate import Gate
+from conformance.results.history import History
 
 FORMAT_1 = RELEASED / "1d96498" / "wine_run"
 EMPTY = baseline.Baseline("linux", "native")
 
 
-def accept(old, accepted, unstable=""):
-    findings = {key: f"finding {len(key[0])}" for key, each in accepted.results.items() if each.verdict.is_failure}
-    return baseline.accept(old, accepted, findings, unstable)
+def accept(old, accepted, finding=None):
+    failing = [key for key, each in accepted.results.items() if each.verdict.is_failure]
+    findings = {key: finding or f"finding {len(key[0])}" for key in failing}
+    return baseline.accept(old, accepted.in_order(), findings, History(), "today")
+
+
+def standing(made, now):
+    return Gate("baseline", made.expected).standing(now)
 
 
 @given(runs)
@@ -28,7 +36,7 @@ def test_a_baseline_expects_the_run_that_it_was_made_from(accepted):
     made = accept(EMPTY, accepted)
     assert baseline_file.parse(baseline_file.render(made)) == made
     assert baseline.Baseline.from_json(json.loads(json.dumps(made.to_json()))) == made
-    assert all(made.standing(r) == "expected" for r in accepted.results.values())
+    assert all(standing(made, r) == "as expected" for r in accepted.results.values())
 
 
 values = st.sampled_from(["1", "1.5", "true", '"x"', '"pass"', "[]", "[1]", '[["a"]]', "{}", "{ any = 1, reason = 2 }"])
@@ -46,33 +54,36 @@ def test_an_edited_baseline_is_read_or_refused_as_a_bad_value(data):
 
 
 @pytest.mark.parametrize(
-    ("now", "standing"),
+    ("now", "found"),
     [
-        (result("known", "error", "import"), "expected"),
-        (result("known", "error", "run"), "changed"),
-        (result("known"), "changed"),
-        (result("good", "wrong-value"), "changed"),
-        (result("good", "unscored"), "changed"),
+        (result("known", "error", "import"), "as expected"),
+        (result("known", "error", "run"), "better"),
+        (result("known"), "better"),
+        (result("good", "wrong-value"), "worse"),
+        (result("good", "unscored"), "worse"),
         (result("good", "crash", digest="other"), "new"),
         (result("good", "crash", importer="tract"), "new"),
         (result("other", "crash"), "new"),
     ],
 )
-def test_standing(now, standing):
-    assert accept(EMPTY, run_of(result("known", "error", "import"), result("good"))).standing(now) == standing
+def test_standing(now, found):
+    assert standing(accept(EMPTY, run_of(result("known", "error", "import"), result("good"))), now) == found
 
 
-def test_accepting_part_of_a_tier_keeps_the_rest_and_the_whole_tier_drops_what_is_gone():
-    old = accept(EMPTY, run_of(result("a"), result("a", importer="tract"), result("b")))
-    partly = accept(old, run_of(result("a", "crash"), selection={"case": ["a"]}))
-    assert partly.standing(result("b")) == "expected"
-    assert partly.standing(result("a", importer="tract")) == "expected"
-    assert accept(old, run_of(result("a"))).standing(result("b")) == "new"
+def test_accepting_some_results_keeps_the_rest():
+    old = accept(EMPTY, run_of(result("a"), result("a", importer="tract"), result("b", "crash")))
+    partly = accept(old, run_of(result("a", "crash")))
+    kept = result("a", "crash"), result("a", importer="tract"), result("b", "crash")
+    assert [standing(partly, each) for each in kept] == ["as expected"] * 3
 
 
-def test_accepting_a_smaller_tier_keeps_the_cases_of_the_wider_one():
-    wide = accept(EMPTY, run_of(result("a"), result("b", "crash"), selection={"tier": "full"}))
-    assert accept(wide, run_of(result("a", "error"))).standing(result("b", "crash")) == "expected"
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_case_that_a_merge_has_left_with_two_digests_is_gated_under_either(order):
+    ours, theirs = fingerprint("a", "d"), fingerprint("a", "e")
+    text = baseline_file.render(accept(EMPTY, run_of(result("a")))).replace(ours, " ".join([ours, theirs][::order]))
+    merged = baseline_file.parse(text)
+    assert [standing(merged, result("a", "crash", digest=digest)) for digest in "de"] == ["worse"] * 2
+    assert list(accept(merged, run_of(result("a"))).expected["tvm"]) == [ours]
 
 
 def test_a_baseline_lists_only_what_does_not_pass_and_by_finding():
@@ -80,14 +91,14 @@ def test_a_baseline_lists_only_what_does_not_pass_and_by_finding():
     text = baseline_file.render(accept(EMPTY, run_of(*results)))
     assert '[importer.tvm."crash at compare"]\n"finding 10" = [["Neg/13/", "f32", "f64"]]\n' in text
     assert "Abs" not in text
-    assert [baseline_file.parse(text).standing(each) for each in results] == ["expected"] * 3
+    assert [standing(baseline_file.parse(text), each) for each in results] == ["as expected"] * 3
 
 
 @pytest.mark.parametrize("cases", [1, 3])
 def test_a_baseline_is_read_again_wherever_its_lines_break(cases):
     accepted = run_of(*(result(f"{'long case ' * 6}/{number}", "crash") for number in range(cases)))
     for length in range(1, 130):
-        written = baseline.accept(EMPTY, accepted, dict.fromkeys(accepted.results, "f" * length))
+        written = accept(EMPTY, accepted, "f" * length)
         assert baseline_file.parse(baseline_file.render(written)) == written
 
 
@@ -110,19 +121,22 @@ def test_a_slip_in_an_edited_baseline_is_named(old, new, named):
 def test_a_baseline_serves_a_venv_of_any_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     mine, theirs = RunDescription("local-mine"), RunDescription("local-ci")
-    assert baseline_file.default_path(mine) == baseline_file.default_path(theirs)
+    assert places.baseline_path(mine) == places.baseline_path(theirs)
     released = Path("reports/baselines/local-mine.toml")
     released.parent.mkdir(parents=True)
     released.write_text('format = 1\nenv = "local-mine"\nhost = "native"')
-    assert baseline_file.default_path(mine) == released
+    assert places.baseline_path(mine) == released
     assert baseline_file.read(released, theirs).env == "local"
 
 
 def test_an_unstable_case_keeps_all_its_verdicts():
     crash = result("a", "crash", "run")
-    both = accept(accept(EMPTY, run_of(result())), run_of(crash), "reads freed memory")
+    both = accept(EMPTY, run_of(result()))
+    both = baseline.allow_to_vary(both, [crash], both.expected, "reads freed memory")
     again = baseline_file.parse(baseline_file.render(accept(both, run_of(result()))))
-    assert again.expectation(crash) == baseline.Expectation(("crash at run", "pass"), "reads freed memory")
+    assert expected_of(again.expected, crash) == Expectation(("crash at run", "pass"), "reads freed memory")
+    others = [result("a", verdict, "run") for verdict in ("error", "wrong-value")]
+    assert [standing(again, each) for each in (crash, *others)] == ["allowed to vary", "worse", "worse"]
 
 
 @pytest.mark.parametrize(
@@ -130,7 +144,7 @@ def test_an_unstable_case_keeps_all_its_verdicts():
     [
         ('tvm = "eror at run"', "eror at run"),
         ('tvm = { any = ["pass", "crash at run"] }', "reason"),
-        ("<<<<<<< HEAD", "line 6"),
+        ("<<<<<<< HEAD", "line 6 has a conflict marker"),
         ('pass = ["tvm"]\ntvm = "crash at run"', "under pass too"),
         ('pass = "Mine"', "pass must be a list"),
     ],

@@ -11,6 +11,7 @@ from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError
 from conformance.results import baseline_file, run
 from conformance.results.diff import diff, under_successors_names
+from conformance.results.expectations import expected_of
 from conformance.results.shards import merge
 
 FORMAT_1 = RELEASED / "1d96498" / "wine_run"
@@ -67,8 +68,8 @@ def test_format_1_stays_readable():
     assert (stored.about.label, len(stored.results)) == ("windows (Wine)", 8)
     accepted = stored.results["regressions/concat/concat-dims-symbolic", "opencv"]
     assert (accepted.state, accepted.evidence) == ("pass", "onnxruntime+reference")
-    assert {expected.standing(r) for r in stored.results.values()} == {"expected"}
-    assert len(expected.listed["regressions/concat/concat-dims-symbolic", "openvino"].states) == 2
+    assert all(r.state in expected_of(expected.expected, r).states for r in stored.results.values())
+    assert len(expected_of(expected.expected, stored.results[accepted.case, "openvino"]).states) == 2
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):

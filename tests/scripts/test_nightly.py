@@ -10,6 +10,7 @@ import pytest
 from made_runs import case, write
 from paths import ROOT
 
+from conformance.cli import _parser
 from conformance.core.errors import SuiteError
 from conformance.environments import names
 from tools import history_branch, nightly
@@ -27,36 +28,36 @@ def test_the_plan_has_every_shard_of_every_environment_on_its_own_os(tmp_path):
     assert {job["env"] for job in jobs if job["unpinned"]} == {"upstream-linux"}
 
 
-def test_the_latest_environments_run_the_full_tier_against_their_history_and_the_version_rows_pr(tmp_path, monkeypatch):
+def test_every_environment_is_gated_against_its_history_once_it_has_one(tmp_path, monkeypatch):
     calls = []
     monkeypatch.setattr(nightly, "suite", lambda *arguments: calls.append(" ".join(map(str, arguments))) or 0)
     envs = ["--env=linux", "--env=macos", "--env=previous-linux", "--env=onnx1.8-windows", "--env=extra-linux"]
     (tmp_path / "site/history").mkdir(parents=True)
-    for name in ("linux", "previous-linux"):
+    for name in ("linux", "previous-linux", "onnx1.8-windows", "onnx1.8-windows-wine"):
         (tmp_path / f"site/history/{name}.json.gz").touch()
     assert nightly.main(["--step", "run", *envs, "--out", str(tmp_path)]) == 0
     gate = f"--gate regressions --history {tmp_path / 'site/history'}"
     assert [call.partition(" --out")[0] for call in calls] == [
         *(f"run --env linux --tier full --shard {index}/4 {gate}" for index in range(1, 5)),
         *(f"run --env macos --tier full --shard {index}/4 --gate baseline" for index in range(1, 5)),
-        "run --env previous-linux --tier pr --shard 1/1 --gate baseline",
-        "run --env onnx1.8-windows --tier pr --shard 1/1 --gate baseline",
+        f"run --env previous-linux --tier pr --shard 1/1 {gate}",
+        f"run --env onnx1.8-windows --tier pr --shard 1/1 {gate}",
         *(f"run --env extra-linux --tier pr --shard {index}/4 --gate baseline" for index in range(1, 5)),
     ]
 
 
 def test_the_report_step_takes_no_shard_of_an_earlier_night(tmp_path, monkeypatch):
-    def shard(name, started="2030-01-02T01:00:00+00:00"):
+    def shard(name, started="2020-01-02T01:00:00+00:00"):
         write(tmp_path / "runs" / name, [(case("Abs"), "pass")], started=started)
 
     def only_the_first_shard_runs(*arguments):
         if "1/2" in arguments:
-            shard("linux-1of2", "2030-01-02T02:00:00+00:00")
+            shard("linux-1of2", "2020-01-02T02:00:00+00:00")
         return 0 if "1/2" in arguments else 2
 
     for name in ("linux-1of2", "linux-2of2", "linux-3of4", "windows-1of1"):
         shard(name)
-    shard("macos-1of1", "2030-01-01T01:00:00+00:00")
+    shard("macos-1of1", "2020-01-01T01:00:00+00:00")
     monkeypatch.setattr(nightly, "suite", only_the_first_shard_runs)
     assert nightly.main(["--step", "run", "--env=linux", "--shards=2", "--out", str(tmp_path)]) == 2
     assert [folder.name for folder in nightly.of_tonight(tmp_path / "runs")] == ["linux-1of2", "windows-1of1"]
@@ -143,6 +144,22 @@ def test_the_plan_fetches_the_history_for_the_shards_and_a_night_with_a_gap_stil
     assert nightly.main(["--step", "plan", "--keep-history", "--out", "second"]) == 0
     assert (
         Path("second/site/history/linux.json.gz").read_bytes() == Path("first/site/history/linux.json.gz").read_bytes()
+    )
+
+
+@needs_git
+def test_the_native_jobs_of_a_pull_request_are_gated_by_the_nightlys_history(origin, monkeypatch):
+    write(Path("night/runs/macos-1of1"), [(case("Abs"), "pass")], env="macos")
+    assert nightly.main(["--step", "report", "--keep-history", "--out", "night"]) == 0
+    (call,) = re.findall(r"-e nightly -- (.*)", (ROOT / ".github/workflows/checks.yml").read_text(encoding="utf-8"))
+    calls = []
+    monkeypatch.setattr(nightly, "suite", lambda *arguments: calls.append(list(map(str, arguments))) or 0)
+    assert nightly.main(call.replace("${{ matrix.env }}", "macos").split()) == 0
+    options = _parser().parse_args(*calls)
+    assert (options.gate, options.tier, Path(options.history, "macos.json.gz").is_file()) == (
+        "regressions",
+        "quick",
+        True,
     )
 
 

@@ -35,6 +35,12 @@ class NoErf(Faulty):
                 raise RuntimeError(f"bad Erf ({proto.graph.name} {proto.doc_string} {node.name} {node.input[0]})")
 
 
+class NamesItsFolders(Faulty):
+    def spoil(self, proto, nodes, model):
+        if any(node.op_type == "Erf" for node in nodes):
+            raise RuntimeError(f"bad Erf in {os.getcwd()}: see {__file__}, and /opt/SECRET/sdk/import.log")
+
+
 class NeedsEverything(Faulty):
     """Its failure needs each place in which a model can hold something private."""
 

@@ -36,7 +36,7 @@ def write(folder, verdicts, day=1, complete=True, shard=None, importers=("tvm",)
     """`verdicts` pairs each case with a verdict, with a verdict, a message and perhaps the key of an output,
     or with a dict of a result's fields.
     """
-    about = {"selection": {"tier": "full", "shard": shard}, "started": f"2030-01-{day:02}T00:00:00+00:00"} | about
+    about = {"selection": {"tier": "full", "shard": shard}, "started": f"2020-01-{day:02}T00:00:00+00:00"} | about
     writer, results = (
         RunWriter(folder, RunDescription.from_json(ABOUT | {"importers": list(importers)} | about), False),
         [],
@@ -45,7 +45,7 @@ def write(folder, verdicts, day=1, complete=True, shard=None, importers=("tvm",)
         given = [verdict] if isinstance(verdict, str) else verdict
         fields = given if isinstance(given, dict) else dict(zip(("verdict", "message", "output"), given, strict=False))
         stage = "import" if fields["verdict"] in ("error", "unsupported") else "compare"
-        results.append(Result(info.case, info.digest, importer, **{"stage": stage} | fields))
+        results.append(Result(info.case, info.digest, importer, **{"stage": stage, "apart": info.apart} | fields))
     writer.add(results, "".join(info.line() for info, _ in verdicts), outputs)
     writer.finish(complete)
     return one_run(folder)

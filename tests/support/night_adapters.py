@@ -67,3 +67,16 @@ class DiesInAFork(Held):
         if os.getpid() != self.pid:
             os.abort()
         return super().run(session, inputs)
+
+
+class Moody(Mine):
+    """It gets Neg wrong if the file `mood` says "wrong". If that says "flaky", only its first process does."""
+
+    def __init__(self):
+        self.mood = Path("mood").read_text() if Path("mood").exists() else ""
+        if self.mood == "flaky":
+            Path("mood").write_text("")
+
+    def run(self, session, inputs):
+        (y,) = super().run(session, inputs)
+        return [y + 1 if self.mood and (y < 0).all() else y]

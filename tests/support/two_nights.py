@@ -107,10 +107,10 @@ def make(cli):
         importers = ["--importer=flawed.py:Flawed", "--importer=onnxruntime"]
         ran = cli("run", "-n1", "--cases=odd.py", *importers, "--out=runs/linux")
         assert ran.status == 1, ran.err
-    _relabel(runs / "linux/previous", "1.9", env="linux", started="2030-01-01T01:00:00+00:00")
-    _relabel(runs / "linux", "1.10", env="linux", started="2030-01-02T01:00:00+00:00")
+    _relabel(runs / "linux/previous", "1.9", env="linux", started="2020-01-01T01:00:00+00:00")
+    _relabel(runs / "linux", "1.10", env="linux", started="2020-01-02T01:00:00+00:00")
     shutil.copytree(runs / "linux/previous", runs / "previous-linux")
-    _relabel(runs / "previous-linux", "1.9", env="previous-linux", started="2030-01-02T02:00:00+00:00")
+    _relabel(runs / "previous-linux", "1.9", env="previous-linux", started="2020-01-02T02:00:00+00:00")
     shutil.copytree(runs / "linux", runs / "windows", ignore=shutil.ignore_patterns("previous"))
     _relabel(runs / "windows", "1.10", env="windows", os="win32")
     rows = cli.results("runs/windows")

@@ -13,10 +13,10 @@ import onnxruntime
 import torch
 from onnx.reference import ReferenceEvaluator
 
+from conformance.core.case import VENDOR
 from conformance.core.graph.edit import copy_of
 from conformance.core.graph.types import port_of
 from conformance.core.graph.walk import all_nodes, declarations, graphs_of, opset_of
-from conformance.core.result import VENDOR
 from tools.exports import rounding
 from tools.exports.converters import CONVERTERS, QUANTIZERS
 from tools.exports.expanding import expanded

@@ -14,7 +14,7 @@ from conformance.core.case import Case
 from conformance.core.errors import SuiteError
 from conformance.core.graph.edit import copy_of, keep_only
 from conformance.core.graph.tensors import tensors_of
-from conformance.core.ownership import refuse_foreign
+from conformance.core.ownership import refuse_foreign, require_writable
 from conformance.core.skeleton import rebuilt, skeleton
 from conformance.core.storage import write_atomically
 from conformance.core.weights import is_in_a_file
@@ -67,6 +67,7 @@ class Destination:
             raise SuiteError(f"--fix {path}: that is a folder, so name a file in it")
         if path.suffix.lower() in TEXT_SUFFIXES:
             raise SuiteError(f"--fix {path}: the cured model is binary, so name a .onnx file")
+        require_writable(path.parent)
         self.path, self._case, self._sources = path, case, sources
         self._refuse_foreign()
 

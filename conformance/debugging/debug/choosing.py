@@ -9,7 +9,7 @@ from conformance import environments
 from conformance.core.case import Case
 from conformance.core.description import Limits, Selection
 from conformance.core.errors import SuiteError
-from conformance.corpus.selection import select
+from conformance.corpus.selection import families_of, matching, select
 from conformance.findings import lookup
 from conformance.judging.evidence import Evidence
 from conformance.judging.oracles import Oracles
@@ -43,9 +43,15 @@ def with_finding(options: Namespace, finding: str) -> Namespace:
     return Namespace(**vars(options) | chosen)
 
 
+def _is_a_case(name: str, source: str | None) -> bool:
+    """Says whether the user's source has a case of this name, which may look like the id of a finding."""
+    families = families_of(source).values() if source else ()
+    return any(matching(Selection("full", [name], cases=source), family).entries for family in families)
+
+
 def one_case(options: Namespace) -> tuple[Namespace, Case, Evidence]:
     """Builds the case that `options.subject` names, or the smallest one of that finding."""
-    if _FINDING_ID.fullmatch(options.subject):
+    if _FINDING_ID.fullmatch(options.subject) and not _is_a_case(options.subject, options.cases):
         options = with_finding(options, options.subject)
     adapters_of(options.importer or [])  # A mistake in them shows before the case is built.
     case_id = getattr(options, "case", [options.subject])[0]

@@ -15,7 +15,7 @@ from conformance.core.dtypes import as_dtype, is_float
 from conformance.core.errors import SuiteError, unknown
 from conformance.core.graph.types import dims_of, port_of
 from conformance.corpus import folders
-from conformance.corpus.limits import FILE_BYTES, in_units, screen
+from conformance.corpus.limits import FILE_BYTES, NPY_ERRORS, in_units, screen
 from conformance.worker.elements import name_of
 
 
@@ -66,7 +66,7 @@ def read_one(text: str, declared: onnx.ValueInfoProto) -> Value:
         return _typed(folders.read_value(path, declared), declared, path)
     try:  # mapped, so that a header that claims too much allocates nothing
         value = np.array(np.lib.format.open_memmap(path, mode="r"))
-    except (ValueError, OverflowError, SyntaxError, OSError):  # Windows refuses to map past the end
+    except (*NPY_ERRORS, OSError):  # Windows refuses to map past the end
         raise SuiteError(f"{path} is neither a whole .npy file without Python objects nor a .pb file") from None
     return _typed(value, declared, path)
 
@@ -81,10 +81,7 @@ def read_archive(path: Path, declared: Sequence[onnx.ValueInfoProto], kind: str)
             names = archive.namelist()
             arrays = {name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name)) for name in names}
     except (
-        ValueError,
-        OverflowError,
-        SyntaxError,
-        EOFError,
+        *NPY_ERRORS,
         MemoryError,
         RuntimeError,
         zipfile.BadZipFile,

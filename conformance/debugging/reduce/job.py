@@ -117,7 +117,7 @@ class ReduceJob:
         if scrubbed.private and not keep_weights:
             what = f"at {count(session.nodes, 'node')}, the failure needs your real weights or input values"
             raise NotShareable(f"{what}: {one_line(writing.outlined(scrubbed.private))}. --keep-weights writes them")
-        writing.clear(folder, subject.sources)
+        writing.require_room(folder, subject.sources)
         writing.write(folder, scrubbed, predicate, [abouts[targets.index(judge.target)] for judge in predicate.judges])
         size = f"{count(session.nodes, 'node')}, {count(size_of(scrubbed.case), 'byte')}"
         effort = f"{count(predicate.tries, 'candidate')} in {self._budget.spent:.0f} s"

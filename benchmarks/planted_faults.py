@@ -63,7 +63,7 @@ class Bench:
         self.screen = stack.enter_context(closing(Supervisor(target, f"{_ADAPTERS}:Screen", limits)))
         self._oracles = stack.enter_context(closing(Oracles(limits)))
         self._runners = [
-            ImporterRunner(target, "tvm", adapter, limits, None) for adapter in ("tvm", f"{_ADAPTERS}:Planted")
+            ImporterRunner(target, "tvm", adapter, limits, {}) for adapter in ("tvm", f"{_ADAPTERS}:Planted")
         ]
         for runner in self._runners:
             stack.callback(runner.session.close)

@@ -124,7 +124,7 @@ def test_without_forks_damage_shows_in_a_case_that_should_pass(tmp_path, monkeyp
     cases = [entry.build() for family in load(SUPPORT / "night_cases.py") for entry in family.entries("full")]
     batch = [Prepared(case.id, case, stated_only(case)) for case in cases]
     target, form = environments.resolve(None, None), f"{SUPPORT / 'night_adapters.py'}:{adapter}"
-    runner = ImporterRunner(target, adapter, form, Limits(), None)
+    runner = ImporterRunner(target, adapter, form, Limits(), {})
     runner.session.worker = Supervisor(target, form, Limits(), spare=False)
     with closing(runner.session.worker):
         found = {result.case: result.verdict for result in runner.run(batch, {}, {})}

@@ -113,7 +113,7 @@ def test_diff_and_report(cli):
     differing = cli("diff", runs / "linux", runs / "windows")
     assert (differing.status, "wrong-shape at compare -> crash at run" in differing.out) == (1, True)
 
-    assert cli("report").status == 0
+    assert cli("report", "--include-models").status == 0
     front = (cli.folder / "reports/index.html").read_text(encoding="utf-8")
     assert "→ windows (Wine)" in (cli.folder / "reports/pages/diffs.html").read_text(encoding="utf-8")
     page = next(cli.folder.glob("reports/pages/diff-linux*.html")).read_text(encoding="utf-8")

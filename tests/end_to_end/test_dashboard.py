@@ -28,7 +28,7 @@ def site(make_cli):
     runs = two_nights.make(cli)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ONNX_CONFORMANCE_CACHE", cli.variables["ONNX_CONFORMANCE_CACHE"])
-        assert main(["report", str(runs), "--out", str(cli.folder / "site")]) == 0
+        assert main(["report", str(runs), "--include-models", "--out", str(cli.folder / "site")]) == 0
     return cli.folder / "site"
 
 

@@ -80,6 +80,14 @@ def test_a_regression_stays_red_until_it_is_accepted_and_its_fix_is_then_held(ni
         assert board.nights("wrong", "pass", "wrong") == [0, 0, 1]
 
 
+def test_a_run_that_was_not_gated_against_the_history_overrules_it_when_it_is_accepted():
+    board = Board()
+    board("wrong")
+    main(["baseline", "reports/runs/board"])
+    assert board.nights("pass", "wrong") == [0, 1]
+    assert (board("wrong", "--gate=baseline"), main(["baseline", "reports/runs/board"]), board("wrong")) == (0, 0, 0)
+
+
 def test_after_a_dead_runner_the_report_is_not_complete():
     assert (Board()("dies"), main(["report"]), complete()) == (2, 1, [False])
 
@@ -141,7 +149,7 @@ def test_a_case_that_vanishes_is_not_judged_until_someone_accepts_that(cli):
 def test_the_cases_of_a_wider_tier_have_not_vanished(cli):
     Path("tiered.py").write_text(
         "from conformance.authoring import Example, family, model\n"
-        "@family('t', pr=lambda size: size == '1', size=('1', '2'))\n"
+        "@family('t', pr=lambda row: row['size'] == '1', size=('1', '2'))\n"
         "def neg(draw, size):\n"
         "    graph = f'g (float[{size}] x) => (float[{size}] y) {{ y = Neg(x) }}'\n"
         "    return Example(model(graph, 13), [{'x': draw.array([int(size)])}], lambda x: -x)\n"

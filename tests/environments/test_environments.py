@@ -201,7 +201,7 @@ def test_a_build_never_removes_a_folder_of_the_users(tmp_path):
     (folder := tmp_path / "wine-8.0").mkdir()
     (folder / "notes.txt").touch()
     for _ in range(2):
-        with pytest.raises(SuiteError, match=r"wine-8\.0 is in the way"):
+        with pytest.raises(SuiteError, match=r"wine-8\.0.notes\.txt is in the way"):
             steps.build_once(folder, lambda: None, needs=folder)
     assert os.listdir(folder) == ["notes.txt"]
 

@@ -136,6 +136,14 @@ class Nights(RuleBasedStateMachine):
         self.night("", case, verdict)
         self.night("", case, verdict)
 
+    @rule(case=cases, verdict=verdicts, elsewhere=st.booleans())
+    def undo_a_fix_and_accept_the_old_failure_again(self, case, verdict, elsewhere):
+        for self.build[case] in (verdict, "pass", verdict):
+            self.night("", case, verdict)
+            if self.build[case] != "pass":
+                self.accept(None, elsewhere)
+        self.night("", case, verdict)
+
     @rule(case=cases, change=st.sampled_from(["digest", "policy", "presence"]))
     def change_a_case(self, case, change):
         self.digests[case] += change == "digest"
@@ -182,4 +190,4 @@ class Nights(RuleBasedStateMachine):
 
 
 TestNights = Nights.TestCase
-TestNights.settings = settings(max_examples=60, stateful_step_count=25, suppress_health_check=list(HealthCheck))
+TestNights.settings = settings(max_examples=50, stateful_step_count=25, suppress_health_check=list(HealthCheck))

@@ -101,12 +101,11 @@ def test_an_export_is_replaced_and_the_users_files_in_it_stay():
         Path("tree", SUM, name).write_text("mine")
     before = files()
     Path("tree/sample/b-sequence/plain/model.onnx").unlink()  # as after an interrupt
-    shutil.copytree(f"tree/{SUM}/test_data_set_0", "tree/sample/b-sequence/plain/test_data_set_2")
-    Path("tree/sample/b-sequence/plain/test_data_set_2/my_output_0.pb").unlink()
     Path("tree/export.json").unlink()
     assert main(["export", SAMPLE, "--out=tree"]) == 0
     assert files() == before
-    assert not Path("tree/sample/b-sequence/plain/test_data_set_2").exists()
+    added = shutil.copytree(f"tree/{SUM}/test_data_set_0", f"tree/{SUM}/test_data_set_1")
+    assert (main(["export", SAMPLE, "--out=tree"]), Path(added, "input_0.pb").exists()) == (2, True)
 
 
 def test_a_case_that_changes_its_kind_is_there_once():

@@ -101,7 +101,11 @@ def test_the_run_has_a_baseline_a_finding_and_a_reproducer():
     right = FIRST.read_bytes()
     change_first(np.negative)
     assert judge("--importer-version=2.1") == 1
-    assert (main(["baseline", "reports/runs/board"]), judge("--importer-version=2.1"), main(["report"])) == (0, 0, 0)
+    assert (
+        main(["baseline", "reports/runs/board"]),
+        judge("--importer-version=2.1"),
+        main(["report", "--include-models"]),
+    ) == (0, 0, 0)
     report = json.loads(Path("reports/report.json").read_bytes())
     (finding,) = report["findings"]
     assert (finding["case"], report["environments"][0]["scores"]["board"]["version"]) == (SUM, "2.1")

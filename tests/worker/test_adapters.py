@@ -11,6 +11,7 @@ from conformance.authoring.models import model
 from conformance.core.case import Case, OnDisk
 from conformance.core.description import Limits
 from conformance.environments import resolve
+from conformance.failures.verdicts import Stage
 from conformance.supervision.supervisor import Supervisor
 from conformance.worker.adapter import Adapter
 
@@ -74,7 +75,7 @@ def test_tract_gets_a_symbol_for_each_dim_that_it_cannot_infer(worker):
 @environment
 def test_tract_states_that_it_needs_a_constant(worker):
     graph = "(float[2,3] x, int64[1] axes) => (float[?,?] y) { y = ReduceSum(x, axes) }"
-    outcome = worker("tract").execute(case(graph), until="compile")
+    outcome = worker("tract").execute(case(graph), until=Stage.COMPILE)
     assert (outcome.status, outcome.message.splitlines()[-1]) == ("unsupported", "expected axes as a constant")
 
 
@@ -85,7 +86,7 @@ def test_a_model_is_loaded_by_its_path(tmp_path, importer):
         dedent(f"""
         from conformance_worker import adapters
 
-        class Spy(type(adapters.create("{importer}"))):
+        class Spy(adapters.BUILT_IN["{importer}"].adapter):
             def load(self, model):
                 model.path()
                 model.data = b"not the model"

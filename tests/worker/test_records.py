@@ -58,7 +58,7 @@ def test_one_new_file_gives_an_importer_its_run_finding_page_script_and_test(cli
     shutil.copytree(ROOT / "conformance", cli.folder / "conformance")  # The command finds this copy first.
     (cli.folder / "conformance/worker/adapters/newcomer.py").write_text(NEWCOMER)
     assert cli("run", "-n1", "--cases", SUPPORT / "sample_cases.py", "--importer=newcomer").status == 1
-    assert cli("report").status == 0
+    assert cli("report", "--include-models").status == 0
     (finding,) = json.loads((cli.folder / "reports/report.json").read_bytes())["findings"]
     assert finding["id"].startswith("newcomer-a-cause-of-its-")
     page = (cli.folder / f"reports/pages/{finding['id']}.html").read_text(encoding="utf-8")

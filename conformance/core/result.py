@@ -57,6 +57,8 @@ class Result:
     """The case is scored apart, and so never counts against conformance."""
     accepted: str = ""
     """This is the signature of what the baseline expected. It is empty where no baseline covers the case."""
+    had_improved: bool = False
+    """The history held the case to something better than the baseline did."""
     standing: str = ""
     """The gate has put the result into this class."""
     varies: tuple[State, ...] = ()

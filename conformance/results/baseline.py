@@ -103,7 +103,7 @@ def _accepted(result: Result, before: Expectation | None, best: Best | None, fin
 
     def is_still_worse() -> bool:
         """The history here may hold the case to more, or that which the run was gated against."""
-        was_worse = result.standing == Standing.WORSE and result.accepted == found.signature
+        was_worse = result.had_improved and result.accepted == found.signature
         return was_worse or gate.standing(replace(result, out_of_scope=""), tightened(found, best)) is Standing.WORSE
 
     while is_still_worse():

@@ -80,7 +80,10 @@ class Recording:
     def _gated(self, result: Result) -> Result:
         accepted = expected_of(self._baseline.expected, result)
         return replace(
-            result, accepted=accepted.signature if accepted else "", standing=self.gate.standing(result).value
+            result,
+            accepted=accepted.signature if accepted else "",
+            had_improved=accepted not in (None, self.gate.expected(result)),
+            standing=self.gate.standing(result).value,
         )
 
     def add(self, batch: str, given: BatchResults) -> None:

@@ -6,7 +6,7 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
@@ -190,4 +190,6 @@ class Nights(RuleBasedStateMachine):
 
 
 TestNights = Nights.TestCase
-TestNights.settings = settings(max_examples=50, stateful_step_count=25, suppress_health_check=list(HealthCheck))
+TestNights.settings = settings(  # Shrinking a failure would take minutes.
+    max_examples=50, stateful_step_count=25, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
+)

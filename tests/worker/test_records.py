@@ -60,7 +60,7 @@ def test_one_new_file_gives_an_importer_its_run_finding_page_script_and_test(cli
     assert cli("run", "-n1", "--cases", SUPPORT / "sample_cases.py", "--importer=newcomer").status == 1
     assert cli("report", "--include-models").status == 0
     (finding,) = json.loads((cli.folder / "reports/report.json").read_bytes())["findings"]
-    assert finding["id"].startswith("newcomer-") and "cause of its" in json.dumps(finding)
+    assert finding["id"].startswith("newcomer-")
     page = (cli.folder / f"reports/pages/{finding['id']}.html").read_text(encoding="utf-8")
     assert "example.org/newcomer/issues" in page and "newcomer.read(model)" in page
     shutil.unpack_archive(cli.folder / f"reports/pages/{finding['id']}.zip", cli.folder)

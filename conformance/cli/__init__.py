@@ -17,6 +17,7 @@ _ONE_CASE: Options = {
     "--out": {"metavar": "DIR", "help": "a run in which to look up the finding, before those in reports/"},
     **{flag: RUN[flag] for flag in ("--case-timeout", "--case-memory")},
 }
+_FINDING: Options = {"--finding": {"metavar": "ID", "help": "the cases of this finding, from the runs under reports/"}}
 _COMMANDS: dict[str, tuple[str, Options]] = {
     "run": (
         "run cases through importers",
@@ -43,10 +44,11 @@ _COMMANDS: dict[str, tuple[str, Options]] = {
             "--newest": {"metavar": "VERSION", "help": "the last release to consider"},
         },
     ),
-    "list": ("print one case id a line", SELECTION),
+    "list": ("print one case id a line", SELECTION | _FINDING),
     "export": (
         "write cases in ONNX's test-data layout",
         SELECTION
+        | _FINDING
         | {
             "--out": {"metavar": "DIR", "required": True, "help": "gets one folder per case"},
             "--layout": {

@@ -22,6 +22,8 @@ def main(options: Namespace) -> int:
     releases, limits = PublishedReleases(base, importer), Limits(options.case_timeout, options.case_memory << 20)
     versions = releases.listed(options.oldest, options.newest)
     print(f"{case.id} on {count(len(versions), 'release')} of {releases.distribution}, {versions[0]} to {versions[-1]}")
+    if releases.yanked:
+        print(f"Yanked, and tried like the others: {', '.join(each for each in versions if each in releases.yanked)}")
 
     def verdict_of(version: str) -> str | None:
         try:

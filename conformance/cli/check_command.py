@@ -7,6 +7,7 @@ from pathlib import Path
 
 from conformance import environments
 from conformance.core.errors import SuiteError
+from conformance.core.project import with_defaults
 from conformance.core.text import one_line
 from conformance.debugging.check import profiles, text
 from conformance.debugging.check.session import CheckSession, say
@@ -25,6 +26,7 @@ def _targets(options: Namespace) -> list[Target]:
 
 
 def main(options: Namespace) -> int:
+    options = with_defaults(options)
     asked, model = adapters_of(options.importer or []), Path(options.model)
     profile = profiles.load(options.profile) if options.profile else None
     with ExitStack() as stack:

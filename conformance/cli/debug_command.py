@@ -25,6 +25,10 @@ def _debug(session: ImporterSession, case: Case, evidence: Evidence, limits: Lim
         return ruled_out
     twin = session.execute(case.invalid.twin) if case.invalid and case.invalid.twin else None
     outcome = run_in_foreground(session.target, session.adapter, case, limits, pdb)
+    if (confirmed := session.confirmed(case, evidence, outcome, twin)).facts.own_threads:
+        print("That was on one thread. On its own number of threads, the importer does otherwise:", flush=True)
+        confirmed = run_in_foreground(session.target, session.adapter, case, limits, pdb, own_threads=True)
+    outcome = confirmed
     result = verdict.judge(case, evidence, session.importer, outcome, twin)
     if outcome.optimized and outcome.optimized.model:
         print(f"After {session.importer}:\n{model_text(outcome.optimized.model)}")

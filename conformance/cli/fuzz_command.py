@@ -10,6 +10,7 @@ from conformance.core.description import Limits
 from conformance.core.errors import SuiteError, print_error
 from conformance.core.ownership import require_folder
 from conformance.core.progress import Progress
+from conformance.core.project import with_defaults
 from conformance.core.text import one_line
 from conformance.debugging.fuzz.campaign import explore, summarise
 from conformance.debugging.fuzz.saved import SavedFailures
@@ -22,6 +23,7 @@ _FAULTS_LISTED = 5
 
 
 def main(options: Namespace) -> int:
+    options = with_defaults(options)
     seconds, asked = options.minutes * 60, adapters_of(options.importer or [])
     chosen = SavedFailures(Path(options.out)) if options.out else None
     target = environments.resolve(options.env, options.python)
@@ -37,7 +39,7 @@ def main(options: Namespace) -> int:
             for name, adapter in importers.items():
                 session = stack.enter_context(closing(ImporterSession(target, name, adapter, limits)))
                 searches[name] = Search(session, oracles, saved, options.seed)
-                searches[name].start()
+                session.prove()
                 progress.update(len(searches))
         try:
             explore(searches, saved, seconds, options.graphs or math.inf)
@@ -50,6 +52,6 @@ def main(options: Namespace) -> int:
         print_error(one_line(fault, 400))
     if faults:
         return 2
-    if not any(search.verdicts for search in searches.values()):
-        raise SuiteError("no graph was tried")
+    if not saved.new and (idle := [name for name, search in searches.items() if not search.verdicts]):
+        raise SuiteError(f"no graph was tried on {', '.join(idle)}: give more --minutes")
     return 1 if saved.new else 0

@@ -11,11 +11,13 @@ from conformance.core.description import RunDescription
 from conformance.core.errors import SuiteError, print_error
 from conformance.core.policy import read_policy
 from conformance.core.progress import Progress
+from conformance.core.text import one_line
 from conformance.report.run_summary import summarise
 from conformance.running.export import Exported, read_export
 from conformance.running.job import Batch, Job
 from conformance.running.outside import OutsideRun
 from conformance.running.recording import Recording
+from conformance.worker.logs import ERROR_FILE
 
 _SURPLUS_LISTED = 20
 
@@ -56,6 +58,8 @@ def main(options: Namespace) -> int:
             recording.add(batch.name, outside.judge(batch.ids))
             progress.update(recording.judged)
     recording.faults += [f"surplus: {folder} is no case of the export" for folder in outside.surplus[:_SURPLUS_LISTED]]
+    if message := outside.sole_message:
+        recording.faults.append(f"nothing ran: every {ERROR_FILE} says the same: {one_line(message)}")
     status = recording.finish(narrowed=False)
     summarise(recording)
     for fault in recording.faults:

@@ -83,8 +83,7 @@ SELECTION: Options = {
     "--tier": {
         "action": "store",
         "choices": ["quick", "pr", "full"],
-        "default": "quick",
-        "help": "pr includes quick, and full includes pr (default: quick)",
+        "help": "pr includes quick, and full includes pr (default: the project's, or quick)",
     },
     "--case": {"action": "append", "metavar": "GLOB", "help": "cases whose id matches; repeats"},
     "--op": {"action": "append", "metavar": "NAME", "help": "cases that contain the operator; repeats"},

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from conformance import environments
+from conformance.core.project import defaults_for
 from conformance.debugging.model.subject import open_subject
 from conformance.debugging.reduce import writing
 from conformance.debugging.reduce.budget import TimeBudget
@@ -14,10 +15,16 @@ from conformance.running.job import adapters_of
 
 
 def main(options: Namespace) -> int:
-    asked, folder = adapters_of([options.importer] if options.importer else []), Path(options.out)
+    defaults = defaults_for(options)
+    asked, folder = (
+        adapters_of([options.importer] if options.importer else defaults["importer"] or []),
+        Path(options.out),
+    )
     writing.require_room(folder, ())
     targets = [environments.resolve(env, None) for env in options.env or ()]
-    targets += [environments.resolve(None, python) for python in options.python or ([] if targets else [None])]
+    targets += [
+        environments.resolve(None, python) for python in options.python or ([] if targets else [defaults["python"]])
+    ]
     budget = TimeBudget(options.minutes * 60)  # building an environment does not count
     with ExitStack() as stack:
         subject = stack.enter_context(open_subject(options))

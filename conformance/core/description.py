@@ -11,7 +11,7 @@ from conformance.core.case import Tier
 from conformance.core.policy import Policy
 from conformance.worker.adapters import BUILT_IN
 
-_LEFT_OUT_IF_EMPTY = ("remote_cpus", "unstable", "vanished", "missing", "check")
+_LEFT_OUT_IF_EMPTY = ("remote_cpus", "unstable", "vanished", "missing", "check", "folder", "interpreter")
 _SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
 
 
@@ -111,6 +111,10 @@ class RunDescription:
     importers_named: bool | None = None
     """If so, `--importer` chose them, and the environment may have more. The oldest runs do not say."""
     plugins: Mapping[str, str] = field(default_factory=dict)
+    folder: str = ""
+    """A run with a plug-in was started in this folder."""
+    interpreter: str = ""
+    """`--python` has led to this file."""
     unavailable: Mapping[str, str] = field(default_factory=dict)
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     driver: Mapping[str, str] = field(default_factory=dict)

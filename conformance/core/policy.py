@@ -1,11 +1,9 @@
 """A project's policy: what is out of its scope, and what it has to say about single findings."""
 
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -16,10 +14,9 @@ from conformance.core.errors import SuiteError, unknown
 from conformance.core.graph.tensors import tensors_of
 from conformance.core.graph.types import port_of
 from conformance.core.graph.walk import declarations, opset_of
+from conformance.core.project import as_table, read_table
 from conformance.worker.elements import ELEMENT_NAMES, name_of
 
-_DEFAULT_FILE = Path("pyproject.toml")
-_TABLE = "onnx-conformance"
 _LAST_OPSET = 999
 
 
@@ -67,24 +64,15 @@ def _operator(name: str) -> str:
     return name
 
 
-def _table(content: Any, name: str, keys: Sequence[str] | None = None) -> dict[str, Any]:
-    if not isinstance(content, dict):
-        raise SuiteError(f"{name} must be a table")
-    for key in content.keys() - set(keys or content):
-        raise unknown(f"key of {name}", key, keys or ())
-    return content
-
-
 def _listed(scope: Mapping[str, Any], key: str) -> list[str]:
     if not isinstance(items := scope.get(key, []), list):
         raise SuiteError(f"out-of-scope.{key} must be a list, in brackets")
     return [str(item).strip() for item in items]
 
 
-def _parse(content: Any) -> Policy:
-    table = _table(content, f"[tool.{_TABLE}]", ("out-of-scope", "findings"))
-    scope = _table(table.get("out-of-scope", {}), "out-of-scope", ("opsets", "dtypes", "operators"))
-    notes = _table(table.get("findings", {}), "findings")
+def _parse(table: dict[str, Any]) -> Policy:
+    scope = as_table(table.get("out-of-scope", {}), "out-of-scope", ("opsets", "dtypes", "operators"))
+    notes = as_table(table.get("findings", {}), "findings")
     for key in (key for key, note in notes.items() if not isinstance(note, str) or not note.strip()):
         raise SuiteError(f"the finding {key} needs a link or a reason, as one string")
     opsets = [_opset_range(text) for text in _listed(scope, "opsets")]
@@ -93,14 +81,4 @@ def _parse(content: Any) -> Policy:
 
 
 def read_policy(chosen: str | None) -> Policy:
-    """Reads the table from the chosen file, or else from `pyproject.toml` if the current folder has one."""
-    path = Path(chosen) if chosen else _DEFAULT_FILE
-    if not chosen and not (path.is_file() and _TABLE.encode() in path.read_bytes()):
-        return Policy()
-    try:
-        tools = _table(tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {}), "[tool]")
-        if chosen and _TABLE not in tools:
-            raise SuiteError(f"it has no table [tool.{_TABLE}]")
-        return _parse(tools.get(_TABLE, {}))
-    except (ValueError, SuiteError) as error:
-        raise SuiteError(f"{path} is no valid policy: {error}") from None
+    return read_table(chosen, _parse)

@@ -26,6 +26,8 @@ from conformance.corpus.model_files import model_in, read_model
 from conformance.corpus.notes import invalid_in, leeway_in, read_object
 
 NOTES = "case.json"
+TOLERANCES = ("data.json", "config.txt")
+"""ONNX's runner and onnx_test_runner read their tolerances from these files."""
 DATA_SET = r"test_data_set_(\d+)"
 _PROTOS: dict[str | None, Any] = {
     "sequence_type": onnx.SequenceProto,
@@ -182,6 +184,23 @@ def remove_case(folder: Path) -> None:
                 path.parent.rmdir()
 
 
+def data_set_files(
+    prefix: str, declared: Sequence[onnx.ValueInfoProto], sets: Iterable[Iterable[Value]]
+) -> dict[str, bytes]:
+    """Returns the content of the file of each value in these data sets, by its path in a test-data folder."""
+    files = {}
+    for index, values in enumerate(sets):
+        for position, (value, info) in enumerate(zip(values, declared, strict=True)):
+            proto = _to_proto(value, info.type)
+            proto.name = info.name
+            files[f"test_data_set_{index}/{prefix}_{position}.pb"] = proto.SerializeToString()
+    return files
+
+
+def input_files(case: Case) -> dict[str, bytes]:
+    return data_set_files("input", runtime_inputs(case.model.graph), (feed.values() for feed in case.inputs))
+
+
 def write_case(
     folder: Path, case: Case, expected: Sequence[list[Value]], notes: dict[str, Any], more: Mapping[str, bytes] = {}
 ) -> None:
@@ -192,15 +211,7 @@ def write_case(
         notes |= {"twin": case.invalid.twin.id} if case.invalid.twin else {}
     notes |= {"operators": sorted(case.operators), "params": dict(case.params)}
     notes |= {"leeway": {str(key): dataclasses.asdict(value) for key, value in case.leeway.items()}}
-    files = {}
-    groups = [("input", runtime_inputs(case.model.graph), [list(feed.values()) for feed in case.inputs])]
-    groups += [("output", list(case.model.graph.output), list(expected))]
-    for prefix, declared, sets in groups:
-        for index, values in enumerate(sets):
-            for position, (value, info) in enumerate(zip(values, declared, strict=True)):
-                proto = _to_proto(value, info.type)
-                proto.name = info.name
-                files[f"test_data_set_{index}/{prefix}_{position}.pb"] = proto.SerializeToString()
+    files = input_files(case) | data_set_files("output", case.model.graph.output, expected)
     files |= {**more, **case.external, "model.onnx": case.data}
     notes["files"] = {name: _hash(content) for name, content in files.items()}
     notes["checksum"] = _hash_of_notes(notes)
@@ -216,6 +227,6 @@ def is_as_written(folder: Path) -> bool:
     """Says whether a folder has the model and the data that `write_case` put there, unchanged, and no further data."""
     unchanged = unchanged_files(folder)
     written = (
-        {folder / name for name in read_object(folder / NOTES)["files"] if name != "data.json"} if unchanged else ()
+        {folder / name for name in read_object(folder / NOTES)["files"] if name not in TOLERANCES} if unchanged else ()
     )
     return bool(unchanged) and unchanged >= {*written, *_data_files(folder)}

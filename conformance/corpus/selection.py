@@ -42,7 +42,9 @@ def selection_of(options: Namespace, paths: list[str] | None = None) -> Selectio
         with suppress(ValueError):  # Windows has no relative path to another drive.
             source = Path(os.path.relpath(cases)).as_posix()
     shard, finding = getattr(options, "shard", None), getattr(options, "finding", None)
-    chosen = Selection(options.tier, options.case or [], options.op or [], cases, shard, paths or [], finding)
+    chosen = Selection(
+        options.tier or "quick", options.case or [], options.op or [], cases, shard, paths or [], finding
+    )
     own_paths = not all(Path(path).is_relative_to(definitions.bundled_folder().resolve()) for path in chosen.paths)
     return replace(chosen, source=source or "", own_paths=own_paths)
 

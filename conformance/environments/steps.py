@@ -81,6 +81,14 @@ def attempt(
     )
 
 
+class ToolFailed(SuiteError):
+    """Its message has only the ends of `output`, which is all that the tool has said."""
+
+    def __init__(self, message: str, output: str) -> None:
+        super().__init__(message)
+        self.output = output
+
+
 def failure(goal: str, result: subprocess.CompletedProcess[str]) -> SuiteError:
     """Returns an error of one line with the cause of a tool's failure."""
     said = " ".join(result.stderr.split()) or f"exit status {result.returncode}"
@@ -88,7 +96,7 @@ def failure(goal: str, result: subprocess.CompletedProcess[str]) -> SuiteError:
         return SuiteError(f"cannot {goal}: the disk is full. Free space, {_ELSEWHERE}.")
     if _NETWORK.search(said):
         goal += ": a download failed (check the network, the proxy and SSL_CERT_FILE)"
-    return SuiteError(f"cannot {goal}: {said if len(said) <= 600 else f'{said[:300]} ... {said[-300:]}'}")
+    return ToolFailed(f"cannot {goal}: {said if len(said) <= 600 else f'{said[:300]} ... {said[-300:]}'}", said)
 
 
 def run(goal: str, command: Sequence[str | Path], folder: Path) -> None:

@@ -37,6 +37,7 @@ class Reason(NamedTuple):
 
 _REASONS_OF_SYMPTOMS = {
     Symptom.LOST_FUNCTION: Reason("local functions", "broken by an optimizer", True),
+    Symptom.UNKNOWN_OPSET: Reason("opsets", "broken by an optimizer", True),
     Symptom.NEW_INPUT: Reason("input names", "broken by an optimizer", True),
     Symptom.OTHER_OUTPUTS: Reason("", "the interface changed its outputs are and were"),
     Symptom.OTHER_INPUT_SHAPE: Reason("", "the interface changed the input has the shape and had"),

@@ -25,7 +25,7 @@ from conformance.judging.open_points import open_point
 from conformance.judging.oracles import RUNTIMES
 from conformance.judging.search import first_diverging
 from conformance.judging.tolerance import arrays_in, clearly_differ
-from conformance.supervision.supervisor import Outcome
+from conformance.supervision.outcome import Outcome
 
 Values = list[dict[str, Value]]
 """There is one mapping of names to values per data set."""

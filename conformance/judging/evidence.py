@@ -11,7 +11,7 @@ from conformance.core.graph.types import dims_of
 from conformance.failures.budgets import Budget
 from conformance.failures.compare import compare, fits, kind_of, squeezes
 from conformance.judging.budget import budgets_of
-from conformance.supervision.supervisor import Outcome
+from conformance.supervision.outcome import Outcome
 from conformance.worker.elements import name_of
 from conformance.worker.facts import NO_FACTS, Facts, Symptom
 

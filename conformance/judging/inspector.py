@@ -27,7 +27,7 @@ from conformance.judging.evidence import Evidence
 from conformance.judging.oracles import RUNTIMES, Oracles
 from conformance.judging.tolerance import tolerances
 from conformance.supervision import scratch
-from conformance.supervision.supervisor import Outcome
+from conformance.supervision.outcome import Outcome
 
 Shapes = dict[str, tuple[int, ...]]
 _RECENT_OPSET = 21

@@ -24,7 +24,7 @@ from conformance.judging.inspector import Inspector
 from conformance.judging.oracles import RUNTIMES
 from conformance.judging.session import ImporterSession
 from conformance.judging.tolerance import arrays_in, distance
-from conformance.supervision.supervisor import Outcome
+from conformance.supervision.outcome import Outcome
 
 _JITTER = 4 * 2.0**-23
 
@@ -58,13 +58,7 @@ class ModelJudge(ImporterSession):
 
     def __init__(self, target: Target, importer: str, adapter: str, inspector: Inspector, limits: Limits) -> None:
         super().__init__(target, importer, adapter, limits)
-        self.inspector, self.limits = inspector, limits
-        self.seconds: float | None = None
-        """Where this is set, it takes the place of the deadline in the limits."""
-
-    def execute(self, case: Case, until: Stage = Stage.RUN) -> Outcome:
-        self.prove()
-        return self.worker.execute_confirmed(case, self.seconds, until)
+        self.inspector = inspector
 
     def __call__(self, case: Case, until: Stage = Stage.RUN, thorough: bool = False) -> Result:
         """Runs the case. It fails only if the oracles accept it, or confirm that it is invalid.
@@ -82,6 +76,7 @@ class ModelJudge(ImporterSession):
         )
         if case.invalid or without_values:
             evidence = self.inspector.expect(case) if case.invalid else Evidence()
+            outcome = self.confirmed(case, evidence, outcome) if case.invalid and until is Stage.RUN else outcome
             return verdict.judge(case, evidence, self.importer, outcome, until=until)
         quick = ran and not thorough and RUNTIMES[0] not in self.inspector.doubted
         if quick and (result := self._against(case, RUNTIMES[:1], outcome)).verdict is Verdict.PASS:
@@ -102,6 +97,7 @@ class ModelJudge(ImporterSession):
             return replace(
                 imported, verdict=Verdict.UNSCORED, stage=Stage.COMPARE, message=evidence.problem + agreement
             )
+        outcome = self.confirmed(case, evidence, outcome) if runtimes == RUNTIMES else outcome
         result = verdict.judge(case, evidence, self.importer, outcome)
         if (
             result.verdict is Verdict.WRONG_VALUE

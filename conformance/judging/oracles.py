@@ -13,7 +13,8 @@ from conformance.failures.verdicts import Stage
 from conformance.judging import evidence
 from conformance.judging.budget import budgets_of
 from conformance.judging.evidence import Evidence
-from conformance.supervision.supervisor import Outcome, Supervisor
+from conformance.supervision.outcome import Outcome
+from conformance.supervision.supervisor import Supervisor
 from conformance.worker import wire
 from conformance.worker.adapters.onnxruntime import UNOPTIMIZED
 

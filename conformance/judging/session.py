@@ -1,5 +1,6 @@
 """One importer of one environment, in a worker that has shown itself to work."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -15,7 +16,8 @@ from conformance.failures.verdicts import Stage
 from conformance.judging import verdict
 from conformance.judging.evidence import Evidence, stated_only
 from conformance.supervision.optimized import ImporterWorker
-from conformance.supervision.supervisor import Outcome
+from conformance.supervision.outcome import Outcome
+from conformance.worker.facts import Facts, Symptom
 
 _TRIVIAL_SECONDS = 300
 
@@ -31,14 +33,17 @@ class ImporterSession:
     def __init__(self, target: Target, importer: str, adapter: str, limits: Limits, spare: bool = False) -> None:
         self.target, self.importer, self.adapter = target, importer, adapter
         self.worker = ImporterWorker(target, adapter, limits, spare)
-        self._proven = False
+        self.limits, self._proven = limits, False
+        self.seconds: float | None = None
+        """Where this is set, it takes the place of the deadline in the limits."""
 
     def prove(self) -> None:
         """Runs a lone Relu once, so that a broken environment does not look like an importer that fails every case."""
         if self._proven:
             return
         outcome, known = self.worker.execute(trivial_case(), _TRIVIAL_SECONDS), stated_only(trivial_case())
-        if mismatch := compare(known.expected, outcome.outputs, known.budgets) if outcome.status == "ran" else outcome:
+        mismatch = compare(known.expected, outcome.outputs, known.budgets) if outcome.status == "ran" else outcome
+        if mismatch and not (outcome.status == "unsupported" and self.worker.about["may_decline"]):
             cause = " ".join(mismatch.message.split())
             raise SuiteError(f"{self.importer} is broken in '{self.target.name}': it fails on a lone Relu: {cause}")
         self.worker.used, self._proven = False, True
@@ -46,16 +51,37 @@ class ImporterSession:
     def execute(self, case: Case, until: Stage = Stage.RUN) -> Outcome:
         """Returns what the importer does, not yet judged."""
         self.prove()
-        return self.worker.execute_confirmed(case, until=until)
+        return self.worker.execute_confirmed(case, self.seconds, until)
 
     def ruled_out(self, case: Case, evidence: Evidence) -> Result | None:
         """Returns the result if no outcome could change it, so that the case need not run."""
         about = self.worker.about
         return verdict.without_running(case, evidence, self.importer, about["onnx"], about["optimizes"])
 
+    def confirmed(self, case: Case, evidence: Evidence, outcome: Outcome, twin: Outcome | None = None) -> Outcome:
+        """Returns the outcome that counts. Outputs that fail on one thread are confirmed on the usual number."""
+        if outcome.status != "ran" or not self.worker.about["limits_threads"]:
+            return outcome
+        first = verdict.judge(case, evidence, self.importer, outcome, twin)
+        if not first.verdict.is_failure:
+            return outcome
+        self.worker.own_threads = True
+        try:
+            again = self.execute(case)
+        finally:
+            self.worker.own_threads = False
+        if again.status != "ran":
+            return replace(again, facts=again.facts._replace(own_threads=True))
+        if verdict.judge(case, evidence, self.importer, again, twin).verdict.is_failure:
+            return outcome
+        message = f"wrong only on the one thread that the suite asks for: {first.message}"
+        return replace(outcome, message=message, facts=Facts(Symptom.ONLY_ON_ONE_THREAD))
+
     def judge(self, case: Case, evidence: Evidence) -> Result:
         """Runs a valid case, and returns its result."""
-        return self.ruled_out(case, evidence) or verdict.judge(case, evidence, self.importer, self.execute(case))
+        if ruled_out := self.ruled_out(case, evidence):
+            return ruled_out
+        return verdict.judge(case, evidence, self.importer, self.confirmed(case, evidence, self.execute(case)))
 
     def close(self) -> None:
         self.worker.close()

@@ -11,8 +11,8 @@ from conformance.failures.budgets import Unspecified
 from conformance.failures.compare import compare, kind_of, with_sizes
 from conformance.failures.verdicts import Stage, Verdict
 from conformance.judging.evidence import Evidence
-from conformance.supervision.supervisor import Outcome
-from conformance.worker.facts import NO_FACTS, Facts
+from conformance.supervision.outcome import Outcome
+from conformance.worker.facts import NO_FACTS, Facts, Symptom
 
 
 class _Judgement(NamedTuple):
@@ -81,6 +81,8 @@ def _of_invalid(case: Case, evidence: Evidence, importer: str, outcome: Outcome,
         return _without_outputs(outcome)
     if twin is None and outcome.status == "unsupported":
         return _Judgement(Verdict.UNSCORED, outcome.stage, f"refused as unsupported, not as invalid: {outcome.message}")
+    if twin is not None and twin.status == "fault":
+        return _Judgement(Verdict.HARNESS_ERROR, outcome.stage, f"its valid twin could not be judged: {twin.message}")
     if twin is not None and twin.status != "ran":
         return _Judgement(Verdict.UNSCORED, outcome.stage, f"its valid twin does not run either: {twin.message}")
     if outcome.facts.symptom.is_binding_limit:
@@ -136,6 +138,8 @@ def judge(
     """Returns the result for an outcome. Getting past `until`, "import" or "compile", is a pass at that stage."""
     if excuse := _not_the_optimizers(case, evidence, outcome):
         found = excuse
+    elif outcome.facts.symptom in (Symptom.NOTHING_COMPUTED, Symptom.ONLY_ON_ONE_THREAD):
+        found = _Judgement(Verdict.UNSCORED, Stage.COMPARE, outcome.message, outcome.facts)
     elif outcome.import_only and case.invalid:
         found = _Judgement(
             Verdict.UNSCORED, Stage.IMPORT, "only the import was judged: running it might still be refused"
@@ -149,6 +153,8 @@ def judge(
     else:
         found = _of_valid(case, evidence, importer, outcome)
     result = replace(_result(case, evidence, importer, found), seconds=round(outcome.seconds, 4))
+    if outcome.facts.own_threads:
+        result = replace(result, facts=result.facts._replace(own_threads=True))
     if outcome.optimized:
         result = replace(result, changed=outcome.optimized.changed)
     return replace(result, site=outcome.site, anchor=outcome.anchor) if result.verdict.is_failure else result

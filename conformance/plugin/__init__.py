@@ -40,6 +40,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.args_source != pytest.Config.ArgsSource.ARGS:
         config.args[:] = []
 
+    from conformance.core.project import with_defaults
     from conformance.debugging.debug.choosing import with_finding
     from conformance.plugin.gateways import Gateways
     from conformance.plugin.items import PROPERTY, Collection
@@ -51,7 +52,7 @@ def pytest_configure(config: pytest.Config) -> None:
             job = Job.from_json(config.workerinput[PROPERTY])
         else:
             given = options.given(config)
-            given = with_finding(given, given.finding) if given.finding else given
+            given = with_defaults(with_finding(given, given.finding) if given.finding else given)
             job = plan(given, paths)
             if not config.option.collectonly:
                 _start_no_idle_process(config, len(job.batches))

@@ -41,7 +41,7 @@ from conformance.supervision import scratch
 from conformance.worker.elements import name_of
 
 _ATTEMPTS, _ROWS = 3, 12
-_ABOUT_SHOWN = ("os", "emulated", "python", "cpu", "packages", "settings", "limits", "plugins")
+_ABOUT_SHOWN = ("folder", "os", "emulated", "python", "cpu", "packages", "settings", "limits", "plugins")
 
 Exhibit = dict[str, Any]
 """An exhibit holds plain values only, so that a later report can use it again."""
@@ -214,7 +214,7 @@ def _key(code: str, column: Column, finding: Finding) -> str:
     results = [replace(result, seconds=0).to_json() for result in finding.results[:_ATTEMPTS]]
     about = column.run.about.to_json()
     unstable = [result.key in column.unstable for result in finding.results[:_ATTEMPTS]]
-    facts = [code, results, unstable, finding.condition.text, [about[key] for key in _ABOUT_SHOWN]]
+    facts = [code, results, unstable, finding.condition.text, [about.get(key) for key in _ABOUT_SHOWN]]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 

@@ -62,8 +62,10 @@ def _test_case(column: Column, test: _Test) -> Element:
     first = test.results[0]
     group = f"{first.importer}.{subject_of(column.run.cases[first.case])}"
     seconds = round(sum(result.seconds for result in test.results), 4)
-    element = _element("testcase", classname=group, name=test.name, time=seconds)
+    is_import_only = first.verdict is Verdict.PASS and column.run.about.import_only(first.importer)
+    element = _element("testcase", classname=group, name=test.name + " [import only]" * is_import_only, time=seconds)
     if not (outcome := _outcome(first)):
+        element.extend([_element("system-out", first.message)] if is_import_only else [])
         return element
     finding = column.findings.of.get(first.key)
     marks = [finding.id] if finding else []

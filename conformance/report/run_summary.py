@@ -119,9 +119,13 @@ def _newness(gate: Gate, result: Result) -> int:
 
 
 def _rerun_command(recording: Recording, finding: Finding) -> str:
-    options, importer = recording.options, finding.cause.importer
-    words = ["onnx-conformance", "run", "--finding", finding.id]
-    if form := recording.run.about.plugins.get(importer):
+    """Returns the command that runs the finding's cases again, or that exports them for a runner outside the suite."""
+    if recording.run.about.ran_outside:
+        return shlex.join(
+            ["onnx-conformance", "export", "--finding", finding.id, "--layout", "onnx", "--out", finding.id]
+        )
+    options, words = recording.options, ["onnx-conformance", "run", "--finding", finding.id]
+    if form := recording.run.about.plugins.get(importer := finding.cause.importer):  # A CI log is read elsewhere.
         words += ["--importer", f"{importer}={form}"]
     for name in ("env", "python", "baseline", "history", "out", "policy"):
         words += [f"--{name}", getattr(options, name)] if getattr(options, name) else []
@@ -147,7 +151,7 @@ def _findings(recording: Recording) -> Iterator[str]:
         yield from [f"    at {result.site}"] if result.site else []
         yield f"    {result.case}: {one_line(result.message)}"
         yield from [f"    policy: {one_line(note)}"] if (note := run.about.policy.findings.get(finding.id)) else []
-        yield from [] if run.about.ran_outside else [f"    {_rerun_command(recording, finding)}"]
+        yield f"    {_rerun_command(recording, finding)}"
     if len(found) > len(shown):
         command = shlex.join(["onnx-conformance", "report", run.folder.as_posix()])
         yield f"  `{command}` shows the other {len(found) - len(shown):,}."

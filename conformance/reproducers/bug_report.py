@@ -37,12 +37,13 @@ class Notes:
 
 
 def has_script(importer: str, about: RunDescription) -> bool:
-    return importer in BUILT_IN and importer not in about.plugins and not about.ran_outside
+    """Says whether the run shows how to call the importer. An empty form is that of a plug-in that stays private."""
+    return not about.ran_outside and bool(about.plugins.get(importer, importer in BUILT_IN))
 
 
 def tracker_of(importer: str, about: RunDescription) -> str:
     """Returns the address at which a built-in importer takes bug reports, or else the empty string."""
-    return BUILT_IN[importer].tracker if has_script(importer, about) else ""
+    return BUILT_IN[importer].tracker if has_script(importer, about) and importer not in about.plugins else ""
 
 
 def requirements(importer: str, about: RunDescription) -> list[str]:
@@ -88,6 +89,7 @@ def _steps(importer: str, about: RunDescription, notes: Notes) -> list[str]:
         return [f"Load `model.onnx` from {folder}, and run it on the inputs in `test_data_set_0`."]
     python = f", with Python {'.'.join(about.python.split('.')[:2])}" if about.python else ""
     commands = f"pip install {' '.join(requirements(importer, about))}\npython reproduce.py"
+    python += f" and with {importer} where the run has found it" * (importer in about.plugins)
     parts = [f"In {folder}{inline(python)}:", block(commands, "sh"), "It exits with 1 if it fails as described."]
     return parts + ([f"`{notes.test}` is a pytest test that fails until this is mended."] if notes.test else [])
 

@@ -10,7 +10,7 @@ from conformance.reproducers.script import BrokenResult
 from conformance.worker.adapter import Model
 from conformance.worker.adapters.onnxruntime import Unoptimized
 from conformance.worker.refusals import tidy
-from conformance.worker.rewrites import damage, invalid_result, refused_result
+from conformance.worker.rewrites import damage, invalid_result, newest_opsets, refused_result
 
 
 class OptimizeAndRun(Unoptimized):
@@ -25,7 +25,7 @@ class OptimizeAndRun(Unoptimized):
 
     def compile(self, result: Any, model: Model) -> Any:
         print(onnx.printer.to_text(result)[:4000])
-        if broken := damage(model.proto(), result):
+        if broken := damage(model.proto(), result, newest_opsets()):
             raise BrokenResult(broken)
         try:
             onnx.checker.check_model(result, full_check=True)

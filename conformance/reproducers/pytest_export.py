@@ -18,14 +18,13 @@ from conformance.core.description import RunDescription
 from conformance.core.dtypes import is_integer
 from conformance.core.graph.edit import copy_of
 from conformance.core.graph.tensors import tensors_of
-from conformance.core.graph.types import dims_of
-from conformance.core.graph.walk import runtime_inputs
 from conformance.core.result import Result
 from conformance.core.text import one_line
 from conformance.failures.verdicts import Verdict
 from conformance.judging.evidence import Evidence
 from conformance.judging.tolerance import arrays_in
 from conformance.reproducers.bug_report import has_script
+from conformance.reproducers.plugin_calls import printed_calls
 from conformance.reproducers.tolerances import limit_of
 from conformance.worker.adapters import BUILT_IN
 from conformance.worker.facts import Symptom
@@ -184,13 +183,9 @@ def _runs(case: Case, evidence: Evidence, result: Result, calls: PrintedCalls) -
             yield from _assertions(f"outputs[{position}]", want, limit, calls)
 
 
-def _has_unnamed_dims(case: Case) -> bool:
-    return any(None in (dims_of(value.type) or ()) for value in runtime_inputs(case.model.graph))
-
-
 def _body(case: Case, evidence: Evidence, result: Result, calls: PrintedCalls) -> list[str]:
     """Returns the test's lines. A failure before the run needs no data, so it has the run only where that is short."""
-    needs_run = result.stage.needs_data
+    needs_run = result.stage.needs_data or calls.runs_to_import
     if needs_run and not calls.run:
         raise NotWritable("this importer runs nothing, and its inferred types take more than a few lines to compare")
     try:
@@ -200,8 +195,23 @@ def _body(case: Case, evidence: Evidence, result: Result, calls: PrintedCalls) -
             raise
         runs = []
     is_short = len("".join(runs)) <= 8 * _WIDTH
-    build = calls.build.replace("{for_unnamed_dims}", calls.for_unnamed_dims * _has_unnamed_dims(case))
-    lines = [_SAVE] * ("(path)" in build) + build.splitlines() + (runs if needs_run or is_short or case.invalid else [])
+    build = calls.build if isinstance(calls.build, str) else calls.build(case.model)
+    ports = (", ".join(f"{key}={value!a}" for key, value in port._asdict().items()) for port in case.output_ports)
+    build = build.replace("ports = {ports}", f"ports = [{', '.join(f'SimpleNamespace({port})' for port in ports)}]")
+    lines = (
+        [_SAVE] * bool(re.search(r"[(, ]path[,)\]]", build))
+        + build.splitlines()
+        + (runs if needs_run or is_short or case.invalid else [])
+    )
+    if case.invalid and result.verdict is Verdict.CRASH and calls.imports.endswith("subprocess"):
+        lines = [
+            "with pytest.raises((subprocess.CalledProcessError, AssertionError)) as refusal:",
+            *(f"    {x}" for x in lines),
+        ]
+        return [
+            *lines,
+            'assert 0 < getattr(refusal.value, "returncode", 1) < 124  # The others are statuses of a death.',
+        ]
     if case.invalid:
         return [f"with pytest.raises(Exception):  # {one_line(case.invalid.rule, 80)}", *(f"    {x}" for x in lines)]
     return lines
@@ -213,7 +223,9 @@ def pytest_name(finding: str) -> str:
 
 def pytest_source(finding: str, case: Case, evidence: Evidence, result: Result, about: RunDescription) -> str:
     """Returns the source of a test file for the finding with this id, or raises `NotWritable`."""
-    calls = BUILT_IN[result.importer].test if has_script(result.importer, about) else None
+    importer, calls = result.importer, None
+    if has_script(importer, about):
+        calls = printed_calls(importer, about) if importer in about.plugins else BUILT_IN[importer].test
     if calls is None:
         raise NotWritable("the suite does not know this importer's calls")
     if why := _NOT_IN_A_FEW_LINES.get(result.facts.symptom):

@@ -24,7 +24,8 @@ def _plain(field: Any) -> Any:
     return None if isinstance(field, float) and np.isinf(field) else field
 
 
-def _script(case: Case, evidence: Evidence, result: Result, limits: Limits) -> str:
+def _script(case: Case, evidence: Evidence, result: Result, about: RunDescription) -> str:
+    limits = about.limits
     claim = {
         **{name: value for name, value in result.to_json().items() if name in _CLAIMED},
         "valid": case.invalid is None,
@@ -37,21 +38,19 @@ def _script(case: Case, evidence: Evidence, result: Result, limits: Limits) -> s
         "seconds": limits.seconds + _START_SECONDS,
         "memory": max(limits.memory, Limits.memory),
     }
-    return script_for(result.importer, claim)
+    return script_for(result.importer, claim, about)
 
 
 def write_reproducer(
     folder: Path, case: Case, evidence: Evidence, result: Result, about: RunDescription, notes: Notes | None = None
 ) -> str:
-    """Writes the case as a test-data folder with `report.md` and, for a built-in importer, `reproduce.py`.
+    """Writes the case as a test-data folder with `report.md` and, if its calls are known, `reproduce.py`.
 
     The script holds the outputs to the budgets of `evidence`, as the verdict did. Returns the report's text.
     """
     report = bug_report(case, evidence.expected, result, about, notes or Notes())
     files = {"report.md": report}
-    files |= (
-        {"reproduce.py": _script(case, evidence, result, about.limits)} if has_script(result.importer, about) else {}
-    )
+    files |= {"reproduce.py": _script(case, evidence, result, about)} if has_script(result.importer, about) else {}
     sources = {"evidence": [name for name in result.evidence.split("+") if name]}
     write_case(folder, case, evidence.expected, sources, {name: text.encode() for name, text in files.items()})
     return report

@@ -11,6 +11,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,6 @@ from conformance.worker.elements import ELEMENT_NAMES
 from conformance.worker.facts import NO_FACTS, Complaint, Facts
 from conformance.worker.refusals import refusal, tidy
 from conformance.worker.runs import run_all
-from conformance.worker.tracebacks import locate
 from conformance.worker.variables import WORKER_VARIABLES
 from conformance.worker.wire import NARROW_BITS, Bits, encode, read
 
@@ -49,6 +49,7 @@ class Model:
 
     def __init__(self) -> None:
         self.data, self.external = (HERE / "model.onnx").read_bytes(), CLAIM["external"]
+        self.own_threads = CLAIM["facts"].get("own_threads", False)
         self.inputs, self.outputs = ([Port(*port) for port in CLAIM[side]] for side in ("inputs", "outputs"))
 
     def path(self) -> str:
@@ -73,10 +74,13 @@ def value_of(proto: Any) -> Any:
     return value_of(getattr(proto, filled[0])) if filled else None
 
 
+def stored_value(path: Path, port: Port) -> Any:
+    return value_of(getattr(onnx, port.kind.split()[0].capitalize() + "Proto").FromString(path.read_bytes()))
+
+
 def stored_values(data_set: int, prefix: str, ports: list[Port]) -> list[Any]:
-    paths = [HERE / f"test_data_set_{data_set}" / f"{prefix}_{position}.pb" for position in range(len(ports))]
-    protos = [getattr(onnx, port.kind.split()[0].capitalize() + "Proto") for port in ports]
-    return [value_of(proto.FromString(path.read_bytes())) for proto, path in zip(protos, paths)]
+    folder = HERE / f"test_data_set_{data_set}"
+    return [stored_value(folder / f"{prefix}_{position}.pb", port) for position, port in enumerate(ports)]
 
 
 def tell(stage: str, **fields: Any) -> None:
@@ -91,7 +95,7 @@ def described(importer: Any, error: Exception) -> dict[str, Any]:
         reply["status"] = "crash" if CLAIM["verdict"] == "crash" else "refused"
     verdict = Verdict.of_status(reply["status"])
     verdict = Verdict.PASS if verdict.is_refusal and not CLAIM["valid"] else verdict
-    return {**reply, **locate(error, reply["message"]), "verdict": verdict}
+    return {**reply, "verdict": verdict}
 
 
 def judged(outputs: list[Any], model: Model) -> dict[str, Any]:
@@ -125,7 +129,8 @@ def attempt() -> None:
     except ExplainedOnStderr as error:
         return tell(stage, explained_by_log=str(error))
     except Exception as error:
-        return tell(stage, **described(importer, error))
+        reply = described(importer, error)
+        return tell(reply.pop("at", stage), **reply)
     if not CLAIM["valid"]:
         return tell(CLAIM["stage"], verdict=Verdict.ACCEPTS_INVALID, message="it raised no error")
     tell("compare", verdict=Verdict.HARNESS_ERROR, message="the outputs cannot be compared here")
@@ -149,6 +154,7 @@ def failure_of(result: dict[str, Any]) -> Failure:
 def supervise() -> int:
     """Makes the attempt in a child process, so that a crash or a hang can be reported too."""
     os.environ.update(WORKER_VARIABLES)
+    os.environ["REPRODUCER_SCRATCH"] = (scratch := tempfile.TemporaryDirectory()).name
     command = [sys.executable, __file__, "--attempt"]
     child = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True)
     try:
@@ -160,6 +166,7 @@ def supervise() -> int:
         if isinstance(stop, KeyboardInterrupt):
             raise
         raw, end = child.communicate()[0], Verdict.TIMEOUT
+    scratch.cleanup()
     printed = raw.decode(errors="replace").replace("\r\n", "\n")
     steps = [json.loads(step) for step in re.findall(MARK + "(.*)", printed)]
     at_start, *of_the_case = re.split(MARK + ".*\n", printed)

@@ -8,14 +8,34 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from conformance.core.description import RunDescription
+from conformance.reproducers.plugin_calls import portable_form, without_home
 from conformance.worker.adapters import BUILT_IN, RULES, VARIABLES
 
-_SCRIPT, _OPTIMIZER_SCRIPT = "conformance.reproducers.script", "conformance.reproducers.optimizer_script"
+_SCRIPT, _OPTIMIZER_SCRIPT, _PLUGIN_SCRIPT = (
+    f"conformance.reproducers.{name}script" for name in ("", "optimizer_", "plugin_")
+)
+_HOMES = {
+    "CommandWithFiles": _PLUGIN_SCRIPT,
+    "plugin_words": _PLUGIN_SCRIPT,
+    "new_scratch": _PLUGIN_SCRIPT,
+    "WithProviders": "conformance.worker.providers",
+    "wrapped": "conformance.worker.plugged",
+    "entry_points": "conformance.worker.host",
+}
+_CREATIONS = {
+    "command": "CommandWithFiles(plugin_words(), new_scratch())",
+    "onnxruntime": "WithProviders(plugin_words(), new_scratch())",
+    "backend": 'wrapped("backend", plugin_words()[0])',
+    "adapter": 'wrapped("adapter", plugin_words()[0])',
+    "name": 'wrapped("adapter", entry_points()[plugin_words()[0]])',
+}
+"""These expressions create each kind of plug-in, with the names in `_HOMES`."""
 _TEMPLATE = '''"""Reproduces the failure in report.md. It needs only numpy, onnx and the importer.
 
 An optimizer's script also needs onnxruntime.
 Exit status: 1 if it fails as described, 0 if it does not fail, and 2 for anything else.
-The importer's own calls are in the class above `Importer =`. For a debugger, pass --attempt.
+The importer's own calls are above `Importer =`. For a debugger, pass --attempt.
 """
 
 from __future__ import annotations
@@ -112,23 +132,32 @@ class _Paster:
 
 
 @cache
-def _parts(importer: str) -> dict[str, str]:
-    paster, adapter = _Paster(), BUILT_IN[importer].adapter
-    calls, creation = paster.definitions(adapter.__module__, adapter.__name__), adapter.__name__
+def _parts(creation: str, homes: tuple[tuple[str, str], ...], optimizes: bool) -> dict[str, str]:
+    """`homes` has the module of each name that the expression `creation` uses."""
+    paster = _Paster()
+    calls = [text for module, name in homes for text in paster.definitions(module, name)]
     judging = paster.definitions(_SCRIPT, "main")
-    if adapter.optimizes:
+    if optimizes:
         judging += paster.definitions(_OPTIMIZER_SCRIPT, "OptimizeAndRun")
-        creation = f"lambda: OptimizeAndRun({creation}())"
+        creation = f"OptimizeAndRun({creation})"
     is_standard = {line: origin.partition(".")[0] in sys.stdlib_module_names for line, origin in paster.imports.items()}
     return {
         "standard": "\n".join(sorted(line for line in is_standard if is_standard[line])),
         "installed": "\n".join(sorted(line for line in is_standard if not is_standard[line])),
         "calls": "\n\n".join(calls),
-        "importer": creation,
+        "importer": f"lambda: {creation}",
         "judging": "\n\n".join(judging),
     }
 
 
-def script_for(importer: str, claim: dict[str, Any]) -> str:
-    """Returns `reproduce.py` for a built-in importer. The claim has plain values, and says what the script tries."""
-    return _TEMPLATE.format(claim=_literal(claim), **_parts(importer))
+def script_for(importer: str, claim: dict[str, Any], about: RunDescription) -> str:
+    """Returns `reproduce.py`. The claim has plain values, and says what the script tries."""
+    if importer in about.plugins:
+        kind, words = portable_form(importer, about)
+        homes = tuple((module, name) for name, module in _HOMES.items() if f"{name}(" in _CREATIONS[kind])
+        claim = claim | {"plugin": words, "folder": without_home(about.folder)}
+        parts = _parts(_CREATIONS[kind], homes, about.optimizes(importer))
+    else:
+        adapter = BUILT_IN[importer].adapter
+        parts = _parts(f"{adapter.__name__}()", ((adapter.__module__, adapter.__name__),), adapter.optimizes)
+    return _TEMPLATE.format(claim=_literal(claim), **parts)

@@ -14,7 +14,7 @@ from conformance.judging import verdict
 from conformance.judging.evidence import Evidence, stated_only
 from conformance.judging.session import ImporterSession, trivial_case
 from conformance.results.expectations import Expectations, expected_of
-from conformance.supervision.supervisor import Outcome
+from conformance.supervision.outcome import Outcome
 
 _FORK_SECONDS = 10
 """A fork gets this much on top of ten times the case's own time, before it counts as stuck."""

@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from conformance import __version__
 from conformance.core.case import Case
 from conformance.core.description import RunDescription, Selection
 from conformance.core.errors import SuiteError
 from conformance.core.graph.walk import runtime_inputs
 from conformance.core.ownership import has_our_keys, refuse_foreign, require_folder
 from conformance.core.storage import write_atomically
-from conformance.corpus.folders import files_in_the_way, is_as_written, read_case, remove_case, write_case
+from conformance.corpus.folders import TOLERANCES, files_in_the_way, is_as_written, read_case, remove_case, write_case
 from conformance.corpus.notes import read_object
 from conformance.corpus.tree import FolderTree
 from conformance.failures.budgets import Unspecified, Within
@@ -47,12 +48,16 @@ def _kind_of(case: Case, evidence: Evidence) -> str:
     loadable = list(case.model.graph.input)[: len(inputs)] == inputs  # ONNX's runner counts initializers as inputs.
     loadable &= not any(port.kind.endswith("map") for port in [*case.input_ports, *case.output_ports])
     loadable &= not any(value is None for outputs in evidence.expected for value in outputs)
+    # onnx_test_runner takes each subfolder for a data set, and cannot read an empty sequence.
+    loadable &= not any("/" in location for location in case.external)
+    sets = [*evidence.expected, *(feed.values() for feed in case.inputs)]
+    loadable &= not any(isinstance(value, list) and not value for values in sets for value in values)
     is_open = any(isinstance(budget, Unspecified) or squeezes(budget) for budget in evidence.budgets)
     return "valid" if loadable and not is_open else "judge_only"
 
 
-def _tolerances(evidence: Evidence) -> dict[str, float]:
-    """Returns ONNX's usual tolerances for `data.json`, widened to what the case's budgets allow."""
+def _tolerances(evidence: Evidence) -> dict[str, bytes]:
+    """Returns the files with ONNX's usual tolerances, widened to what the case's budgets allow."""
     rtol, atol = _ONNX_RTOL, _ONNX_ATOL
     for position, budget in enumerate(evidence.budgets):
         values = [outputs[position] for outputs in evidence.expected]
@@ -61,7 +66,17 @@ def _tolerances(evidence: Evidence) -> dict[str, float]:
             rtol, atol = max(rtol, budget.rtol), max(atol, budget.atol)
         elif not isinstance(budget, Unspecified):
             atol = max([atol, *(np.max(budget.allowed(a), initial=0) for a in arrays if isinstance(a, np.ndarray))])
-    return {"rtol": rtol, "atol": float(atol)}
+    rtol, atol = float(rtol), float(atol)
+    config = f"per_sample_tolerance: {atol}\nrelative_per_sample_tolerance: {rtol}\n"
+    return dict(
+        zip(TOLERANCES, [f"{json.dumps({'rtol': rtol, 'atol': atol})}\n".encode(), config.encode()], strict=True)
+    )
+
+
+def digests_in(folder: Path) -> dict[str, str] | None:
+    """Returns the digest of each case by its id, if the folder has a manifest that lists them."""
+    digests = read_object(folder / MANIFEST).get("digests")
+    return digests if isinstance(digests, dict) else None
 
 
 def _was_exported_here(folder: Path) -> bool:
@@ -85,13 +100,18 @@ class ExportWriter:
         self._refuse_the_source(selection.cases, [root, *folders])
         for folder in folders:
             if folder.exists() and _was_exported_here(folder):
-                refuse_foreign(files_in_the_way(folder, ["data.json"] * self._onnx))
+                refuse_foreign(files_in_the_way(folder, TOLERANCES * self._onnx))
             elif folder.exists():
                 found = [*folder.glob("test_data_set_*"), *(path for path in folder.iterdir() if not path.is_dir())]
                 refuse_foreign(sorted(path for path in found if not path.name.startswith(".")))
         refuse_foreign([] if has_our_keys(root / MANIFEST, *_MANIFEST_KEYS) else [root / MANIFEST])
-        manifest = {"format": 1, "selection": asdict(selection), "cases": len(ids)}
-        write_atomically(root / MANIFEST, json.dumps(manifest, indent=1) + "\n")
+        self._manifest = {"format": 1, "version": __version__, "selection": asdict(selection), "cases": len(ids)}
+        self._digests = digests_in(root) or {}  # The folder may hold the cases of earlier exports too.
+        self.write_manifest()
+
+    def write_manifest(self) -> None:
+        manifest = self._manifest | {"digests": dict(sorted(self._digests.items()))}
+        write_atomically(self.root / MANIFEST, json.dumps(manifest, indent=1) + "\n")
 
     def _refuse_the_source(self, source: str | None, folders: Iterable[Path]) -> None:
         if source and Path(source).is_dir():
@@ -101,6 +121,7 @@ class ExportWriter:
 
     def write(self, case: Case, evidence: Evidence, family: str, twin_only: bool = False) -> None:
         """A case that is `twin_only` was not selected, and is there for the invalid case that needs it."""
+        self._digests[case.id] = case.digest
         notes: dict[str, Any] = {"evidence": list(evidence.sources), "family": family, "stored": case.stored}
         notes |= {"unscored": evidence.problem} if evidence.problem else {}
         notes |= {"disputed": True} if evidence.disputed else {}
@@ -116,7 +137,7 @@ class ExportWriter:
                 remove_case(self.root / other / name)
                 with suppress(OSError):
                     (self.root / other / name).rmdir()
-        more = {"data.json": f"{json.dumps(_tolerances(evidence))}\n".encode()} if kind == "valid" else {}
+        more = _tolerances(evidence) if kind == "valid" else {}
         write_case(self.root / kind / name, case, expected, notes, more)
 
 

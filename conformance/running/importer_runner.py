@@ -17,7 +17,7 @@ from conformance.results.expectations import Expectations, expected_of
 from conformance.results.gate import standing
 from conformance.running.batch import Prepared
 from conformance.running.damage import Attempt, DamageCheck
-from conformance.supervision.supervisor import Outcome
+from conformance.supervision.outcome import Outcome
 
 _RERUNS, _STEADY_CHANGES = 2, 3
 """A changed result is run this often again. A restart can take seconds, so that ends once this many changes held."""
@@ -75,7 +75,7 @@ class ImporterRunner:
             return first, ()
         for _ in range(_RERUNS):
             self.session.worker.stop()
-            again = self._attempt(first.case, first.evidence, {})
+            again = self._on_own_threads(self._attempt(first.case, first.evidence, {}))
             if again.result.state != first.result.state and again.result.verdict is not Verdict.HARNESS_ERROR:
                 graver = max(first, again, key=lambda each: each.result.verdict.kind.severity)
                 return graver, tuple(sorted([first.result.state, again.result.state]))
@@ -90,7 +90,14 @@ class ImporterRunner:
                 del outcomes[key]
             attempt = self._attempt(case, evidence, outcomes)
         self._damage.accept(attempt)
-        return attempt
+        return self._on_own_threads(attempt)
+
+    def _on_own_threads(self, attempt: Attempt) -> Attempt:
+        if not attempt.result.verdict.is_failure:
+            return attempt
+        return replace(
+            attempt, outcome=self.session.confirmed(attempt.case, attempt.evidence, attempt.outcome, attempt.twin)
+        )
 
     def _attempt(self, case: Case, evidence: Evidence, outcomes: dict[str, Outcome]) -> Attempt:
         twin = case.invalid.twin if case.invalid else None

@@ -1,6 +1,7 @@
 """A run as the controlling process plans it, and as each process that runs batches receives it."""
 
 import json
+import os
 from argparse import Namespace
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from conformance.corpus.selection import select, selection_of, shard_of
 from conformance.environments import Target
 from conformance.results import expectations
 from conformance.results.expectations import Expectations
+from conformance.running import consent
 from conformance.running.batch import batched
 from conformance.supervision import plugins
 from conformance.supervision.supervisor import describe
@@ -94,18 +96,23 @@ def describe_run(target: Target, asked: dict[str, str], limits: Limits) -> RunDe
     host = describe(target)
     installed = host.pop("importers")
     adapters = _available(asked, target, installed, host.pop("on_request"))
-    return RunDescription(
+    plugged = {name: form for name, form in adapters.items() if name != form or not _is_built_in(form, installed)}
+    about = RunDescription(
         env=target.name,
         emulated=target.emulated,
         **host,
         importers=list(adapters),
         importers_named=bool(asked),
-        plugins={name: form for name, form in adapters.items() if name != form or not _is_built_in(form, installed)},
+        plugins=plugged,
+        folder=os.getcwd() if plugged else "",
+        interpreter=target.command[0] if target.name.startswith("local-") and target.importers is None else "",
         unavailable=dict(target.unavailable),
         driver=toolchain(),
         limits=limits,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
     )
+    consent.remember(about)
+    return about
 
 
 def plan(options: Namespace, paths: list[str]) -> Job:

@@ -14,7 +14,9 @@ from conformance.core.description import Limits
 from conformance.core.graph.walk import runtime_inputs
 from conformance.environments import resolve
 from conformance.failures.verdicts import Stage
-from conformance.supervision.supervisor import Optimized, Outcome, Supervisor
+from conformance.supervision.commanded import CommandWorker
+from conformance.supervision.outcome import Optimized, Outcome
+from conformance.supervision.supervisor import Supervisor
 from conformance.worker import wire
 from conformance.worker.adapters.onnxruntime import UNOPTIMIZED
 from conformance.worker.facts import Complaint
@@ -63,7 +65,7 @@ def _broken(outcome: Outcome, stage: Stage, complaint: Complaint) -> Outcome:
     return replace(outcome, status="refused", stage=stage, message=complaint.message, facts=complaint.facts)
 
 
-class ImporterWorker(Supervisor):
+class ImporterWorker(CommandWorker):
     """The worker of an importer under test. For an optimizer, an outcome goes on to the outputs of its result.
 
     The tool is the stage "import", checking and loading its result is "compile", and running that is "run".
@@ -94,7 +96,7 @@ class ImporterWorker(Supervisor):
         assert known and known.model
         if until is Stage.IMPORT:
             return outcome
-        if broken := damage(case.model, known.model):
+        if broken := damage(case.model, known.model, self.about["onnx"]["opsets"]):
             return _broken(outcome, Stage.COMPILE, broken)
         names = [value.name for value in runtime_inputs(known.model.graph)]
         result = Case(case.id, known.model, tuple({name: feed[name] for name in names} for feed in case.inputs))

@@ -10,6 +10,7 @@ from typing import Any
 
 from conformance.core.errors import SuiteError
 from conformance.worker.adapters import STANDARD
+from conformance.worker.command import gives_values
 from conformance.worker.host import entry_points
 
 _NAME = r"\w[\w.+-]*"
@@ -26,7 +27,8 @@ def _words(text: str) -> list[str]:
     return list(lexer)
 
 
-def _parts(adapter: str) -> tuple[str, list[str]]:
+def parts(adapter: str) -> tuple[str, list[str]]:
+    """Returns the kind of a form, and its words."""
     kind, colon, rest = adapter.partition(":")
     if not colon:
         return "name", [adapter]
@@ -49,12 +51,18 @@ def is_command(adapter: str) -> bool:
     return adapter.startswith("command:")
 
 
+def is_import_only(adapter: str) -> bool:
+    return is_command(adapter) and not gives_values([adapter])
+
+
 def _resolved(form: str) -> tuple[str, str]:
     """Returns the default name and the form with an absolute path, or raises ValueError for a malformed one."""
-    kind, words = _parts(form)
+    kind, words = parts(form)
     if kind == "command":
         if not any("{model}" in word for word in words[1:]):
             raise ValueError("give the program and its arguments, with {model} where the model's path goes")
+        if gives_values(words) != any("{inputs}" in word for word in words):
+            raise ValueError("give both {inputs} and {outputs}, or neither to judge only the import")
         return re.sub(r"\.(exe|out|bat|cmd|sh|py)$", "", re.split(r"[/\\]", words[0])[-1]), form
     if kind == "onnxruntime":
         provider = next((word for word in words if "=" not in word), "CPU")
@@ -96,7 +104,7 @@ def _lent(location: str) -> Path | None:
 
 def request(adapter: str, spell: Callable[[Path], str]) -> Any:
     """Returns the adapter as a worker is told it. `spell` gives a path as the target writes it."""
-    kind, words = _parts(adapter)
+    kind, words = parts(adapter)
     lent = None
     if kind == "name":
         words += [value for name, value in entry_points().items() if name == adapter] if is_entry_point(adapter) else []

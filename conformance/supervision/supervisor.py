@@ -3,24 +3,21 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-import onnx
-
-from conformance.core.case import Case, Value
+from conformance.core.case import Case
 from conformance.core.description import Limits
 from conformance.core.errors import SuiteError
 from conformance.environments import Target
 from conformance.failures.verdicts import Stage
 from conformance.supervision import plugins, scratch
+from conformance.supervision.outcome import Outcome
 from conformance.supervision.process import WorkerLost, WorkerProcess
 from conformance.worker import sites
 from conformance.worker.adapters import BUILT_IN
-from conformance.worker.facts import NO_FACTS, Facts
-from conformance.worker.refusals import tidy
 from conformance.worker.wire import Inferred
 
 _START_SECONDS = 300
@@ -30,46 +27,8 @@ _TINY_BYTES, _IMPORT_SHARE = 4096, 0.1
 The share of the deadline is counted in CPU time, which a busy machine does not stretch.
 """
 
-Status = Literal["ran", "refused", "unsupported", "crash", "timeout", "fault"]
 Foreground = Literal["", "print", "pdb"]
 """A worker in the foreground shows its output, and either prints a refusal's traceback or also stops in pdb."""
-
-
-@dataclass(frozen=True)
-class Optimized:
-    """This is what an optimizer made of a model, and what tells the tool's faults from the runtime's."""
-
-    model: onnx.ModelProto | None = None
-    changed: bool = False
-    gap: str = ""
-    """This says what onnxruntime cannot do. The tool can then only pass, on onnx.reference's outputs."""
-    control: tuple[list[Value], ...] = ()
-    """onnxruntime gives these outputs for the original."""
-    second_opinion: tuple[list[Value], ...] = ()
-    """onnx.reference gives these outputs for the result. It is asked only where onnxruntime's have changed."""
-
-
-@dataclass(frozen=True)
-class Outcome:
-    status: Status
-    stage: Stage
-    message: str = ""
-    outputs: tuple[list[Value], ...] = ()
-    """There is one list for each data set."""
-    seconds: float = 0
-    fresh: bool = True
-    """This is true if the worker had run nothing but the trivial model before."""
-    import_only: bool = False
-    """This is true if the model was imported by something that runs nothing. The outputs then match any values."""
-    site: str = ""
-    """This is the `FILE:LINE` at which the importer refused or died, if that is known."""
-    anchor: str = ""
-    """This names the site without its line, so that it survives an edit that only moves lines."""
-    trace: str = ""
-    """This is the traceback or the end of the native log, without what differs between machines and runs."""
-    optimized: Optimized | None = None
-    facts: Facts = NO_FACTS
-    """With the status "ran", these and the message tell of an input or an earlier output that a run has changed."""
 
 
 def _greet(
@@ -98,10 +57,6 @@ def describe(target: Target) -> dict[str, Any]:
     return about
 
 
-def _encodable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
-
-
 class Supervisor:
     def __init__(
         self, target: Target, adapter: str, limits: Limits, spare: bool = False, foreground: Foreground = ""
@@ -113,6 +68,8 @@ class Supervisor:
         self._process: WorkerProcess | None = None
         self._about: dict[str, Any] = {}
         self.used = False
+        self.own_threads = False
+        """While this is set, the importer chooses its number of threads."""
         self.starts = 0
 
     @property
@@ -153,6 +110,7 @@ class Supervisor:
             "feeds": case.inputs if until is Stage.RUN else (),
             "folder": case.on_disk and self._target.path(case.on_disk.folder),
             "until": until.value,
+            "own_threads": self.own_threads,
             "watch": case.is_watched,
         }
 
@@ -174,8 +132,7 @@ class Supervisor:
     def _ask(self, case: Case, request: dict[str, Any], seconds: float) -> tuple[Outcome, bool]:
         """Returns the outcome, and whether the worker was killed from outside."""
         process = self._start()
-        import_only = self._about["import_only"]  # then each case has a process of its own
-        fresh, self.used = import_only or not self.used, True
+        fresh, self.used = plugins.is_command(self._adapter) or not self.used, True  # A command starts anew each time.
         started = time.monotonic()
         tiny = self.is_built_in and len(case.data) < _TINY_BYTES and not (case.external or case.on_disk)
         cpu = max(seconds, Limits.seconds) * _IMPORT_SHARE if tiny else math.inf
@@ -184,20 +141,15 @@ class Supervisor:
             # An allocation that also fails without our cap, such as one of a negative size, is the importer's refusal.
             with process.without_kernel_cap():
                 reply = self._exchange(process, request, seconds, cpu)
-        status: Status = "refused" if reply["status"] == "exhausted" else reply["status"]
         message = reply.get("message", "").replace(self._target.path(Path(self._scratch.name)), "<folder>")
         if case.on_disk:
             message = message.replace(self._target.path(case.on_disk.folder), "<folder>")
             message = message.replace(f"{Path(self._scratch.name).name}.onnx", "model.onnx")
-        outputs = tuple(reply.get("outputs", ()))
-        if import_only := import_only and reply["status"] == "ran":
+        outcome = replace(Outcome.of(reply | {"message": message}), seconds=time.monotonic() - started, fresh=fresh)
+        if self._about["import_only"] and outcome.status == "ran":
             outputs = tuple([Inferred(None, None, None)] * len(case.output_ports) for _ in request["feeds"])
-        spent = time.monotonic() - started
-        site, anchor, trace = (_encodable(reply.get(name, "")) for name in ("site", "anchor", "trace"))
-        outcome = Outcome(
-            status, Stage(reply["stage"]), tidy(message), outputs, spent, fresh, import_only, site, anchor, trace
-        )
-        return replace(outcome, facts=Facts.from_json(reply.get("facts", {}))), reply.get("killed", False)
+            outcome = replace(outcome, outputs=outputs, import_only=True)
+        return outcome, reply.get("killed", False)
 
     def _exchange(self, process: WorkerProcess, request: dict[str, Any], seconds: float, cpu: float) -> dict[str, Any]:
         """Returns the worker's reply, or one that says how it was lost, with the stage that it had reached."""
@@ -211,7 +163,7 @@ class Supervisor:
             reply = {"status": "timeout" if lost.timed_out else "crash", "message": str(lost), "killed": lost.killed}
             reply["facts"] = lost.facts.to_json()
             reply |= sites.located(sites.frames_of_death(lost.log), sites.log_as_trace(lost.log))
-        return reply | {"stage": stage}
+        return {"at": stage} | reply
 
     def stop(self) -> None:
         """Ends the worker. The next case starts another."""

@@ -31,11 +31,15 @@ class BindingLimit(NotImplementedError):
         self.what, self.of_output = what, of_output
 
 
+class NothingComputed(Exception):
+    """The model has run without the importer computing any of it, so the outputs say nothing about it."""
+
+
 class ExplainedOnStderr(Exception):
     """A refusal whose reason native code only printed. The worker adds that text to the message."""
 
 
-class Died(Exception):
+class Died(ChildProcessError):
     """A program that the adapter started has crashed."""
 
     def __init__(self, message: str, death: str) -> None:
@@ -63,6 +67,8 @@ class Model:
         self.external = bool(request["external"] or shared)
         """A model with external data must be read from `path()`."""
         self.until: str = request.get("until", "run")
+        self.own_threads: bool = request.get("own_threads", False)
+        """If so, an adapter that `limits_threads` lets the importer choose their number."""
         self.inputs = [Port(*port) for port in request["inputs"]]
         self.outputs = [Port(*port) for port in request["outputs"]]
 
@@ -94,6 +100,12 @@ class Adapter:
     """This is true if the environment's onnx package limits what the importer can read."""
     import_only = False
     """This is true if `load` is all that the importer does."""
+    uses_files = False
+    """This is true if `load` does all the work, on inputs and outputs in files."""
+    limits_threads = False
+    """This is true if the adapter asks for one thread. A wrong answer is then confirmed without that."""
+    may_decline = False
+    """This is true for an accelerator that may rightly leave even a lone Relu to another."""
     optimizes = False
     """This is true if `load` returns another model, which the driver then checks and runs."""
     refusals = r"(?!)"

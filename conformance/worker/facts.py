@@ -36,12 +36,17 @@ class Symptom(str, Enum):
     INVALID_RESULT = "invalid-result"
     """onnx's checker refuses what an optimizer has made. The symptoms down to `OTHER_TYPE` are of such a result."""
     REFUSED_RESULT = "refused-result"
+    UNKNOWN_OPSET = "unknown-opset"
     LOST_FUNCTION = "lost-function"
     NEW_INPUT = "new-input"
     OTHER_OUTPUTS = "other-outputs"
     OTHER_INPUT_SHAPE = "other-input-shape"
     OTHER_TYPE = "other-type"
 
+    NOTHING_COMPUTED = "nothing-computed"
+    """No node was left for the importer to compute, so the case is not scored."""
+    ONLY_ON_ONE_THREAD = "only-on-one-thread"
+    """The answer is right with the importer's own number of threads, so the case is not scored."""
     DISPUTED = "disputed"
     """The sources of the expected values disagree, so the case is not scored."""
 
@@ -66,6 +71,8 @@ class Facts(NamedTuple):
     """This has the number of the data set, and the position of the output that is wrong in it."""
     expected_dtype: str = ""
     """That output has another dtype than this one."""
+    own_threads: bool = False
+    """The importer chose its number of threads, since that gives another verdict than one thread does."""
 
     def to_json(self) -> dict[str, Any]:
         """Returns the facts that are set, as plain values."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterable, NamedTuple
+from typing import Any, Callable, Iterable, NamedTuple
 
 from .adapter import Adapter
 
@@ -50,14 +50,17 @@ class PrintedCalls(NamedTuple):
     """These lines make the adapter's calls in a printed pytest test."""
 
     imports: str
-    build: str
-    """These import and compile `model`. A model's file is at `path`, if they use that name."""
+    build: str | Callable[[Any], str]
+    """These import and compile `model`. A model's file is at `path`, if they use that name.
+
+    A function gives the lines for the ModelProto that it gets.
+    """
     run: str = ""
     """These turn the dict `inputs` into the list `outputs`. `{results}` stands for `result` as a list."""
-    for_unnamed_dims: str = ""
-    """These take the place of `{for_unnamed_dims}` in `build`, if an input has a dim with neither size nor name."""
     takes_any_value: bool = False
     """Without this, the lines can pass only tensors of NumPy's own numeric dtypes."""
+    runs_to_import: bool = False
+    """This is set if `build` only prepares, and `run` goes through all stages."""
 
 
 class Importer(NamedTuple):

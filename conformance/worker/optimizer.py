@@ -30,10 +30,14 @@ class Optimizer(Adapter):
         return result
 
 
-def printed_calls(module: str, call: str) -> PrintedCalls:
-    """Returns the lines of a test that optimizes `model` by this call of the module, and runs the result."""
+def checking_calls(imports: str, call: str, before: str = "") -> PrintedCalls:
+    """Returns the lines of a test that optimizes `model` by this call, and runs the result."""
     return PrintedCalls(
-        f"import onnxruntime\nimport {module}",
-        f"names = [value.name for value in model.graph.output]\noptimized = {module}.{call}\n{_CHECK_AND_LOAD}",
+        f"import onnxruntime\n{imports}",
+        f"{before}names = [value.name for value in model.graph.output]\noptimized = {call}\n{_CHECK_AND_LOAD}",
         "outputs = session.run(None, {value.name: inputs[value.name] for value in session.get_inputs()})",
     )
+
+
+def printed_calls(module: str, call: str) -> PrintedCalls:
+    return checking_calls(f"import {module}", f"{module}.{call}")

@@ -6,22 +6,18 @@ import importlib
 import importlib.util
 import inspect
 import os
-import shutil
-import signal
 import subprocess
 import sys
-import tempfile
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
-from . import host
-from .adapter import Adapter, Died, Model, emptied
+from .adapter import Adapter, Model
 from .adapters import BUILT_IN, STANDARD
+from .command import Command
 from .elements import with_ml_dtypes
+from .host import entry_points
+from .logs import reply_for
 from .optimizer import Optimizer
-
-_OUTPUT_KEPT = 800
 
 
 def _load_file(name: str, path: str) -> Any:
@@ -90,8 +86,8 @@ class UserAdapter(Adapter):
     def __init__(self, own: Any, location: str) -> None:
         _require(own, location, "load", "run")
         self._own = own
-        self.settings = _settings_of(own)
-        self._asking = {name for name in ("load", "compile", "run") if _requires_outputs(getattr(own, name, None))}
+        self._asking = [name for name in ("load", "compile", "run") if _requires_outputs(getattr(own, name, None))]
+        self.settings = {**_settings_of(own), **({"gets outputs": self._asking} if self._asking else {})}
         self.uses_onnx = bool(getattr(own, "uses_onnx", False))
 
     def _asked(self, method: str, model: Model) -> dict[str, Any]:
@@ -106,6 +102,13 @@ class UserAdapter(Adapter):
     def run(self, compiled: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
         values = {name: with_ml_dtypes(value) for name, value in inputs.items()}
         return _listed(self._own.run(compiled, values, **self._asked("run", model)))
+
+    def describe(self, error: BaseException) -> str:
+        """Has what a failed child process has printed in place of its command line, if the adapter has captured it."""
+        if not isinstance(error, subprocess.CalledProcessError):
+            return super().describe(error)
+        printed = [os.fsdecode(each) for each in (error.stdout, error.stderr) if each]
+        return str(reply_for("\n".join(printed), error.returncode)["message"])
 
 
 class Backend(Adapter):
@@ -132,45 +135,15 @@ class Backend(Adapter):
         return isinstance(error, SkipTest) or super().is_unsupported(error, message)
 
 
-class Command(Adapter):
-    """Gives a program the model's path, and reads from its exit status whether it imported the model."""
-
-    import_only = True
-
-    def __init__(self, words: list[str], scratch: str) -> None:
-        beside = os.path.dirname(sys.executable)
-        folders = [beside, os.path.join(beside, "Scripts"), os.environ.get("PATH", os.defpath)]
-        program = shutil.which(words[0], path=os.pathsep.join(folders))
-        if program is None:
-            raise FileNotFoundError(f"{words[0]} is no executable file, and is not on PATH")
-        self._words, self._scratch = [program, *words[1:]], scratch
-        self.settings = {"judged": "import only", "command": words}
-        junk = os.path.join(scratch, "model.onnx")
-        Path(junk).write_bytes(b"This is no ONNX model.\n")
-        if self._call(junk)[0] == 0:
-            raise RuntimeError("it exits with status 0 for a file that is no model, so its status says nothing")
-
-    def _call(self, path: str) -> tuple[int, str]:
-        folder = emptied(self._scratch)
-        words = [word.replace("{model}", path).replace("{scratch}", folder) for word in self._words]
-        # The output goes to a file, because a pipe stays open as long as any process that the program left behind.
-        with tempfile.TemporaryFile(dir=self._scratch) as output:
-            status = subprocess.call(words, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT)
-            output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_KEPT, 0))
-            return status, output.read().decode(errors="replace").strip()
-
-    def load(self, model: Model) -> None:
-        status, output = self._call(model.path())
-        tail = f"; its output ends: {output}" if output else ""
-        if status < 0:
-            raise Died(f"the program died of signal {-status} ({signal.strsignal(-status)}){tail}", f"signal {-status}")
-        if status >= 0xC0000000:  # an unhandled exception on Windows
-            raise Died(f"the program died with status {status:#x}{tail}", f"status {status:#x}")
-        if status:
-            raise RuntimeError(f"the program exited with status {status}{tail}")
-
-    def describe(self, error: BaseException) -> str:
-        return str(error)
+def wrapped(kind: str, location: str, lent: str | None = None) -> Adapter:
+    """Returns the adapter for the backend, the optimizer or the adapter at a location."""
+    found = _find(location, lent)
+    if kind == "backend":
+        return Backend(found, location)
+    own = found() if isinstance(found, type) else found
+    if hasattr(own, "optimize") and not hasattr(own, "load"):
+        return UserOptimizer(own)
+    return own if isinstance(own, Adapter) else UserAdapter(own, location)
 
 
 def _location_of(name: str, offered: list[str]) -> str:
@@ -178,7 +151,7 @@ def _location_of(name: str, offered: list[str]) -> str:
 
     An entry point of the target comes first. A built-in importer comes last, unless its name is reserved.
     """
-    found = [] if name in STANDARD else [*filter(None, [host.entry_points().get(name)]), *offered]
+    found = [] if name in STANDARD else [*filter(None, [entry_points().get(name)]), *offered]
     if found or name not in BUILT_IN:
         return next(iter(found), name)
     adapter = BUILT_IN[name].adapter
@@ -192,11 +165,4 @@ def create(kind: str, words: list[str], lent: str | None, scratch: str) -> Adapt
         from .providers import WithProviders
 
         return WithProviders(words, scratch)
-    location = _location_of(words[0], words[1:]) if kind == "name" else words[0]
-    found = _find(location, lent)
-    if kind == "backend":
-        return Backend(found, location)
-    own = found() if isinstance(found, type) else found
-    if hasattr(own, "optimize") and not hasattr(own, "load"):
-        return UserOptimizer(own)
-    return own if isinstance(own, Adapter) else UserAdapter(own, location)
+    return wrapped(kind, _location_of(words[0], words[1:]) if kind == "name" else words[0], lent)

@@ -102,8 +102,25 @@ def _calls(nodes: Any) -> set[tuple[str, str]]:
     return {(node.domain, node.op_type) for node in nodes}.union(*inner)
 
 
-def damage(before: Any, after: Any) -> Complaint | None:
-    """Returns what an optimizer has broken that onnx's checker cannot see, if anything."""
+def newest_opsets() -> dict[str, int]:
+    """Returns the newest version of each domain that the installed onnx has."""
+    opsets: dict[str, int] = {"": onnx.defs.onnx_opset_version()}
+    for schema in onnx.defs.get_all_schemas_with_history():
+        opsets[schema.domain] = max(opsets.get(schema.domain, 0), schema.since_version)
+    return opsets
+
+
+def damage(before: Any, after: Any, newest: dict[str, int]) -> Complaint | None:
+    """Returns what an optimizer has broken that onnx's checker cannot see, if anything.
+
+    `newest` has the opsets of the optimizer's onnx.
+    """
+    declared = {(opset.domain, opset.version) for opset in before.opset_import}
+    for opset in after.opset_import:
+        last = newest.get("" if opset.domain == "ai.onnx" else opset.domain, opset.version)
+        if opset.version > last and (opset.domain, opset.version) not in declared:
+            message = f"the result declares {opset.domain or 'ai.onnx'} opset {opset.version}, and the last is {last}"
+            return Complaint(message, Facts(Symptom.UNKNOWN_OPSET))
     if change := interface_change(before.graph, after.graph):
         return change
     old, new = ({(function.domain, function.name) for function in model.functions} for model in (before, after))

@@ -12,9 +12,12 @@ from typing import IO, Any, Callable
 from . import adapters, host, plugged, sites, tracebacks, wire
 from .adapter import Adapter, BindingLimit, ExplainedOnStderr, Model
 from .facts import Complaint
+from .logs import ProgramFailed
 from .refusals import refusal
 from .runs import run_all
 from .spare import Spare
+
+_FLAGS = ("import_only", "uses_files", "optimizes", "limits_threads", "may_decline")
 
 
 class _Driver(io.TextIOBase):
@@ -59,7 +62,7 @@ def _execute(
     loaded = adapter.load(model)
     if adapter.optimizes:
         return [_rewritten(model, loaded)], None
-    if model.until == "import" or adapter.import_only:
+    if model.until == "import" or adapter.import_only or adapter.uses_files:
         return [], None
     send({"stage": "compile"})
     compiled = adapter.compile(loaded, model)
@@ -83,12 +86,11 @@ def _answer(adapter: Adapter, request: Any, hello: dict[str, Any], driver: _Driv
         if isinstance(caught, ExplainedOnStderr):
             log = driver.printed()
             error = RuntimeError(f"{caught}: {log}").with_traceback(caught.__traceback__)
-        reply = refusal(adapter, error)
-        if "after" not in request:  # a fork only confirms a verdict, and would parse the importer's source anew
-            reply.update(tracebacks.locate(error, reply["message"]))
+        # A fork only confirms a verdict, and would parse the importer's source anew for the site.
+        reply = refusal(adapter, error, with_site="after" not in request)
         if log:
             reply["trace"] = sites.log_as_trace(log)
-        if hello["foreground"]:
+        if hello["foreground"] and not isinstance(caught, ProgramFailed):
             _show(caught, hello["foreground"])
         del error  # its frames hold the importer's model, and through this frame the error itself
         return reply
@@ -99,10 +101,9 @@ def _answer(adapter: Adapter, request: Any, hello: dict[str, Any], driver: _Driv
 def _onnx_limits() -> dict[str, Any]:
     import onnx
 
-    opsets: dict[str, int] = {"": onnx.defs.onnx_opset_version()}
-    for schema in onnx.defs.get_all_schemas_with_history():
-        opsets[schema.domain] = max(opsets.get(schema.domain, 0), schema.since_version)
-    return {"version": onnx.__version__, "ir": onnx.IR_VERSION, "opsets": opsets}
+    from .rewrites import newest_opsets
+
+    return {"version": onnx.__version__, "ir": onnx.IR_VERSION, "opsets": newest_opsets()}
 
 
 def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -130,7 +131,8 @@ def serve(requests: IO[bytes], replies: IO[bytes]) -> None:
             _execute(adapter, Model(request, hello["scratch"]), request, lambda message: None)
 
     spare = Spare(answer, rehearse) if hello["spare"] and sys.platform == "linux" else None
-    flags = {"import_only": adapter.import_only, "optimizes": adapter.optimizes, "spare": bool(spare)}
+    flags = {name: getattr(adapter, name) for name in _FLAGS}
+    flags["spare"] = bool(spare)
     flags["built_in"] = type(adapter).__module__.startswith(adapters.__name__)
     send({"status": "ready", "about": {**about, **flags}})
     while True:

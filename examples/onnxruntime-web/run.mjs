@@ -1,4 +1,6 @@
-// Runs an export on onnxruntime-web, and writes what `onnx-conformance judge` reads: node run.mjs EXPORT OUTPUTS
+// Runs models on onnxruntime-web, and writes what onnx-conformance reads.
+// One case, as a command:         node run.mjs MODEL INPUTS OUTPUTS
+// A whole export, for `judge`:    node run.mjs EXPORT OUTPUTS
 import fs from "node:fs";
 import path from "node:path";
 import { isMainThread, parentPort, Worker } from "node:worker_threads";
@@ -32,7 +34,7 @@ const IS_UNSUPPORTED = /ERROR_CODE: 9,|official support for domain|No Op registe
 class Failure extends Error {}
 
 async function attempt(stage, call) {
-  parentPort.postMessage({ stage });
+  parentPort?.postMessage({ stage });
   try {
     return await call();
   } catch (error) {
@@ -72,11 +74,13 @@ function writeOutput(file, value, { type, data, dims }) {
 const filesIn = (folder) =>
   fs.readdirSync(folder, { recursive: true }).filter((name) => fs.statSync(path.join(folder, name)).isFile()).sort();
 
-async function runCase(source, target) {
-  const model = fs.readFileSync(path.join(source, "model.onnx"));
-  const externalData = filesIn(source)
-    .filter((name) => !/^(model\.onnx$|case\.json$|data\.json$|test_data_set_)/.test(name))
-    .map((name) => ({ path: name.replaceAll(path.sep, "/"), data: fs.readFileSync(path.join(source, name)) }));
+async function runCase(file, source, target) {
+  const model = fs.readFileSync(file);
+  const folder = path.dirname(file);
+  const externalData = filesIn(folder)
+    .map((name) => name.replaceAll(path.sep, "/"))
+    .filter((name) => model.includes(name)) // A model names the files of its external data.
+    .map((name) => ({ path: name, data: fs.readFileSync(path.join(folder, name)) }));
   const session = await attempt("import", () => ort.InferenceSession.create(model, { externalData, ...QUIET }));
   try {
     const { graph } = Model.decode(model);
@@ -95,15 +99,18 @@ async function runCase(source, target) {
 }
 
 /** Gives each case to a worker thread, which is replaced when it crashes or hangs. */
-async function main(exported, outputs) {
+async function runExport(exported, outputs) {
   if (!outputs || fs.existsSync(outputs)) {
-    console.error("usage: node run.mjs EXPORT OUTPUTS, where OUTPUTS does not exist yet");
+    console.error("usage: node run.mjs MODEL INPUTS OUTPUTS, or EXPORT OUTPUTS where OUTPUTS does not exist yet");
     process.exit(2);
   }
+  const manifest = path.join(exported, "export.json"); // Its copy shows which export the outputs answer.
+  if (fs.existsSync(manifest)) write(path.join(outputs, "export.json"), fs.readFileSync(manifest));
   let worker;
   for (const folder of filesIn(exported).filter((name) => path.basename(name) === "case.json").map(path.dirname)) {
     worker ??= new Worker(new URL(import.meta.url));
-    worker.postMessage([path.join(exported, folder), path.join(outputs, folder)]);
+    const source = path.join(exported, folder);
+    worker.postMessage([path.join(source, "model.onnx"), source, path.join(outputs, folder)]);
     let stage = "import", timer;
     const failure = await new Promise((resolve, reject) => {
       timer = setTimeout(() => resolve(`timeout at ${stage}: no answer within ${SECONDS} s`), SECONDS * 1000);
@@ -120,17 +127,25 @@ async function main(exported, outputs) {
   await worker?.terminate();
 }
 
-if (isMainThread) {
-  await main(...process.argv.slice(2));
+/** Returns the text of error.txt, which is empty if the case has run. */
+async function failureOf(...paths) {
+  try {
+    await runCase(...paths);
+    return "";
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    return error.message;
+  }
+}
+
+ort.env.wasm.numThreads = 1;
+const paths = process.argv.slice(2);
+if (!isMainThread) {
+  parentPort.on("message", async (given) => parentPort.postMessage({ failure: await failureOf(...given) }));
+} else if (paths.length === 3) {
+  const failure = await failureOf(...paths);
+  if (failure) write(path.join(paths[2], "error.txt"), `${failure}\n`);
+  process.exit(failure ? 1 : 0);
 } else {
-  ort.env.wasm.numThreads = 1;
-  parentPort.on("message", async ([source, target]) => {
-    try {
-      await runCase(source, target);
-      parentPort.postMessage({ failure: "" });
-    } catch (error) {
-      if (!(error instanceof Failure)) throw error;
-      parentPort.postMessage({ failure: error.message });
-    }
-  });
+  await runExport(...paths);
 }

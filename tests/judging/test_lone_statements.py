@@ -7,7 +7,7 @@ from conformance.corpus.selection import select
 from conformance.failures.compare import compare
 from conformance.judging import evidence
 from conformance.judging.budget import budgets_of
-from conformance.supervision.supervisor import Outcome
+from conformance.supervision.outcome import Outcome
 
 
 def built(glob):

@@ -22,7 +22,8 @@ from conformance.judging import verdict
 from conformance.judging.evidence import stated_only
 from conformance.judging.session import ImporterSession
 from conformance.supervision.optimized import ImporterWorker
-from conformance.supervision.supervisor import Optimized, Outcome, Supervisor
+from conformance.supervision.outcome import Optimized, Outcome
+from conformance.supervision.supervisor import Supervisor
 from conformance.worker.rewrites import interface_change, is_changed
 
 X = np.array([1, -2], np.float32)

@@ -9,7 +9,7 @@ from conformance.authoring import Draw, model
 from conformance.core.case import Case
 from conformance.core.description import Limits
 from conformance.judging import oracles
-from conformance.supervision.supervisor import Outcome
+from conformance.supervision.outcome import Outcome
 
 
 def test_the_cache_keeps_the_most_recently_used_answers_within_its_limit(tmp_path, monkeypatch):

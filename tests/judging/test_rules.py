@@ -10,7 +10,7 @@ from conformance.core.case import Case, Invalid
 from conformance.failures.budgets import Budget
 from conformance.judging import evidence, verdict
 from conformance.judging.evidence import Evidence
-from conformance.supervision.supervisor import Outcome
+from conformance.supervision.outcome import Outcome
 from conformance.worker.adapter import Adapter, BindingLimit
 from conformance.worker.facts import Facts, Symptom
 from conformance.worker.wire import Inferred

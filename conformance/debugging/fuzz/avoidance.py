@@ -13,20 +13,33 @@ class Avoidance:
     def __init__(self) -> None:
         self._passed: Counter[Form] = Counter()
         self._failed: Counter[Form] = Counter()
+        self.seen: set[str] = set()
+        """The importer has given outputs for each of these operators."""
+        self._refused: Counter[str] = Counter()
 
     def passed(self, graph: Graph) -> None:
         self._passed.update({node.form for node in graph.nodes})
+
+    def refused_alone(self, operator: str) -> None:
+        self._refused[operator] += 1
+
+    def is_worth_a_probe(self, operator: str, number: int) -> bool:
+        """Says whether to try an operator alone before the graph of this number. A refused one waits for its turn."""
+        refusals = self._refused[operator]
+        is_due = not refusals or (refusals < _FAILURES_OF_AN_OPERATOR and number % _RETRY_EVERY == 0)
+        return operator not in self.seen and is_due
 
     def failed(self, form: Form) -> None:
         self._failed[form] += 1
 
     @property
     def operators(self) -> list[str]:
-        """Returns the operators that never passed, and that fail in a plain form too."""
+        """Returns the operators that never passed, and that fail alone or in a plain form too."""
         counts = Counter(form.operator for form in self._failed.elements())
         plain = {form.operator for form in self._failed if not form.marks}
         never = plain - {form.operator for form in self._passed}
-        return sorted(name for name in never if counts[name] >= _FAILURES_OF_AN_OPERATOR)
+        often = {name for name in never if counts[name] >= _FAILURES_OF_AN_OPERATOR}
+        return sorted(often | self._refused.keys() - self.seen)
 
     @property
     def forms(self) -> list[Form]:

@@ -4,6 +4,7 @@ import math
 import textwrap
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 
 from rich import box
 from rich.console import Console
@@ -14,22 +15,23 @@ from conformance.core.progress import Progress
 from conformance.core.text import count, one_line
 from conformance.debugging.fuzz.saved import SavedFailures
 from conformance.debugging.fuzz.search import Search
+from conformance.debugging.reduce.reduction import OutOfTime
 from conformance.failures.verdicts import Verdict
-
-_GRACE_SECONDS = 60
-"""The last failure may be shrunk for this long past the end."""
 
 
 def explore(searches: Mapping[str, Search], saved: SavedFailures, seconds: float, graphs: float) -> None:
-    """The importer that has had the least time goes next, so a slow one does not hold the others back."""
+    """Lets the importer that has had the least time go next, so that a slow one does not hold the others back."""
     spent, start = dict.fromkeys(searches, 0.0), time.monotonic()
-    with Progress("fuzz, seconds", math.ceil(seconds)) as progress:
+    with Progress("fuzz, seconds", math.ceil(seconds)) as progress, suppress(OutOfTime):
+        for search in searches.values():
+            search.deadline = start + seconds
+            search.start()
         while left := [name for name, search in searches.items() if search.verdicts.total() < graphs]:
             name, now = min(left, key=spent.__getitem__), time.monotonic()
-            if now - start >= seconds and searches[name].verdicts:
+            if now - start >= seconds:
                 return
             progress.update(int(now - start))
-            if found := searches[name].step(start + seconds + _GRACE_SECONDS):
+            for found in searches[name].step():
                 print(f"new: {saved.new[found]}  {one_line(found.failure.reason.text, 120)}".rstrip(), flush=True)
             spent[name] += time.monotonic() - now
 

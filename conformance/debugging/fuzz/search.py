@@ -1,16 +1,18 @@
 """Searches for one importer's failures: it generates a graph, judges it, and follows a failure up."""
 
+import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from conformance.authoring.draw import Draw
 from conformance.authoring.random.builder import Builder
 from conformance.authoring.random.generator import OPSETS, generate
-from conformance.authoring.random.graph import Form, Graph
+from conformance.authoring.random.graph import Form, Graph, TensorSequence
 from conformance.authoring.random.kinds import KINDS
 from conformance.core.case import Case
 from conformance.core.result import Result
@@ -21,15 +23,19 @@ from conformance.debugging.reduce.passes import shrink
 from conformance.debugging.reduce.predicate import Observer
 from conformance.debugging.reduce.reduction import OutOfTime, Reduction
 from conformance.failures.identity import Failure
+from conformance.failures.messages import operator_domains
 from conformance.failures.verdicts import Verdict
 from conformance.judging import evidence
 from conformance.judging.budget import budgets_of
 from conformance.judging.evidence import Evidence, stated_only
 from conformance.judging.oracles import Oracles
 from conformance.judging.session import ImporterSession
+from conformance.worker.facts import Symptom
 
 _MOST_TRIES, _MOST_SECONDS = 40, 5
 """These limit the reduction of one new failure, so that a slow importer's time still goes to new graphs."""
+_PROBES_A_STEP = 4
+_STANDARD_OPERATORS = frozenset(operator_domains())
 _ROTATION = [*([kind] for kind in KINDS), list(KINDS)]
 """Every second graph is plain. The others have each kind in turn, and then all kinds together."""
 
@@ -49,10 +55,19 @@ class Search:
         """The oracles or a fresh worker did not bear out this many failures."""
         self.opsets: Sequence[int] = OPSETS
         self.symbolic = True
+        self.deadline = math.inf
+        """A case that has not ended by this time is given up."""
+        self._steps = 0
 
     def _judge(self, case: Case, known: Evidence | None = None) -> Result:
         """Returns the case's result. Until a failure is to be saved, the graph's statement is evidence enough."""
-        return self._session.judge(case, known or stated_only(case))
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise OutOfTime
+        self._session.seconds = left if left < self._session.limits.seconds else None
+        result = self._session.judge(case, known or stated_only(case))
+        if result.verdict is Verdict.TIMEOUT and time.monotonic() >= self.deadline:
+            raise OutOfTime
+        return result
 
     def _takes(self, opset: int, symbolic: bool) -> bool:
         b = Builder(Draw("probe"), opset, ())
@@ -65,28 +80,61 @@ class Search:
         taken = {opset for opset in sorted(set(OPSETS)) if self._takes(opset, False)}
         self.opsets = [opset for opset in OPSETS if opset in taken] or OPSETS
         self.symbolic = self._takes(self.opsets[0], True)
+        self.avoidance.seen |= {"Relu"} if taken else set()
 
-    def step(self, deadline: float) -> Located | None:
-        """Tries the next graph, and returns the failure if one was saved. Shrinking is abandoned at the deadline."""
-        number = self.verdicts.total()
+    def step(self) -> Iterator[Located]:
+        """Tries some new operators alone, and then a graph of those that are seen to run. Yields each saved failure."""
+        number, self._steps = self._steps, self._steps + 1
         turn, has_kinds = divmod(number, 2)  # The plain graphs are numbered apart, so a new kind leaves them alone.
         name = f"fuzz/seed{self._seed}-graph{turn}{'-kinds' * has_kinds}"
         symbolic, kinds = self.symbolic and turn % 3 != 0, _ROTATION[turn % len(_ROTATION)] if has_kinds else []
-        graph = generate(Draw(name), symbolic, self.avoidance.avoided(number), self.opsets, kinds)
-        result = self._judge(graph.case(name))
-        self.verdicts[result.verdict] += 1
+        learned, avoided = self.avoidance, self.avoidance.avoided(number)
+        hoped_for = {name for name in _STANDARD_OPERATORS if learned.is_worth_a_probe(name, number)}
+        graph = generate(Draw(name), symbolic, avoided - hoped_for, self.opsets, kinds)
+        for _, probe in zip(range(_PROBES_A_STEP), self._probes(graph, hoped_for), strict=False):
+            yield from self._probe(probe, name)
+        if not learned.seen >= (case := graph.case(name)).operators:
+            unseen = _STANDARD_OPERATORS - learned.seen
+            graph = generate(Draw(name), symbolic, avoided | unseen, self.opsets, kinds)
+            case = graph.case(name)
+        if learned.seen >= case.operators:  # The generator takes others if those are too few.
+            result = self._judge(case)
+            self.verdicts[result.verdict] += 1
+            yield from self._learn(graph, result)
+
+    def _probes(self, graph: Graph, hoped_for: set[str]) -> Iterator[Graph]:
+        """Yields a part of the graph for each step with one of these operators, while that is not seen to run."""
+        for step in graph.steps:
+            for body in step.bodies.values():
+                yield from self._probes(body.graph, hoped_for)
+            has_sequences = any(isinstance(tensor, TensorSequence) for tensor in (*step.reads, *step.outputs))
+            part = graph.feeding(step.outputs) if has_sequences else graph.part([step])  # Few bindings pass sequences.
+            if new := {node.operator for node in part.nodes} & hoped_for - self.avoidance.seen:
+                hoped_for -= new
+                yield replace(part, exposed=(), value_info=False)
+
+    def _probe(self, part: Graph, name: str) -> Iterator[Located]:
+        result = self._judge(case := part.case(name))
+        if result.verdict.is_answer or result.facts.symptom is Symptom.BINDING_OUTPUT_LIMIT:
+            self.avoidance.seen |= case.operators
+        else:
+            for operator in case.operators - self.avoidance.seen:
+                self.avoidance.refused_alone(operator)
+        if result.verdict is not Verdict.UNSUPPORTED:  # `run` lists what an importer lacks.
+            yield from self._learn(part, result)
+
+    def _learn(self, graph: Graph, result: Result) -> Iterator[Located]:
         if result.verdict is Verdict.PASS:
             self.avoidance.passed(graph)
         elif result.verdict is Verdict.HARNESS_ERROR:
-            self.faults.append(f"{name}: {result.message}")
+            self.faults.append(f"{result.case}: {result.message}")
         elif result.verdict.is_failure:
             try:
-                return self._follow_up(graph, result, deadline)
+                yield from filter(None, [self._follow_up(graph, result)])
             except OutOfTime:
                 self.unconfirmed += 1
-        return None
 
-    def _follow_up(self, graph: Graph, result: Result, deadline: float) -> Located | None:
+    def _follow_up(self, graph: Graph, result: Result) -> Located | None:
         failure = result.failure
         suspects = self._culprits.get(failure, set()) & {node.form for node in graph.steps}
         if len(suspects) == 1:
@@ -95,8 +143,6 @@ class Search:
 
         def fails(part: Graph) -> bool:
             nonlocal result
-            if time.monotonic() > deadline:
-                raise OutOfTime
             outcome = self._judge(part.case(result.case))
             same = failure.may_follow_from(outcome.failure)
             result = outcome if same else result
@@ -122,7 +168,8 @@ class Search:
 
     def _reduced(self, case: Case, found: Located) -> Case:
         """Returns a smaller case. Edits leave the statement behind, so a wrong answer needs both runtimes."""
-        tries, end = 0, time.monotonic() + _MOST_SECONDS
+        now = time.monotonic()
+        tries, end = 0, now + min(_MOST_SECONDS, (self.deadline - now) / 4)  # Time must be left to confirm the result.
         backers = 2 if found.failure.verdict.is_wrong_answer else 1
 
         def fails(smaller: Case) -> bool:

@@ -24,7 +24,7 @@ from conformance.judging.model_judge import limits_for
 from conformance.judging.oracles import RUNTIMES, Oracles
 from conformance.judging.tolerance import arrays_in, has_nan
 from conformance.supervision import scratch
-from conformance.supervision.supervisor import Outcome
+from conformance.supervision.outcome import Outcome
 
 _WIDTH = 600
 

@@ -61,9 +61,9 @@ def outlined(values: Values) -> str:
 
 
 def _about(judge: ModelJudge, about: RunDescription) -> RunDescription:
-    """Returns the description without the settings of a plug-in, since they can hold the user's paths."""
+    """Returns the description without the form and the settings of a plug-in, since they can hold the user's paths."""
     settings = {judge.importer: judge.worker.about["settings"]} if judge.worker.is_built_in else {}
-    return replace(about, settings=settings)
+    return replace(about, settings=settings, plugins=dict.fromkeys(about.plugins, ""))
 
 
 def _place(importer: str, about: RunDescription) -> str:

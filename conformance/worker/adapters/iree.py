@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import os
 import re
-import signal
 import tempfile
 from typing import Any
 
 import numpy as np
 
 from ..adapter import Adapter, BindingLimit, Died, Model, Port
+from ..deaths import death_of
 from ..elements import with_ml_dtypes
 from ..importer import Importer
 from ..wire import NARROW_BITS
 
-_OPSET, _DRIVER = "17", "local-sync"
+_DRIVER = "local-sync"
 _FLAGS = [
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=generic",
+    "--iree-input-demote-f64-to-f32=false",
     "--mlir-disable-threading",
 ]
 _FAILED_CALL = re.compile(r"(?s)Error code: (-?\d+)\nDiagnostics:\n(.*)\n\nInvoked with:")
@@ -35,7 +36,7 @@ def _result(value: Any, port: Port) -> np.ndarray:
 
 
 class Iree(Adapter):
-    settings = {"opset-version": _OPSET, "target": "llvm-cpu, generic", "driver": _DRIVER}  # noqa: RUF012
+    settings = {"demote-f64-to-f32": "false", "target": "llvm-cpu, generic", "driver": _DRIVER}  # noqa: RUF012
     uses_onnx = True
     refusals = r"failed to legalize operation 'torch\.\w+|unhandled torch type|\bUnsupport\b"
 
@@ -49,7 +50,7 @@ class Iree(Adapter):
     def load(self, model: Model) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
             path = os.path.join(folder, "model.mlir")
-            arguments = self.import_onnx.parse_arguments([model.path(), "--opset-version", _OPSET, "-o", path])
+            arguments = self.import_onnx.parse_arguments([model.path(), "-o", path])
             self.import_onnx.main(arguments)
             with open(path, "rb") as file:
                 return file.read()
@@ -60,8 +61,7 @@ class Iree(Adapter):
         except self.tools.CompilerToolError as error:
             status, log = _FAILED_CALL.findall(str(error))[0]
             reason = _SOURCE_LINES.sub("", _STACK_DUMP.sub("", log)).strip()
-            if int(status) < 0:
-                death = signal.Signals(-int(status)).name
+            if death := death_of(int(status)):
                 raise Died(f"iree-compile died of {death}. {reason}", death) from None
             raise RuntimeError(reason or f"iree-compile exited with status {status}, and gave no reason") from None
         module = self.runtime.load_vm_flatbuffer(binary, driver=_DRIVER)

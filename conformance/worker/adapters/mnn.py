@@ -64,7 +64,7 @@ def _result(variable: Any, port: Port) -> np.ndarray:
 
 
 class Mnn(Adapter):
-    settings = {"int64 and bool": "passed as int32"}  # noqa: RUF012
+    settings = {"int64 and bool": "passed as int32", "useGeluApproximation": 0}  # noqa: RUF012
     refusals = r"(?i)\b(not|don't|can't) support|code=2 in onForward"  # 2 is NOT_SUPPORT
 
     def __init__(self) -> None:
@@ -77,7 +77,8 @@ class Mnn(Adapter):
         source, folder, before = os.path.abspath(model.path()), tempfile.TemporaryDirectory(), os.getcwd()
         os.chdir(folder.name)  # the converter keeps a file of its own in the current folder
         try:
-            _with_log(self.convert, ["mnnconvert", "-f", "ONNX", "--modelFile", source, "--MNNModel", "model.mnn"])
+            files = ["--modelFile", source, "--MNNModel", "model.mnn"]
+            _with_log(self.convert, ["mnnconvert", "-f", "ONNX", *files, "--useGeluApproximation=0"])
         finally:
             os.chdir(before)
         if not os.path.exists(os.path.join(folder.name, "model.mnn")):

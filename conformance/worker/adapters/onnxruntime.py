@@ -55,19 +55,20 @@ class OnnxRuntime(Adapter):
     refusals = r"NOT_IMPLEMENTED|is not a registered function/op|official support for domain|No Op registered"
     refusals += r"|Unknown model file format version|Failed to construct locale"  # older releases say these
     optimization = "ORT_ENABLE_ALL"
+    limits_threads = True
 
     def __init__(self) -> None:
         import onnxruntime  # noqa: F401
 
     def load(self, model: Model) -> Any:
-        return self.session(model.path())
+        return self.session(model.path(), model.own_threads)
 
-    def session(self, source: str | bytes) -> Any:
+    def session(self, source: str | bytes, own_threads: bool = False) -> Any:
         import onnxruntime as ort
 
         options = ort.SessionOptions()
         options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, self.optimization)
-        options.intra_op_num_threads = self.settings["intra_op_num_threads"]
+        options.intra_op_num_threads = 0 if own_threads else self.settings["intra_op_num_threads"]
         options.log_severity_level = 4
         return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
@@ -98,6 +99,7 @@ class Unoptimized(OnnxRuntime):
     """This is onnxruntime as an oracle runs it."""
 
     optimization = "ORT_DISABLE_ALL"
+    limits_threads = False
 
 
 UNOPTIMIZED = ".adapters.onnxruntime:Unoptimized"

@@ -50,6 +50,7 @@ def _result(tensor: Any) -> Any:
 class OpenVino(Adapter):
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1"}  # noqa: RUF012
     refusals = r"No conversion rule found"
+    limits_threads = True
 
     def __init__(self) -> None:
         import openvino as ov
@@ -60,7 +61,8 @@ class OpenVino(Adapter):
         return self.core.read_model(model.path())
 
     def compile(self, loaded: Any, model: Model) -> Any:
-        return self.core.compile_model(loaded, "CPU", self.settings).create_infer_request()
+        settings = {key: text for key, text in self.settings.items() if not (model.own_threads and "THREADS" in key)}
+        return self.core.compile_model(loaded, "CPU", settings).create_infer_request()
 
     def run(self, request: Any, inputs: dict[str, Any], model: Model) -> list[Any]:
         if any(port.kind.endswith(("sequence", "map")) for port in model.outputs):

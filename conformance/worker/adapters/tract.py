@@ -39,6 +39,8 @@ class Tract(Adapter):
     refusals = r"Unknown DatumType|unknown ONNX TensorProto.DataType|provide explicit input facts"
     refusals += r"|(?i:expect(s|ed)? (\w+ ){0,4}(const|constants?|concrete)\b)|(are not|only if \w+ is a) const\b"
     refusals += r"|and value to be determined|shape input is variable|Can not compute a shape with square of symbols"
+    # tract needs a size that it does not know. The same words during a run are about a model that it has accepted.
+    refusals += r"|Assumes known dimension|(?:Translating|Failed analyse)(?s:.*)Undetermined symbol"
 
     def __init__(self) -> None:
         import tract
@@ -71,6 +73,23 @@ class Tract(Adapter):
         return [_result(tensor) for tensor in results]
 
 
+_PRINTED_NAMING = """\
+for i in range(loaded.input_count()):  # tract needs a symbol for each dim that it cannot infer
+    while "?" in str(loaded.input_fact(i)):
+        loaded.analyse()
+        fact = str(loaded.input_fact(i))
+        loaded.set_input_fact(i, fact.replace("?", f"n{i}_{fact.count('?')}", 1).replace("?", "_"))
+"""
+
+
+def _printed_build(model: Any) -> str:
+    dims = [dim for value in model.graph.input for dim in value.type.tensor_type.shape.dim]
+    naming = _PRINTED_NAMING * any(
+        not (dim.dim_param or (dim.HasField("dim_value") and dim.dim_value >= 0)) for dim in dims
+    )
+    return f"loaded = tract.onnx().load(path)\n{naming}runnable = loaded.into_model().into_runnable()"
+
+
 IMPORTER = Importer(
     name="tract",
     adapter=Tract,
@@ -98,14 +117,7 @@ IMPORTER = Importer(
     ),
     test=PrintedCalls(
         imports="import tract",
-        build="loaded = tract.onnx().load(path)\n{for_unnamed_dims}runnable = loaded.into_model().into_runnable()",
+        build=_printed_build,
         run="outputs = [y.to_numpy() for y in runnable.run(list(inputs.values()))]",
-        for_unnamed_dims="""\
-for i in range(loaded.input_count()):  # tract needs a symbol for each dim that it cannot infer
-    while "?" in str(loaded.input_fact(i)):
-        loaded.analyse()
-        fact = str(loaded.input_fact(i))
-        loaded.set_input_fact(i, fact.replace("?", f"n{i}_{fact.count('?')}", 1).replace("?", "_"))
-""",
     ),
 )

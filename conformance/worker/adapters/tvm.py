@@ -48,6 +48,24 @@ def with_node(message: str, error: BaseException) -> str:
     return f"{message} [at {operators[-1]}]" if operators and "not supported for frontend" not in message else message
 
 
+def _trains(nodes: Any) -> bool:
+    """Says whether a BatchNormalization is in training mode, which TVM's pass for inference would override."""
+    attributes = [(node.op_type, attribute) for node in nodes for attribute in node.attribute]
+    return any(
+        (operator, a.name, a.i) == ("BatchNormalization", "training_mode", 1) or _trains(a.g.node)
+        for operator, a in attributes
+    )
+
+
+def _printed_build(model: Any) -> str:
+    module = (
+        "from_onnx(model)"
+        if _trains(model.graph.node)
+        else "relax.transform.DecomposeOpsForInference()(from_onnx(model))"
+    )
+    return f'module = {module}\nmachine = relax.VirtualMachine(tvm.compile(module, target="llvm").mod, tvm.cpu())'
+
+
 class Tvm(Adapter):
     settings = {"target": "llvm"}  # noqa: RUF012
     uses_onnx = True
@@ -59,13 +77,16 @@ class Tvm(Adapter):
         self.from_onnx = from_onnx
 
     def load(self, model: Model) -> Any:
-        return self.from_onnx(model.proto())
+        proto = model.proto()
+        return self.from_onnx(proto), _trains(proto.graph.node)
 
-    def compile(self, module: Any, model: Model) -> Any:
+    def compile(self, loaded: Any, model: Model) -> Any:
         import tvm
         from tvm import relax
 
-        executable = tvm.compile(relax.transform.DecomposeOpsForInference()(module), **self.settings)
+        module, trains = loaded
+        module = module if trains else relax.transform.DecomposeOpsForInference()(module)
+        executable = tvm.compile(module, **self.settings)
         # TVM pools freed buffers across models, so an output that is never written would show an earlier case's.
         tvm.get_global_func("vm.builtin.memory_manager.clear")()
         # Passing the executable itself would need a C compiler for a graph without kernels.
@@ -110,8 +131,7 @@ IMPORTER = Importer(
     ),
     test=PrintedCalls(
         imports="import tvm\nfrom tvm import relax\nfrom tvm.relax.frontend.onnx import from_onnx",
-        build="module = relax.transform.DecomposeOpsForInference()(from_onnx(model))\n"
-        'machine = relax.VirtualMachine(tvm.compile(module, target="llvm").mod, tvm.cpu())',
+        build=_printed_build,
         run='result = machine["main"](*map(tvm.runtime.tensor, inputs.values()))\n'
         'outputs = [y.numpy() if hasattr(y, "numpy") else np.array(y) for y in {results}]',
     ),

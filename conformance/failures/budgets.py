@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 EPSILON = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
+_CURVE_UNITS = 36
+"""WebNN's conformance tests allow 34 ULP for a sigmoid, and 16 for tanh."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class Budget:
     """This is the least precise float type that the computation goes through."""
     tight: bool = False
     """This is set for half precision with a statement in float64, where only the importer's own rounding counts."""
+    units: float = 0
+    """Where the values are known to be tame, a float32 sum may be off by this many epsilons of its scale."""
+    has_true_zeros: bool = False
+    """An expected zero is then one that the spec fixes, and no sum that happens to cancel."""
 
     def allowed(self, expected: np.ndarray) -> np.ndarray | float:
         """Returns the largest absolute error that each element may have."""
@@ -66,4 +72,10 @@ class Budget:
             units = 2 if self.kind == "curve" else 1 + reduction / 6
         if epsilon == EPSILON["float64"]:
             units *= 256
-        return units * math.sqrt(self.steps) * epsilon * (size + scale)
+        allowed = units * math.sqrt(self.steps) * epsilon * (size + scale)
+        if epsilon != EPSILON["float32"]:
+            return allowed
+        if self.units:
+            allowed = epsilon * (_CURVE_UNITS * (size + 0.5) if self.kind == "curve" else self.units * (size + scale))
+        at_zero = np.minimum(allowed, (2 if self.kind == "curve" else 32) * epsilon)
+        return np.where(self.has_true_zeros & (size == 0), at_zero, allowed)

@@ -1,18 +1,18 @@
 """Works out the budget of each output of a case, from the operators that feed it."""
 
-from collections.abc import Iterable, Iterator
+import math
 from dataclasses import replace
 
 import numpy as np
 import onnx
-from onnx import AttributeProto, TensorProto, numpy_helper
+from onnx import AttributeProto, TensorProto
 
 from conformance.authoring.operators.schemas import attribute_kind
+from conformance.authoring.random.graph import GRAPH_NAME
 from conformance.core.case import Case, Leeway
-from conformance.core.graph.tensors import is_external
-from conformance.core.graph.walk import cone, function_key, functions_of, reached_from
 from conformance.failures.budgets import EPSILON, Budget, Unspecified
 from conformance.judging.open_points import open_point
+from conformance.judging.operands import Operands, arrays_of
 
 _EXACT = """Abs And ArgMax ArgMin ArrayFeatureExtractor Binarizer BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr
 BitwiseXor CategoryMapper Ceil CenterCropPad Clip Compress Concat ConcatFromSequence Constant ConstantOfShape
@@ -50,12 +50,17 @@ _ITERATIONS = 8
 _TOO_MANY_TO_CANCEL = 4
 _MAGNIFYING = ("GridSample", "RoiAlign", "Mish")
 """These magnify the rounding of an intermediate value: the position of a sample, or 1 + exp(x)."""
-
-
-def _feeding(model: onnx.ModelProto, output: str) -> list[onnx.NodeProto]:
-    """Returns the operators that an output depends on, with those inside subgraphs and functions."""
-    functions = functions_of(model)
-    return [node for node in reached_from(model, cone(model.graph, [output])) if function_key(node) not in functions]
+_UNITS = {"rounded": 3.0, "curve": 18.0, "shares": 18.0, "sum": 6.0}
+"""In float32, an operator of each kind may add this many epsilons of the output's scale to the error."""
+_FACTORS = {
+    **dict.fromkeys(("Conv", "DFT", "STFT"), 8),  # Winograd's method and Fourier transforms round their constants.
+    **dict.fromkeys(("Resize", "Upsample"), 8),  # The rounding of a position is times the slope there.
+    **dict.fromkeys(("GridSample", "RoiAlign", "Det"), 4),
+    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow", "LRN"), 3),
+}
+"""A sound float32 implementation of these operators may be so many times further off than a plain sum."""
+_CANCELLING_TO_ZERO = ("Conv", "DFT", "STFT", "Sub")
+"""A zero that one of these gives may be the difference of terms that an importer has rounded."""
 
 
 def _kind(node: onnx.NodeProto) -> str:
@@ -75,32 +80,19 @@ def _has_float32_constants(node: onnx.NodeProto) -> bool:
     return floats or node.op_type in ("Gelu", "HardSwish", "MeanVarianceNormalization") or "Window" in node.op_type
 
 
-def _arrays(values: Iterable[object]) -> Iterator[np.ndarray]:
-    for value in values:
-        if isinstance(value, list):
-            yield from _arrays(value)
-        elif isinstance(value, np.ndarray):
-            yield value
-
-
 def _budget(case: Case, position: int) -> Budget | Unspecified:
-    nodes = _feeding(case.model, case.model.graph.output[position].name)
+    operands = Operands(case, position)
+    nodes = operands.nodes
     if reason := next(filter(None, (open_point(case, node) for node in nodes)), None):
         return Unspecified(reason)
-    inexact = [node for node in nodes if _kind(node) != "exact"]
+    inexact = [node for node in operands.computing if _kind(node) != "exact"]
     if not inexact:
         return Budget()
-    steps = len(inexact) * (_ITERATIONS if {"Loop", "Scan"} & {node.op_type for node in nodes} else 1)
+    turns = _ITERATIONS if {"Loop", "Scan"} & {node.op_type for node in nodes} else 1
+    steps = len(inexact) * turns
     kind = _kind(inexact[0]) if steps == 1 else "sum"
 
-    read = {name for node in nodes for name in node.input}
-    tensors = [t for t in case.model.graph.initializer if t.name in read]
-    tensors += [a.t for node in nodes for a in node.attribute if a.HasField("t")]
-    arrays = [*_arrays(value for feed in case.inputs for name, value in feed.items() if name in read)]
-    arrays += [numpy_helper.to_array(t) for t in tensors if not is_external(t)]
-    floats = [array for array in arrays if array.dtype.name in EPSILON and array.size]
-
-    precisions = {array.dtype.name for array in floats}
+    precisions = operands.precisions
     casts = [a.i for node in inexact for a in node.attribute if a.name == "to"]
     precisions |= {_BY_CODE[code] for code in casts if code in _BY_CODE}
     if any(map(_has_float32_constants, inexact)):
@@ -109,18 +101,25 @@ def _budget(case: Case, position: int) -> Budget | Unspecified:
         precisions = set()
     coarsest = max(precisions, key=EPSILON.__getitem__, default="float64")
 
-    whole = any(node.op_type.startswith(("Reduce", "Global")) for node in inexact)
-    lengths = [a.size if whole else max(*a.shape, a.size // a.shape[0]) for a in floats if a.ndim]
-    peaks = [np.abs(np.nan_to_num(a.astype(np.float64), posinf=0, neginf=0)).max() for a in floats]
-    term = min(max([1.0, *map(float, peaks)]), _LARGEST_TERM)
-    budget = Budget(kind, steps, max(lengths, default=1), term, coarsest)
+    lengths = [operands.length_of(node) for node in inexact]
+    budget = Budget(kind, steps, max(lengths), min(max(1.0, operands.largest_term), _LARGEST_TERM), coarsest)
     if case.stated and not case.stored:
-        return _tightened(budget, inexact, [*_arrays(outputs[position] for outputs in case.stated)])
-    return budget
+        budget = _tightened(budget, inexact, arrays_of(outputs[position] for outputs in case.stated))
+    if case.stored and not case.params:  # A definition gives its exports params. Nothing is known of other values.
+        return budget
+    units = math.sqrt(turns * sum(_units(*pair) ** 2 for pair in zip(inexact, lengths, strict=True)))
+    is_random = case.model.graph.name == GRAPH_NAME  # Its generator keeps only to the budget for worst cases.
+    has_true_zeros = operands.computing[-1].op_type not in _CANCELLING_TO_ZERO
+    return replace(budget, units=0 if is_random else units, has_true_zeros=has_true_zeros)
+
+
+def _units(node: onnx.NodeProto, length: int) -> float:
+    kind = _kind(node)
+    return _FACTORS.get(node.op_type, 1) * _UNITS[kind] + (math.sqrt(length) / 2 if kind in ("sum", "shares") else 0)
 
 
 def _tightened(budget: Budget, inexact: list[onnx.NodeProto], stated: list[np.ndarray]) -> Budget:
-    """Returns the budget of an output that has a statement. Only half precision gets a tighter one."""
+    """Returns the budget of an output that has a statement, which is a tighter one in half precision."""
     if _HALVES.isdisjoint([budget.coarsest, *(array.dtype.name for array in stated)]):
         return budget
     steps = budget.steps * (4 if any(node.op_type in _MAGNIFYING for node in inexact) else 1)

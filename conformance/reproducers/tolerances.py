@@ -1,5 +1,6 @@
 """Turns budgets into the plain numbers that a printed pytest test gives to NumPy."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,5 +25,6 @@ def limit_of(budget: Budget | Leeway, value: Value) -> Any:
     # What is allowed is linear in the expected magnitude, so zero and the largest magnitude give both terms.
     sizes = np.abs(value.astype(np.complex128))
     peak = float(sizes[np.isfinite(sizes)].max(initial=0))
-    atol, most = np.broadcast_to(budget.allowed(np.array([0, peak]).astype(value.dtype)), 2).tolist()
+    linear = replace(budget, has_true_zeros=False)
+    atol, most = np.broadcast_to(linear.allowed(np.array([0, peak]).astype(value.dtype)), 2).tolist()
     return {"rtol": (most - atol) / peak if peak else 0.0, "atol": atol}

@@ -20,6 +20,7 @@ from conformance.core.graph.tensors import tensor_of
 Dim = tuple[int, int]
 """A dim has a size in each of the two data sets. It is symbolic if they differ."""
 ONE: Dim = (1, 1)
+GRAPH_NAME = "random"
 _BLIND = ("Shape", "SequenceLength")
 """These operators do not look at the values of their input."""
 
@@ -251,7 +252,7 @@ class Graph:
         inner = [tensor for tensor in self._made if self.value_info and tensor not in self.outputs]
         graph = helper.make_graph(
             [node.proto() for node in self.nodes],
-            "random",
+            GRAPH_NAME,
             [tensor.declared(symbols) for tensor in self.inputs],
             [tensor.declared({}) for tensor in self.outputs],
             [tensor_of(tensor.fed(0), tensor.name) for tensor in self.constants],

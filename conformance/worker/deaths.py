@@ -19,7 +19,7 @@ _SIGNALS = {
 """A shell on Linux exits with 128 more than these numbers, whichever system reads that status."""
 _FAULT = "SIG(?:SEGV|ABRT|BUS|ILL|FPE|TRAP)"
 _OF_A_SHELL = r"(?:^|^\S.*?: +(?:\d+ +)?)"
-_LAST_WORDS = {
+_SIGNS_OF_DEATH = {
     "SIGSEGV": r"Segmentation fault|[Ss]egfault\b|[Aa]ccess [Vv]iolation|wine: Unhandled page fault",
     "SIGABRT": rf"{_OF_A_SHELL}(?:Aborted(?: *$|\(| {{2,}}| \(core)|Abort trap)"
     r"|^terminate called|^libc\+\+abi.*terminat"
@@ -50,7 +50,7 @@ def death_in(log: str) -> str:
     """Returns the signal that a log tells of, or else the empty string."""
     if named := _NAMED_SIGNAL.search(log):
         return named[1]
-    return next((death for death, words in _LAST_WORDS.items() if re.search(words, log, re.MULTILINE)), "")
+    return next((death for death, words in _SIGNS_OF_DEATH.items() if re.search(words, log, re.MULTILINE)), "")
 
 
 def death_of_a_child(error: BaseException) -> str:

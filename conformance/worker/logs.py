@@ -47,10 +47,10 @@ def reply_for(log: str, status: int | None = None) -> dict[str, Any]:
     said = statements[0] if statements else None
     word = (said[1] or said[3]).lower() if said else ""
     stage = _STAGES.get((said[2] or said[4] or "").lower(), "import") if said else "import"
-    message = (log[said.end() :].strip() if said else "") or _reason(log)
+    message = (log[said.end() :].strip() or _reason(log[: said.start()])) if said else _reason(log)
     death = death_of(status or 0) or death_in(log)
-    if word.startswith("time") or (status == _STATUS_OF_TIMEOUT and not death):
-        return {"status": "timeout", "at": stage, "message": message or "the program was stopped by `timeout`"}
+    if (word.startswith("time") or status == _STATUS_OF_TIMEOUT) and death in ("", "SIGKILL"):
+        return {"status": "timeout", "at": stage, "message": message}
     if death or word.startswith("crash") or re.search(r"(?m)^thread .* panicked at ", log):
         tail = _ASIDE.sub("", log)[-_TAIL_KEPT:].strip()
         if not word.startswith("crash"):
@@ -64,7 +64,7 @@ def reply_for(log: str, status: int | None = None) -> dict[str, Any]:
     return {
         "status": "unsupported" if is_unsupported else "refused",
         "at": stage,
-        "message": message or f"the program exited with status {status}",
+        "message": message or (f"the program exited with status {status}" if status else ""),
         "facts": Facts(Symptom.BINDING_LIMIT if of_binding else Symptom.NONE).to_json(),
         **located(frames_of_refusal(message), log_as_trace(log) if log != message and not said else ""),
     }

@@ -47,6 +47,18 @@ class NoTranspose(Faulty):
             raise NotImplementedError(f"Transpose at {node.output[0]}")
 
 
+class Partial(Faulty):
+    def spoil(self, node, opset):
+        if node.op_type not in ("Relu", "Add", "Mul", "Sigmoid", "Transpose", "Concat"):
+            raise NotImplementedError(node.op_type)
+
+
+class Hangs(Faulty):
+    def spoil(self, node, opset):
+        if node.op_type != "Relu":
+            __import__("time").sleep(10_000)
+
+
 class WearsOut(Faulty):
     seen = 0
 
@@ -186,11 +198,21 @@ def test_a_wrong_answer_is_saved_small_reproduced_and_then_known(cli, fuzz):
     }
 
 
-def test_what_is_refused_is_saved_once_and_then_avoided(cli, fuzz):
+def test_what_is_unsupported_is_avoided(cli, fuzz):
     done = fuzz("NoTranspose", "--graphs=150")
-    assert [notes["signature"]["operator"] for notes in saved(cli.folder).values()] == ["Transpose"]
+    assert not saved(cli.folder)
     assert "opset 19, opset 20, opset 21, opset 22, Transpose" in done.out
     assert row(done.out, "NoTranspose")[1] >= 95
+
+
+def test_the_graphs_of_a_partial_importer_have_only_operators_that_it_runs(fuzz):
+    assert row(fuzz("Partial", "--graphs=10").out, "Partial") == [10, 100, 0, 0, 0]
+
+
+def test_the_end_of_the_time_cuts_a_case_short_and_is_no_timeout(cli, fuzz):
+    done = cli("fuzz", "--importer=adapters.py:Hangs", "--minutes=0.03", "--case-timeout=10000")
+    assert done.status == 2 and "no graph was tried" in done.err
+    assert not saved(cli.folder)
 
 
 def test_a_failure_that_a_fresh_worker_does_not_repeat_is_not_saved(cli, fuzz):

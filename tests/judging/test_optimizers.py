@@ -150,3 +150,8 @@ def test_onnxslims_wrong_fold_is_a_finding_that_shows_both_graphs_and_reproduces
     assert (script.returncode, "It fails as described" in script.stdout) == (1, True)
     debugged = cli("debug", FOLD, "--env=optimizers-linux", "--importer=onnxslim")
     assert (debugged.status, "Conv" in debugged.out.partition("After onnxslim:")[2]) == (1, True)
+
+
+def test_a_result_with_an_opset_that_does_not_exist_is_the_tools_fault(judged):
+    result = judged(negation("invents_opset"))
+    assert result.state == "error at compile" and "opset 99" in result.message

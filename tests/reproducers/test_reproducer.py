@@ -136,10 +136,10 @@ def test_the_death_of_a_compiler_that_the_importer_started_is_a_crash(tmp_path):
 
 @pytest.mark.parametrize("importer", BUILT_IN)
 def test_every_script_stands_alone(importer, tmp_path):
-    tree = ast.parse(script_for(importer, {}), feature_version=(3, 8))
+    tree = ast.parse(script_for(importer, {}, RunDescription()), feature_version=(3, 8))
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     assert not [node for node in imports if node.level or node.module.startswith("conformance")]
-    (tmp_path / "script.py").write_text(script_for(importer, {}), encoding="utf-8")
+    (tmp_path / "script.py").write_text(script_for(importer, {}, RunDescription()), encoding="utf-8")
     pytest.importorskip("ruff")
     command = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select=F821", tmp_path]
     undefined = subprocess.run(command, capture_output=True, text=True)
@@ -165,3 +165,13 @@ def test_a_narrow_integer_at_its_lowest_is_exact_without_a_warning():
 def test_the_script_ignores_dims_of_size_1_where_the_verdict_does(tmp_path):
     expected, budgets = [[np.exp(X)[None]]], [Within("two ranks", atol=1e-3, squeeze=True)]
     assert reproduce(tmp_path, EXP, expected, "wrong-shape", budgets=budgets).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "form", ["mine", "own.py:Mine", "backend:own", "onnxruntime:CPUExecutionProvider", "command:a {model}"]
+)
+@pytest.mark.parametrize("settings", [{}, {"judged": "optimized model"}])
+def test_each_kind_of_plug_in_has_a_script_that_defines_all_that_it_uses(form, settings):
+    about = RunDescription(importers=["mine"], plugins={"mine": form}, settings={"mine": settings})
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select=F821", "-"]
+    assert subprocess.run(command, input=script_for("mine", {}, about).encode()).returncode == 0

@@ -14,6 +14,7 @@ from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 from paths import SUPPORT
 
+from conformance import __version__
 from conformance.cli import main
 from conformance.running.export import leaf_name
 
@@ -155,3 +156,17 @@ def test_a_link_to_the_source_is_the_source(capsys):
     Path("new").mkdir()
     Path("new/sample").symlink_to("../tree/sample")
     assert "is the source of the cases" in refused(capsys, "--cases=tree", "--out=new")
+
+
+def test_an_export_says_what_it_holds_and_suits_onnx_test_runner(cli):
+    unreadable = ["models/external_data/subfolder-init", "SequenceEmpty/11/f32-static"]
+    cases = [*unreadable, "Conv/11/f16-static"]
+    assert cli("export", "--layout=onnx", "--out=out", *(f"--case={case}" for case in cases)).status == 0
+    manifest = json.loads((cli.folder / "out/export.json").read_bytes())
+    notes = [json.loads(path.read_bytes()) for path in cli.folder.glob("out/*/*/case.json")]
+    assert (manifest["version"], manifest["digests"]) == (__version__, {each["id"]: each["digest"] for each in notes})
+    assert {path.name for path in cli.folder.glob("out/judge_only/*")} == set(map(leaf_name, unreadable))
+    (folder,) = cli.folder.glob("out/valid/*")
+    config = dict(line.split(":") for line in (folder / "config.txt").read_text().splitlines())
+    tolerances = {"atol": config["per_sample_tolerance"], "rtol": config["relative_per_sample_tolerance"]}
+    assert {key: float(text) for key, text in tolerances.items()} == json.loads((folder / "data.json").read_bytes())

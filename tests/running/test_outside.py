@@ -1,7 +1,9 @@
 """`judge` turns outputs that were made elsewhere into a run, and takes no doubtful file for a pass."""
 
 import json
+import os
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,7 @@ from conformance.authoring import model
 from conformance.cli import main
 from conformance.core.case import Case
 from conformance.running.export import leaf_name
-from conformance.running.outside import read_outcome
+from conformance.supervision.runner_files import read_outcome
 
 SAMPLE = f"--cases={SUPPORT / 'sample_cases.py'}"
 SUM, SEQUENCE = "sample/a-sum/plain", "sample/b-sequence/plain"
@@ -237,10 +239,63 @@ def test_an_npy_file_is_read_as_the_tensor_that_was_saved(saved, read):
     made.graph.output[0].type.tensor_type.elem_type = helper.np_dtype_to_tensor_dtype(read.dtype)
     Path("one/test_data_set_0").mkdir(parents=True)
     np.save("one/test_data_set_0/output_0.npy", saved)
-    ((found,),) = read_outcome(Path("one"), Case("c", made, ({},))).outputs
+    ((found,),) = read_outcome(Path("one"), Case("c", made, ({},)), "one").outputs
     assert (type(found), found.dtype, found.shape, found.tolist()) == (
         np.ndarray,
         read.dtype,
         read.shape,
         read.tolist(),
     )
+
+
+def date_outputs(seconds):
+    for path in Path("outputs").rglob("*.*"):
+        os.utime(path, (seconds, seconds))
+
+
+def test_outputs_from_long_before_the_export_are_stale_unless_they_say_which_export_they_answer():
+    date_outputs(time.time() - 30 * 86400)
+    assert judge() == 2
+    assert {row["message"].partition(":")[0] for row in results().values()} == {"stale"}
+    manifest = json.loads(Path("tree/export.json").read_bytes())
+    put("outputs/export.json", json.dumps(manifest).encode())
+    assert judge() == 0
+    manifest["digests"][SUM] = "another"
+    put("outputs/export.json", json.dumps(manifest).encode())
+    assert judge() == 2
+    assert [case for case, row in results().items() if row["verdict"] != "pass"] == [SUM]
+
+
+@pytest.mark.parametrize("date", [lambda: 86400 * 3, lambda: time.time() - 14 * 3600], ids=["unset", "time zone"])
+def test_a_board_may_have_a_wrong_clock(date):
+    date_outputs(date())
+    assert judge() == 0
+
+
+def test_outputs_that_were_here_before_the_export_are_stale_whatever_their_date():
+    date_outputs(86400 * 3)
+    for path in Path("tree").rglob("model.onnx"):
+        os.utime(path, (time.time() + 7200,) * 2)
+    assert judge() == 2
+
+
+@pytest.mark.parametrize("log", ["Segmentation fault (core dumped)", "loading\ncrash: SIGSEGV", "crash at load:"])
+def test_a_death_does_not_pass_an_invalid_case(log):
+    refuse(INVALID, log)
+    assert (judge(), states()[INVALID]) == (1, "crash import")
+
+
+def test_a_runner_that_never_started_has_no_findings(capsys):
+    for case in (SUM, SEQUENCE, TWIN, INVALID):
+        refuse(case, "run.sh: line 4: runner: command not found")
+    assert judge() == 2
+    assert set(states().values()) == {"harness-error import"} and "finding" not in capsys.readouterr().out
+
+
+def test_one_message_for_many_unlike_cases_means_that_nothing_ran(capsys):
+    cases = [f"{name}/13/f32-static" for name in ("Abs", "Neg", "Exp", "Log", "Sqrt")]
+    assert main(["export", *(f"--case={case}" for case in cases), "--out=five"]) == 0
+    for case in cases:
+        put(f"answers/{case}/error.txt", b"the licence has run out")
+    assert judge(outputs="answers", cases="five") == 2
+    assert "nothing ran" in capsys.readouterr().err

@@ -26,6 +26,8 @@ class Faulty:
             node.input[0] = "nowhere"
         elif graph.name == "outruns_runtime":
             model.opset_import[0].version, model.ir_version = onnx.defs.onnx_opset_version(), onnx.IR_VERSION
+        elif graph.name == "invents_opset":
+            model.opset_import[0].version = 99
         elif graph.name == "outruns_both":
             node.domain = "elsewhere"
             model.opset_import.add(domain="elsewhere", version=1)

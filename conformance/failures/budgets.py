@@ -76,6 +76,8 @@ class Budget:
         if epsilon != EPSILON["float32"]:
             return allowed
         if self.units:
-            allowed = epsilon * (_CURVE_UNITS * (size + 0.5) if self.kind == "curve" else self.units * (size + scale))
+            allowed = epsilon * (
+                _CURVE_UNITS * (size + self.term) if self.kind == "curve" else self.units * (size + scale)
+            )
         at_zero = np.minimum(allowed, (2 if self.kind == "curve" else 32) * epsilon)
         return np.where(self.has_true_zeros & (size == 0), at_zero, allowed)

@@ -59,8 +59,10 @@ _FACTORS = {
     **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow", "LRN"), 3),
 }
 """A sound float32 implementation of these operators may be so many times further off than a plain sum."""
-_CANCELLING_TO_ZERO = ("Conv", "DFT", "STFT", "Sub")
-"""A zero that one of these gives may be the difference of terms that an importer has rounded."""
+_GATES = ("Gelu", "Mish", "Swish")
+"""These multiply their operand by a curve, and so its error too."""
+_NEAR_ZERO = ("Conv", "DFT", "STFT", "Sub", "Exp", "Sigmoid", "Softplus", *_GATES)
+"""A zero that one of these gives may be a difference of rounded terms, or a limit that a curve only approaches."""
 
 
 def _kind(node: onnx.NodeProto) -> str:
@@ -109,7 +111,9 @@ def _budget(case: Case, position: int) -> Budget | Unspecified:
         return budget
     units = math.sqrt(turns * sum(_units(*pair) ** 2 for pair in zip(inexact, lengths, strict=True)))
     is_random = case.model.graph.name == GRAPH_NAME  # Its generator keeps only to the budget for worst cases.
-    has_true_zeros = operands.computing[-1].op_type not in _CANCELLING_TO_ZERO
+    has_true_zeros = operands.computing[-1].op_type not in _NEAR_ZERO
+    if kind == "curve":
+        budget = replace(budget, term=max(0.5, budget.term / 4 if inexact[0].op_type in _GATES else 0))
     return replace(budget, units=0 if is_random else units, has_true_zeros=has_true_zeros)
 
 

@@ -62,6 +62,13 @@ def test_a_sigmoid_may_be_as_far_off_as_webnn_allows():
     assert not compare([[expected]], [[expected + 34 * np.spacing(expected)]], budgets_of(case_of("y = Sigmoid(x)")))
 
 
+@pytest.mark.parametrize(("operator", "given"), [("Sigmoid", 4.5e-7), ("Mish", -6.5e-6)])
+def test_a_curve_may_stop_short_of_the_zero_that_it_approaches(operator, given):
+    budgets = budgets_of(case_of(f"y = {operator}(x)", x=100 * X))
+    assert not compare([[np.float32([0])]], [[np.float32([given])]], budgets)
+    assert compare([[np.float32([0])]], [[np.float32([1e-5])]], budgets)
+
+
 def test_a_users_model_keeps_the_budget_for_worst_cases():
     (budget,) = budgets_of(replace(case_of("y = MatMul(x, x)"), stored=True))
     assert (budget.units, budget.has_true_zeros) == (0, False)

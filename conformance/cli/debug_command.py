@@ -25,7 +25,7 @@ def _debug(session: ImporterSession, case: Case, evidence: Evidence, limits: Lim
         return ruled_out
     twin = session.execute(case.invalid.twin) if case.invalid and case.invalid.twin else None
     outcome = run_in_foreground(session.target, session.adapter, case, limits, pdb)
-    if (confirmed := session.confirmed(case, evidence, outcome, twin)).facts.own_threads:
+    if (confirmed := session.confirmed(case, evidence, outcome)).facts.own_threads:
         print("That was on one thread. On its own number of threads, the importer does otherwise:", flush=True)
         confirmed = run_in_foreground(session.target, session.adapter, case, limits, pdb, own_threads=True)
     outcome = confirmed

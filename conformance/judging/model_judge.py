@@ -76,7 +76,6 @@ class ModelJudge(ImporterSession):
         )
         if case.invalid or without_values:
             evidence = self.inspector.expect(case) if case.invalid else Evidence()
-            outcome = self.confirmed(case, evidence, outcome) if case.invalid and until is Stage.RUN else outcome
             return verdict.judge(case, evidence, self.importer, outcome, until=until)
         quick = ran and not thorough and RUNTIMES[0] not in self.inspector.doubted
         if quick and (result := self._against(case, RUNTIMES[:1], outcome)).verdict is Verdict.PASS:

@@ -58,12 +58,12 @@ class ImporterSession:
         about = self.worker.about
         return verdict.without_running(case, evidence, self.importer, about["onnx"], about["optimizes"])
 
-    def confirmed(self, case: Case, evidence: Evidence, outcome: Outcome, twin: Outcome | None = None) -> Outcome:
-        """Returns the outcome that counts. Outputs that fail on one thread are confirmed on the usual number."""
+    def confirmed(self, case: Case, evidence: Evidence, outcome: Outcome) -> Outcome:
+        """Returns the outcome that counts. A wrong answer on one thread is confirmed on the usual number."""
         if outcome.status != "ran" or not self.worker.about["limits_threads"]:
             return outcome
-        first = verdict.judge(case, evidence, self.importer, outcome, twin)
-        if not first.verdict.is_failure:
+        first = verdict.judge(case, evidence, self.importer, outcome)
+        if not first.verdict.is_wrong_answer:
             return outcome
         self.worker.own_threads = True
         try:
@@ -72,7 +72,7 @@ class ImporterSession:
             self.worker.own_threads = False
         if again.status != "ran":
             return replace(again, facts=again.facts._replace(own_threads=True))
-        if verdict.judge(case, evidence, self.importer, again, twin).verdict.is_failure:
+        if verdict.judge(case, evidence, self.importer, again).verdict.is_failure:
             return outcome
         message = f"wrong only on the one thread that the suite asks for: {first.message}"
         return replace(outcome, message=message, facts=Facts(Symptom.ONLY_ON_ONE_THREAD))

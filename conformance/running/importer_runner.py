@@ -93,16 +93,9 @@ class ImporterRunner:
         return self._on_own_threads(attempt)
 
     def _on_own_threads(self, attempt: Attempt) -> Attempt:
-        if not attempt.result.verdict.is_failure:
+        if not attempt.result.verdict.is_wrong_answer:
             return attempt
-        outcome, twin = (
-            self.session.confirmed(attempt.case, attempt.evidence, attempt.outcome, attempt.twin),
-            attempt.twin,
-        )
-        invalid = attempt.case.invalid
-        if outcome.facts.own_threads and invalid and invalid.twin:  # The twin counts now, and nothing has confirmed it.
-            twin = self.session.execute(invalid.twin)
-        return replace(attempt, outcome=outcome, twin=twin)
+        return replace(attempt, outcome=self.session.confirmed(attempt.case, attempt.evidence, attempt.outcome))
 
     def _attempt(self, case: Case, evidence: Evidence, outcomes: dict[str, Outcome]) -> Attempt:
         twin = case.invalid.twin if case.invalid else None

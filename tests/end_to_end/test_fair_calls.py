@@ -43,16 +43,16 @@ def test_tvm_keeps_the_training_mode_of_a_batch_normalization(cli):
 
 
 @in_linux
-def test_a_wrong_answer_on_one_thread_is_reported_as_what_the_default_does(cli, tmp_path):
+def test_a_wrong_answer_on_one_thread_is_reported_as_what_the_default_does(cli):
     case = "QuantizeLinear/23/f32-rankonly-inputs-blocked"
     (row,) = rows(cli, "linux", "openvino", case)
     assert (row["verdict"], row["stage"], row["facts"]) == ("error", "run", {"own_threads": True})
-    assert "openvino: error at run" in cli("debug", case, "--env=linux", "--importer=openvino").out
+    assert "openvino: error at run" in cli.start("debug", case, "--env=linux", "--importer=openvino").communicate()[0]
 
 
 @in_linux
 def test_tract_declines_a_size_that_it_needs_to_know_and_errs_if_it_finds_out_while_running(cli):
-    cases = ["Hardmax/13/f32-symbolic", "DepthToSpace/13/f32-rankonly", "models/data_size/topk-pad-static-opset18"]
+    cases = ["Hardmax/13/f32-symbolic", "DepthToSpace/13/f32-rankonly", "models/data_size/nonzero-fill-static-opset18"]
     assert [row["verdict"] for row in rows(cli, "linux", "tract", *cases)] == ["unsupported", "unsupported", "error"]
 
 

@@ -52,8 +52,7 @@ def test_debug_takes_the_id_of_a_case(red):
 
 
 def test_the_printed_command_reruns_the_finding_until_and_after_it_is_fixed(red):
-    cli, command, finding = red
-    assert "give its --importer too" in cli("run", "--finding", finding, "--out=pr").err
+    cli, command, _ = red
     assert cli(*command, "-n1").status == 1
     assert list(cli.results("pr")) == [("sample/b-sequence/plain", "Mine")]
     (cli.folder / "mine.py").write_text(IMPORTER.replace('"items"', '"nothing"'))

@@ -99,7 +99,7 @@ def test_a_program_that_refuses_crashes_or_hangs(cli, survivors):
     form = f"tool=command:'{sys.executable}' program.py {{model}} {{scratch}}"
     assert run(cli, form, options=["--case-timeout=10", "--case=*/plain", "--case=*/valid"]).status == 1
     assert states(cli, "tool") == {SUM: "unsupported import", SEQUENCE: "crash import", TWIN: "timeout import"}
-    assert "status 1; its output ends: Sub is not supported" in cli.results()[SUM, "tool"]["message"]
+    assert cli.results()[SUM, "tool"]["message"] == "Sub is not supported"
     assert not survivors([int((cli.folder / "helper").read_text())])
 
 

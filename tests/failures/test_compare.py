@@ -75,9 +75,9 @@ def test_verdicts_hold_under_any_budget(expected, actual, wanted):
     [
         ("y = Transpose(x)", 0, 2e-7),
         ("y = Add(x, x)", 2e-7, 2e-6),
-        ("y = Tanh(x)", 1e-5, 1e-4),
-        ("y = ReduceSum(x)", 2e-5, 2e-4),
-        ("t = Tanh(x)  y = Mul(t, x)", 2e-5, 3e-4),
+        ("y = Tanh(x)", 4e-6, 1e-5),
+        ("y = ReduceSum(x)", 1e-6, 1e-5),
+        ("t = Tanh(x)  y = Mul(t, x)", 4e-6, 1e-5),
     ],
 )
 def test_the_budget_follows_the_operators(body, allowed, caught):

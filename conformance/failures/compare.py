@@ -113,6 +113,9 @@ def _value_mismatches(
             narrowed = replace(budget, coarsest="float32", kind=budget.kind.replace("exact", "rounded"))
             if not wrong_elements(expected, actual, narrowed).any():
                 message, symptom = f"{message} (right to float32 precision only)", Symptom.FLOAT32_PRECISION
+        is_single = expected.dtype == np.float32 and symptom is Symptom.NONE
+        if is_single and not wrong_elements(expected, actual, Within("three digits", 1e-3, 1e-3)).any():
+            symptom = Symptom.SLIGHTLY_OFF
     yield Mismatch(Verdict.WRONG_VALUE, message, Facts(symptom))
 
 

@@ -10,7 +10,7 @@ from conformance.failures.reasons import NO_SUCH_OPERATOR, Reason, read_reason
 from conformance.failures.verdicts import Stage, Verdict
 from conformance.worker.facts import NO_FACTS, Facts, Symptom
 
-_BY_CHANCE = (Symptom.WRAPPED_INTEGER, Symptom.NARROWED_DTYPE)
+_BY_CHANCE = (Symptom.WRAPPED_INTEGER, Symptom.NARROWED_DTYPE, Symptom.SLIGHTLY_OFF)
 """These symptoms can come and go while the cause stays the same."""
 
 

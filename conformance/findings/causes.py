@@ -17,6 +17,7 @@ from conformance.failures.messages import operator_domains, operators_named
 from conformance.failures.reasons import NO_KERNEL, NO_SUCH_OPERATOR
 from conformance.failures.verdicts import Verdict
 from conformance.results.details import CaseInfo
+from conformance.worker.adapters import BUILT_IN
 from conformance.worker.elements import name_of
 from conformance.worker.facts import Symptom
 
@@ -29,6 +30,7 @@ LIMITS = {
     "large integers": "large integers are rounded as floats",
     "infinity": "the largest finite number stands in for infinity",
     "output types": "outputs of some types come back as another type",
+    "approximation": "a curve is approximated",
 }
 """An importer may choose these on purpose. Each is one finding, under this subject and with this reason."""
 
@@ -177,6 +179,9 @@ def _of_wrong_answer(result: Result, info: CaseInfo) -> tuple[str, str]:
     if _only_moves_strings(info):
         return _STRINGS
     operator = operator_at_fault(result, info)
+    approximated = BUILT_IN[result.importer].approximates if result.importer in BUILT_IN else ()
+    if result.facts.symptom is Symptom.SLIGHTLY_OFF and operator in approximated:
+        return "approximation", LIMITS["approximation"]
     together = _KERNEL_OF if result.verdict is Verdict.WRONG_VALUE else _SHAPES_OF
     return together.get(operator, operator) or _family(info), ""
 

@@ -13,6 +13,8 @@ class Symptom(str, Enum):
 
     FLOAT32_PRECISION = "float32-precision"
     """A float64 output is right to the precision of float32."""
+    SLIGHTLY_OFF = "slightly-off"
+    """Every float32 value is right to three digits, as an approximation of a curve would be."""
     ROUNDED_INTEGER = "rounded-integer"
     """A large integer is off by the rounding of a float."""
     SATURATED_INTEGER = "saturated-integer"

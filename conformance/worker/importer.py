@@ -88,5 +88,7 @@ class Importer(NamedTuple):
     """Like numpy, these packages have a binary interface that a later release of theirs may have changed."""
     forks: tuple[tuple[str, str], ...] = ()
     """Results say so if a pair's pattern matches an installed `NAME==VERSION`. The first match gives the words."""
+    approximates: tuple[str, ...] = ()
+    """Its documentation or its source says that it approximates these operators, so a slight error is by design."""
     successor: str = ""
     """This importer has replaced it, so `diff` compares a run of one with a run of the other."""

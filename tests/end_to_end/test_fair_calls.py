@@ -1,5 +1,6 @@
 """An importer is charged with its own faults and earns its own passes, and no others."""
 
+import json
 import sys
 
 import pytest
@@ -63,6 +64,16 @@ def test_tract_declines_a_size_that_it_needs_to_know_and_errs_if_it_finds_out_wh
 )
 def test_an_importer_is_asked_for_the_precision_that_the_model_declares(cli, importer, case):
     assert rows(cli, "extra-linux", importer, case)[0]["verdict"] == "pass"
+
+
+@pytest.mark.large
+@in_linux
+def test_a_known_approximation_is_a_limit_and_a_wrong_default_is_not(cli):
+    found = rows(cli, "extra-linux", "mnn", "Gelu/20/f32-static-twin-approximate", "BatchNormalization/15/f32-static")
+    assert [row["facts"]["symptom"] for row in found] == ["slightly-off"] * 2
+    assert cli("report").status == 0
+    findings = json.loads((cli.folder / "reports/report.json").read_bytes())["findings"]
+    assert sorted(each["id"][:-9] for each in findings) == ["mnn-approximation", "mnn-batchnormalization"]
 
 
 SIMULATOR = """

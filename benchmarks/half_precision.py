@@ -1,4 +1,4 @@
-"""How many of the full tier's cases with a computed half-precision output pass when that output is too large."""
+"""How many of the full tier's cases in half precision, with a computed output, pass when that output is too large."""
 
 import argparse
 from collections import Counter
@@ -44,7 +44,7 @@ def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     cases, passed = Counter[str](), Counter[tuple[str, float]]()
     with closing(Oracles(Limits())) as oracles, np.errstate(all="ignore"):
-        for prepared in prepare_all(select(Selection("full")), oracles):
+        for prepared in prepare_all(select(Selection("full", ["*f16*"])), oracles):
             for dtype in () if prepared.evidence.problem else DTYPES:
                 if positions := computed_outputs(prepared.evidence, dtype):
                     cases[dtype] += 1

@@ -116,5 +116,5 @@ IMPORTER = Importer(
     distributions=r"mnn",
     tracker="https://github.com/alibaba/MNN/issues",
     position=10,
-    approximates=("Gelu",),  # Its kernel for the form with tanh takes seven terms of a continued fraction.
+    approximates=("Gelu",),  # Its kernel has a short continued fraction in place of tanh.
 )

@@ -27,6 +27,7 @@ from conformance.worker.elements import ELEMENT_NAMES
 from conformance.worker.facts import NO_FACTS, Complaint, Facts
 from conformance.worker.refusals import refusal, tidy
 from conformance.worker.runs import run_all
+from conformance.worker.sites import frames_of_death, located, without_backtrace
 from conformance.worker.variables import WORKER_VARIABLES
 from conformance.worker.wire import NARROW_BITS, Bits, encode, read
 
@@ -170,12 +171,14 @@ def supervise() -> int:
     printed = raw.decode(errors="replace").replace("\r\n", "\n")
     steps = [json.loads(step) for step in re.findall(MARK + "(.*)", printed)]
     at_start, *of_the_case = re.split(MARK + ".*\n", printed)
-    log = "".join(of_the_case).strip()
+    log = without_backtrace("".join(of_the_case))
     print(f"{at_start}{log}".encode("ascii", "backslashreplace").decode())
     if not steps:
         print("The importer does not start here, so nothing was tried.")
         return 2
     seen = {"verdict": end, "message": f"exit status {child.returncode}; the log ends: {log[-800:]}", **steps[-1]}
+    if "verdict" not in steps[-1]:
+        seen.update(located(frames_of_death(log), ""))
     if "explained_by_log" in seen:
         seen.update(described(Importer(), RuntimeError(f"{seen['explained_by_log']}: {log}")))
     print(f"Described: {CLAIM['verdict']} at {CLAIM['stage']}")

@@ -3,7 +3,6 @@
 import math
 import os
 import queue
-import re
 import signal
 import subprocess
 import sys
@@ -21,12 +20,12 @@ from conformance.environments import Target, wake
 from conformance.supervision import confine, scratch
 from conformance.worker import wire
 from conformance.worker.facts import NO_FACTS, Facts, Symptom
+from conformance.worker.sites import without_backtrace
 from conformance.worker.variables import WORKER_VARIABLES
 
 _IN_FOREGROUND = {"PYTHONUNBUFFERED": "1", "PYTHONFAULTHANDLER": "1", "PYTHONWARNINGS": "", "RUST_BACKTRACE": "0"}
 """A worker in the foreground gets these, unless the user has set them."""
 _STDERR_KEPT, _LOG_KEPT, _TAIL_KEPT = 1 << 16, 8000, 800
-_BACKTRACE_LINE = re.compile(r"^ +(\d+: +0x|at /).*\n", re.MULTILINE)  # Rust's, which would push out the cause
 _POLL_SECONDS = 0.05
 _STATUSES_OF_A_KILL = (1, 15) if sys.platform == "win32" else (-9, -15)
 
@@ -102,7 +101,7 @@ class WorkerProcess:
 
     def _log(self) -> str:
         text = self._stderr.replace(wire.CAUGHT_UP, b"").decode(errors="replace")
-        return _BACKTRACE_LINE.sub("", text).strip()[-_LOG_KEPT:]
+        return without_backtrace(text)[-_LOG_KEPT:]
 
     def send(self, message: Any) -> None:
         assert self._popen.stdin

@@ -8,7 +8,7 @@ from typing import Any
 from .adapter import Adapter
 from .deaths import death_in, death_of
 from .facts import Facts, Symptom
-from .sites import frames_of_death, frames_of_refusal, located, log_as_trace
+from .sites import frames_of_death, frames_of_refusal, located, log_as_trace, without_backtrace
 
 ERROR_FILE = "error.txt"
 COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -42,7 +42,7 @@ def _reason(log: str) -> str:
 
 def reply_for(log: str, status: int | None = None) -> dict[str, Any]:
     """Returns the fields of a worker's reply for a program's log and, if it is known, its exit status."""
-    log = COLOURS.sub("", log).replace("\r\n", "\n").strip()
+    log = without_backtrace(COLOURS.sub("", log).replace("\r\n", "\n"))
     statements = sorted(_STATEMENT.finditer(log), key=lambda each: not each[3])  # A death outweighs a refusal.
     said = statements[0] if statements else None
     word = (said[1] or said[3]).lower() if said else ""

@@ -100,6 +100,11 @@ def frames_of_death(log: str) -> list[Frame]:
     return frames_of_refusal(last_words[0]) if last_words else []
 
 
+def without_backtrace(log: str) -> str:
+    """Returns a log without Rust's backtrace, which would push the cause out of a message."""
+    return re.sub(r"(?m)^ +(\d+: +0x|at /).*\n", "", log).strip()
+
+
 def log_as_trace(log: str) -> str:
     """Returns the end of a log without folders, addresses, times and thread ids."""
     text = re.sub(_PATH + r"\b", lambda path: source_file(path[0]), log[-2 * TRACE_KEPT :].replace("\r\n", "\n"))

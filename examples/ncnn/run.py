@@ -31,8 +31,8 @@ def fail(message: str) -> NoReturn:
     sys.exit(1)
 
 
-def convert(folder: Path, graph: onnx.GraphProto, inputs: list[np.ndarray]) -> dict[str, int]:
-    """Has pnnx write `model.ncnn.*` into the folder, and returns the batch axis of each input and output."""
+def convert(folder: Path, graph: onnx.GraphProto, inputs: list[np.ndarray]) -> str:
+    """Has pnnx write `model.ncnn.*` into the folder, and returns the script that it has generated."""
     shutil.copyfile(MODEL, folder / "model.onnx")
     for name in {e.value for tensor in graph.initializer for e in tensor.external_data if e.key == "location"}:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -46,11 +46,13 @@ def convert(folder: Path, graph: onnx.GraphProto, inputs: list[np.ndarray]) -> d
         sys.exit(128 - done.returncode if done.returncode < 0 else done.returncode or 1)  # A shell reports a signal so.
     if gave_up := GAVE_UP.search(log):
         fail(f"unsupported at import: {gave_up[0]}")
-    script = (folder / "model_ncnn.py").read_text(encoding="utf-8")
-    return {name: int(axis) for name, axis in re.findall(r"\b((?:in|out)\d+)\.numpy\(\W*batch_index=(\d+)", script)}
+    return (folder / "model_ncnn.py").read_text(encoding="utf-8")
 
 
-def run(folder: Path, batch_axes: dict[str, int], inputs: list[np.ndarray], outputs: int) -> list[np.ndarray]:
+def run(folder: Path, script: str, inputs: list[np.ndarray]) -> list[np.ndarray]:
+    """Feeds and extracts the blobs that pnnx's script does, each with its batch axis."""
+    fed = re.findall(r'ex\.input\("(\w+)".*batch_index=(\d+)', script)
+    extracted = re.findall(r'ex\.extract\("(\w+)"\)\n.*batch_index=(\d+)', script)
     net = ncnn.Net()
     net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = net.opt.use_bf16_storage = False
     param = folder / "model.ncnn.param"
@@ -59,18 +61,18 @@ def run(folder: Path, batch_axes: dict[str, int], inputs: list[np.ndarray], outp
         fail(f"unsupported at compile: ncnn has no layer {missing[0]}")
     if net.load_param(str(param)) or net.load_model(str(folder / "model.ncnn.bin")):
         fail("error at compile: ncnn does not load what pnnx has written")
-    if len(net.input_names()) != len(inputs):
+    if len(fed) != len(inputs):
         fail("unsupported at run: BindingLimit: pnnx has dropped an input, and numbers the others anew")
     extractor, results = net.create_extractor(), []
-    for n, x in enumerate(inputs):
-        if x.ndim > MOST_DIMS + (batch_axes[f"in{n}"] != NO_BATCH):
+    for (name, axis), x in zip(fed, inputs, strict=True):
+        if x.ndim > MOST_DIMS + (int(axis) != NO_BATCH):
             fail(f"unsupported at run: BindingLimit: a Mat has up to {MOST_DIMS} dims beside the batch")
-        extractor.input(f"in{n}", ncnn.Mat(x, batch_index=batch_axes[f"in{n}"]).clone())
-    for n in range(outputs):
-        status, y = extractor.extract(f"out{n}")
+        extractor.input(name, ncnn.Mat(x, batch_index=int(axis)).clone())
+    for name, axis in extracted:
+        status, y = extractor.extract(name)
         if status or y.empty():
             fail(f"error at run: ncnn gives no output, with the status {status}")
-        results.append(np.array(y.numpy(batch_index=batch_axes[f"out{n}"])))
+        results.append(np.array(y.numpy(batch_index=int(axis))))
     return results
 
 
@@ -86,7 +88,7 @@ def main() -> None:
         if any(not x.size or not x.ndim for x in inputs):
             fail("unsupported at run: BindingLimit: a Mat holds no scalar and no empty tensor")
         with tempfile.TemporaryDirectory() as folder:
-            outputs = run(Path(folder), convert(Path(folder), graph, inputs), inputs, len(graph.output))
+            outputs = run(Path(folder), convert(Path(folder), graph, inputs), inputs)
         (OUTPUTS / data_set.name).mkdir()
         for n, (y, value) in enumerate(zip(outputs, graph.output, strict=True)):
             is_scalar = value.type.tensor_type.HasField("shape") and not value.type.tensor_type.shape.dim

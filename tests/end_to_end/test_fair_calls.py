@@ -1,10 +1,14 @@
 """An importer is charged with its own faults and earns its own passes, and no others."""
 
 import json
+import shutil
+import subprocess
 import sys
 
 import pytest
 from paths import ROOT
+
+from conformance import environments
 
 AZURE, RELU, CONCAT = "onnxruntime:AzureExecutionProvider", "Relu/14/f32-static", "Concat/13/f32-static-invalid-dims"
 LINUX = [pytest.mark.environment, pytest.mark.skipif(sys.platform != "linux", reason="needs a Linux host")]
@@ -55,6 +59,16 @@ def test_a_wrong_answer_on_one_thread_is_reported_as_what_the_default_does(cli):
 def test_tract_declines_a_size_that_it_needs_to_know_and_errs_if_it_finds_out_while_running(cli):
     cases = ["Hardmax/13/f32-symbolic", "DepthToSpace/13/f32-rankonly", "models/data_size/nonzero-fill-static-opset18"]
     assert [row["verdict"] for row in rows(cli, "linux", "tract", *cases)] == ["unsupported", "unsupported", "error"]
+
+
+@in_linux
+def test_the_reproducer_of_an_abort_with_a_long_backtrace_fails_as_described(cli):
+    (row,) = rows(cli, "linux", "tract", "GatherND/13/f32-static-elements-mixed_signs")
+    assert (row["verdict"], cli("report").status) == ("crash", 0)
+    (archive,) = cli.folder.glob("reports/pages/*.zip")
+    shutil.unpack_archive(archive, cli.folder)
+    python = environments.resolve("linux", None).command[0]
+    assert subprocess.run([python, cli.folder / archive.stem / "reproduce.py"]).returncode == 1
 
 
 @pytest.mark.large

@@ -106,7 +106,7 @@ def _budget(case: Case, position: int) -> Budget | Unspecified:
     lengths = [operands.length_of(node) for node in inexact]
     budget = Budget(kind, steps, max(lengths), min(max(1.0, operands.largest_term), _LARGEST_TERM), coarsest)
     if case.stated and not case.stored:
-        budget = _tightened(budget, inexact, arrays_of(outputs[position] for outputs in case.stated))
+        budget = _tightened(budget, inexact, [*arrays_of(outputs[position] for outputs in case.stated)])
     if case.stored and not case.params:  # A definition gives its exports params. Nothing is known of other values.
         return budget
     units = math.sqrt(turns * sum(_units(*pair) ** 2 for pair in zip(inexact, lengths, strict=True)))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 import onnx
@@ -22,16 +23,13 @@ _SELECTING = ("Max", "Min", "Where")
 """A scalar that one of these reads is a bound or a filler."""
 
 
-def _arrays(value: object) -> Iterator[np.ndarray]:
-    if isinstance(value, list):
-        yield from (array for item in value for array in _arrays(item))
-    elif isinstance(value, np.ndarray):
-        yield value
-
-
-def arrays_of(values: Iterable[object]) -> list[np.ndarray]:
-    """Returns the tensors among these values, and those in their sequences."""
-    return list(_arrays(list(values)))
+def arrays_of(values: Iterable[object]) -> Iterator[np.ndarray]:
+    """Yields the tensors among these values, and those in their sequences."""
+    for value in values:
+        if isinstance(value, list):
+            yield from arrays_of(value)
+        elif isinstance(value, np.ndarray):
+            yield value
 
 
 def _index_arithmetic(graph: onnx.GraphProto) -> set[str]:
@@ -66,7 +64,7 @@ class Operands:
         read = {name for node in self.nodes for name in node.input}
         tensors = [(t.name, t) for t in model.graph.initializer if t.name in read]
         tensors += [(key_of(node), a.t) for node in self.nodes for a in node.attribute if a.HasField("t")]
-        self._given = [(n, a) for feed in case.inputs for n, value in feed.items() if n in read for a in _arrays(value)]
+        self._given = [(n, a) for feed in case.inputs for n in feed if n in read for a in arrays_of([feed[n]])]
         self._given += [(name, numpy_helper.to_array(t)) for name, t in tensors if not is_external(t)]
         self._floats = [(name, array) for name, array in self._given if array.dtype.name in EPSILON and array.size]
 
@@ -93,12 +91,16 @@ class Operands:
         axes = [int(axis) for axis in attributes_of(node).get("axes") or (np.concatenate(given) if given else ())]
         return {axis % rank for axis in axes} if axes and all(-rank <= axis < rank for axis in axes) else range(rank)
 
+    @cached_property
+    def _longest_row(self) -> int:
+        return max((max(*a.shape, a.size // a.shape[0]) for _, a in self._floats if a.ndim), default=1)
+
     def length_of(self, node: onnx.NodeProto) -> int:
         """Estimates how many terms a node adds up. The case's own tensors stand in for one that is computed."""
-        arrays = [array for _, array in self._floats if array.ndim]
         if not node.op_type.startswith(("Reduce", "Global")):
-            return max((max(*array.shape, array.size // array.shape[0]) for array in arrays), default=1)
-        arrays = [array for name, array in self._floats if name == node.input[0]] or arrays
+            return self._longest_row
+        own = [array for name, array in self._floats if name == node.input[0]]
+        arrays = own or [array for _, array in self._floats if array.ndim]
         return max(
             (math.prod(array.shape[axis] for axis in self._axes(node, array.ndim)) for array in arrays), default=1
         )

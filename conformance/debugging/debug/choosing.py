@@ -29,6 +29,11 @@ _REPORTS = Path("reports")
 _FINDING_ID = re.compile(r"[a-z0-9-]+-[0-9a-f]{8}")
 
 
+def _folders(options: Namespace) -> list[Path]:
+    """Returns the folders in which runs are looked for, in that order."""
+    return [Path(options.out), _REPORTS] if options.out else [_REPORTS]
+
+
 def _find(options: Namespace, finding: str, folders: list[Path]) -> tuple[lookup.Found, Namespace]:
     """Returns the finding, and the options with its cases, the smallest first."""
     if getattr(options, "case", None):
@@ -65,7 +70,7 @@ def _require_values(failures: Iterable[Result], options: Namespace) -> None:
 
 def with_finding(options: Namespace, finding: str) -> Namespace:
     """Returns the options with the finding's cases, and with its importer and its environment as defaults."""
-    found, options = _find(options, finding, [Path(options.out), _REPORTS] if options.out else [_REPORTS])
+    found, options = _find(options, finding, _folders(options))
     about, importer = found.run.about, found.finding.cause.importer
     if options.importer in (None, [importer]) and not (options.importer and importer in BUILT_IN):
         options.importer = [_importer_of(about, importer, options)]
@@ -79,7 +84,7 @@ def with_finding(options: Namespace, finding: str) -> Namespace:
 def _known_failures(case_id: str, options: Namespace) -> Iterator[Result]:
     """Yields the failures of a case in the stored runs, for the chosen importers and for runners outside the suite."""
     names = adapters_of(options.importer or [])
-    for folder in filter(lambda each: any(folders_in(each)), [Path(options.out or _REPORTS), _REPORTS]):
+    for folder in filter(lambda each: any(folders_in(each)), _folders(options)):
         for run in (run for series in gather([folder]).values() for run in series):
             results = (
                 run.results.get((case_id, name)) for name in run.importers if name in names or run.about.ran_outside

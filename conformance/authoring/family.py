@@ -80,7 +80,7 @@ class ModelFamily(Family):
         return list(filter(self._where, rows)) if self._where else rows
 
     def _pr_rows(self, rows: list[Row], quick: list[Row]) -> list[Row]:
-        """Returns a row for each value of the first parameter, and a few for values of the others that are left.
+        """Returns a row for each value of the first parameter, a few for values of the others, and the plainest row.
 
         The rows are tried in an order that their ids fix, so the other parameters vary within and between families.
         """
@@ -91,7 +91,8 @@ class ModelFamily(Family):
         mixed = sorted(rows, key=lambda row: Draw(self._id(row)).integer(0, 2**32))
         first = cover(mixed, lambda row: labels(row)[:1] or [None], quick)
         first = first[:_SAMPLE] if len(first) > _MOST_FORMS else first
-        return first + cover(mixed, lambda row: labels(row)[1:], quick + first)[:_EXTRA_ROWS]
+        chosen = first + cover(mixed, lambda row: labels(row)[1:], quick + first)[:_EXTRA_ROWS]
+        return chosen + [row for row in rows[:1] if row not in quick + chosen]
 
     def _id(self, row: Mapping[str, Any]) -> str:
         labels = [_label(name, value) for name, value in row.items()]

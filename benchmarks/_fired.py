@@ -1,4 +1,4 @@
-"""The workers' half of rewrites.py: adapters that answer with the passes that saw a model, and those that changed it."""
+"""The workers' half of rewrites.py: adapters that list the passes that saw a model, and those that changed it."""
 
 import os
 import re
@@ -56,7 +56,15 @@ class onnxruntime(_Passes):
 
 
 class openvino(_Passes):
-    line = r"(?m)^ +(?!PassManager)(?P<name>\S+) +\d+ms (?:(?P<changed>\+)|-)"
+    """The log has what each pass returns, which is not always what it did.
+
+    Twelve passes report a change for any model: SymbolicPropagation, OptimizeSymbolsUsedAsValues and the five that run
+    the former (SymbolicOptimizations, SDPASubgraphFusion, GatedDeltaNetFusion, RoPEFusion and
+    CausalMaskPreprocessFusion), MarkShapeOfSubgraphs, MarkDividesInShapeSubgraphs, StridesOptimization,
+    SnippetsMarkSkipped and EnumerateNodes. Matchers that run as a group, such as CommonFusions, share one line.
+    """
+
+    line = r"(?m)^ +(?P<name>\S+) +\d+ms (?:(?P<changed>\+)|-)"
 
     def __init__(self) -> None:
         os.environ["OV_ENABLE_PROFILE_PASS"] = "true"

@@ -56,14 +56,51 @@ _FAULTS: dict[str, tuple[str, Attributes, Attributes]] = {
         {"auto_pad": "VALID"},
         {"auto_pad": "FULL"},
     ),
+    "zero_stride": ("strides must be positive", {"strides": [1, 1]}, {"strides": [1, 0]}),
+    "pads_length": ("pads must have two values per axis", {"pads": [1, 1, 1, 1]}, {"pads": [1, 1]}),
+    "dilations_length": ("dilations needs one value per spatial axis", {"dilations": [1, 1]}, {"dilations": [1, 1, 1]}),
+    "zero_dilation": ("dilations must be positive", {"dilations": [1, 1]}, {"dilations": [1, 0]}),
+    "kernel_length": (
+        "kernel_shape needs one value per spatial axis",
+        {"kernel_shape": [2, 3]},
+        {"kernel_shape": [2, 3, 1]},
+    ),
+    "zero_kernel": ("kernel_shape must be positive", {"kernel_shape": [2, 1]}, {"kernel_shape": [2, 0]}),
+    "pads_with_auto_pad": (
+        "pads cannot be used together with auto_pad",
+        {"pads": [1, 0, 1, 0]},
+        {"pads": [1, 0, 1, 0], "auto_pad": "VALID"},
+    ),
+    "zero_group": ("group must be positive", {"group": 1}, {"group": 0}),
+    "output_shape_length": (
+        "output_shape needs one value per spatial axis",
+        {"output_shape": [6, 8]},
+        {"output_shape": [6]},
+    ),
+    "negative_output_shape": ("output_shape cannot be negative", {"output_shape": [6, 8]}, {"output_shape": [6, -8]}),
+    "output_padding_length": (
+        "output_padding needs one value per spatial axis",
+        {"output_padding": [1, 1], "strides": [2, 2]},
+        {"output_padding": [1], "strides": [2, 2]},
+    ),
+    "negative_output_padding": (
+        "output_padding cannot be negative",
+        {"output_padding": [0, 1], "strides": [2, 2]},
+        {"output_padding": [0, -1], "strides": [2, 2]},
+    ),
 }
+"""Each label has a rule, valid attributes and invalid ones. The first attribute is the one that the rule is about."""
+# These labels serve an operator whose released ids have "strides" or "pads" already.
+_FAULTS |= {"strides_length": _FAULTS["strides"], "negative_pads": _FAULTS["pads"]}
+WINDOW_FAULTS = "zero_stride pads_length dilations_length zero_dilation"
+"""Every convolution and every pool has these invalid forms."""
 
 
 def window_faults(definition: Operator, build: Callable[..., Call], labels: str) -> None:
     """Invalid attributes for `build`, which takes a context and the attributes of a 2-D window."""
 
     def add(label: str, rule: str, good: Attributes, bad: Attributes) -> None:
-        @definition.invalid(label, rule, shown_by="node", spec=f"{definition.name}, attribute {label}")
+        @definition.invalid(label, rule, shown_by="node", spec=f"{definition.name}, attribute {next(iter(bad))}")
         def fault(c: Context, broken: bool) -> Call:
             return build(c, **(bad if broken else good))
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from conformance.authoring import Context, Operand, is_integer, limits
 
+ZERO_POINT_TYPE = "a zero point must have the type of its tensor"
+
 
 def saturated(values: np.ndarray, zero_point: Any, dtype: np.dtype) -> np.ndarray:
     """Values that are already divided by their scale, in the range of a quantized type."""
@@ -30,6 +32,11 @@ def weights(c: Context, shape: str | Sequence[int], dtype: np.dtype) -> Operand:
 def zero_points(c: Context, shape: Sequence[int], dtype: np.dtype) -> Operand:
     """Odd, and near the middle of an 8-bit range."""
     return c.parameter(middle(dtype) + c.draw.among([-7, -3, 5, 9, -11, 13], shape, "i32"), dtype=dtype)
+
+
+def mistyped_zero_point(c: Context) -> Operand:
+    """Returns a zero point of the 8-bit type that the data does not have."""
+    return c.parameter(3, dtype="i8" if c.dtype == np.uint8 else "u8")
 
 
 def product_scales(c: Context, terms: int, left: Sequence[int], right: Sequence[int]) -> list[Operand]:

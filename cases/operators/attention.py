@@ -150,6 +150,38 @@ def attention_counts(c: Context, broken: bool) -> Call:
     return c.call(*(c.tensor("1 3 8", -1, 1) for _ in range(3)), q_num_heads=heads, kv_num_heads=heads)
 
 
+def _cached_attention(c: Context, *past: str, **named: Any) -> Call:
+    """`past` has the shapes of the past inputs."""
+    q, k, v, *cache = (c.tensor(shape, -1, 1) for shape in ("1 2 3 8", "1 2 5 8", "1 2 5 8", *past))
+    return c.call(q, k, v, None, *cache, outputs=3, **named)
+
+
+@attention.invalid("key_rank", "Q, K and V must have rank 3 or 4", shown_by="node")
+def attention_key_rank(c: Context, broken: bool) -> Call:
+    return c.call(*(c.tensor(s, -1, 1) for s in ("1 2 3 8", "1 1 2 5 8" if broken else "1 2 5 8", "1 2 5 8")))
+
+
+@attention.invalid("lone_past_key", "past_key and past_value must be given together", shown_by="node")
+def attention_lone_past_key(c: Context, broken: bool) -> Call:
+    return _cached_attention(c, "1 2 4 8", *([] if broken else ["1 2 4 8"]))
+
+
+@attention.invalid("past_rank", "past_key must have rank 4", shown_by="node")
+def attention_past_rank(c: Context, broken: bool) -> Call:
+    return _cached_attention(c, "1 4 16" if broken else "1 2 4 8", "1 2 4 8")
+
+
+@attention.invalid("nonpad_with_past", "nonpad_kv_seqlen cannot be used together with a past", shown_by="node")
+def attention_nonpad_with_past(c: Context, broken: bool) -> Call:
+    c.require(c.has("nonpad_kv_seqlen"))
+    return _cached_attention(c, "1 2 4 8", "1 2 4 8", nonpad_kv_seqlen=c.ints([5] if broken else None))
+
+
+@attention.invalid("window_size", "a window size cannot be below -1", shown_by="node")
+def attention_window_size(c: Context, broken: bool) -> Call:
+    return c.call(*(c.tensor("1 2 3 8", -1, 1) for _ in range(3)), left_window_size=-2 if broken else -1)
+
+
 def rotated(x: np.ndarray, cos: np.ndarray, sin: np.ndarray, positions: Any = None, **attributes: int) -> np.ndarray:
     heads = split_heads(x, attributes.get("num_heads", 0))
     cos, sin = ((table if positions is None else table[positions])[:, None] for table in (cos, sin))
@@ -199,6 +231,12 @@ def rotary_cache(c: Context, broken: bool) -> Call:
 def rotary_heads(c: Context, broken: bool) -> Call:
     tables = (c.weight("11 4", -1, 1) for _ in range(2))
     return c.call(c.tensor("2 3 16"), *tables, c.tensor("2 3", 0, 10, dtype="i64"), num_heads=None if broken else 2)
+
+
+@rotary.invalid("input_rank", "the input must have rank 3 or 4", shown_by="node")
+def rotary_input_rank(c: Context, broken: bool) -> Call:
+    tables = (c.weight("11 4", -1, 1) for _ in range(2))
+    return c.call(c.tensor("2 4 3 8 1" if broken else "2 4 3 8"), *tables, c.tensor("2 3", 0, 10, dtype="i64"))
 
 
 # The spec ties both present outputs to the past inputs, so they have no other subsets.

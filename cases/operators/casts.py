@@ -23,6 +23,7 @@ from conformance.authoring import (
 )
 
 from ._sparing import common_dtype_unless
+from ._ties import midpoints
 
 # An odd number of elements leaves the last byte of a packed type half full.
 SHAPES = {"rank3": "A B C", "rank0": "", "empty": "A 0 C", "wide": "V"}
@@ -103,6 +104,11 @@ def rounding(c: Context, to: np.dtype) -> list[Any]:
     return [sign * (1 + step * quarters / 4) for quarters in range(8) for sign in (1, -2)]
 
 
+def float8_ties(c: Context, to: np.dtype) -> list[Any]:
+    c.require(is_wide_float(c.dtype) and is_float8(to))
+    return midpoints(to)
+
+
 def specials(c: Context, to: np.dtype) -> list[Any]:
     c.require(c.version >= 13 and is_wide_float(to) and (is_wide_float(c.dtype) or is_float8(c.dtype)))
     infinities = (np.inf, -np.inf) if c.dtype.itemsize > 1 or c.dtype.name == "float8_e5m2" else ()
@@ -152,6 +158,7 @@ VALUES = {
     "round_down": Values(scales, "f32", "f8e8m0", {"round_mode": "down"}),
     "round_nearest": Values(scales, "f32", "f8e8m0", {"round_mode": "nearest"}),
     "texts": Values(texts, "str", "f32"),
+    "float8_ties": Values(float8_ties, "f32", "f8e4m3fn"),
 }
 
 
@@ -226,7 +233,7 @@ def converted_like(x: np.ndarray, like: np.ndarray, **given: Any) -> np.ndarray:
     },
     values={
         label: VALUES[label]
-        for label in ("ordinary", "fractions", "large", "saturated", "unsaturated", "round_nearest")
+        for label in ("ordinary", "fractions", "large", "saturated", "unsaturated", "round_nearest", "float8_ties")
     },
 )
 def cast_like(c: Context, shape: tuple[str, str], values: Values | None) -> Call:
@@ -268,3 +275,7 @@ def bit_cast(c: Context, shape: str) -> Call:
 @bit_cast.invalid("width", "both types must have the same width", shown_by="node")
 def bit_cast_width(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 4"), to=TensorProto.INT64 if broken else TensorProto.INT32)
+
+
+cast.expand(later=["float8_ties"])
+cast_like.expand(later=["float8_ties"])

@@ -74,6 +74,19 @@ def if_cond(c: Context, broken: bool) -> Call:
     return c.call(cond, then_branch=_branch(c, "then", [[2]]), else_branch=_branch(c, "else", [[2]]))
 
 
+@if_.invalid("node_outputs", "the node must have as many outputs as its branches", shown_by="node")
+def if_node_outputs(c: Context, broken: bool) -> Call:
+    then, otherwise = (_branch(c, name, [[2], [3]]) for name in ("then", "else"))
+    return c.call(c.data(True, dtype="bool"), then_branch=then, else_branch=otherwise, outputs=1 if broken else 2)
+
+
+@if_.invalid("branch_types", "both branches must give the same types", shown_by="node")
+def if_branch_types(c: Context, broken: bool) -> Call:
+    value = c.draw.array([2], "i64" if broken else c.dtype)
+    otherwise = subgraph([], [f"{typed(value.dtype, [2])} other"], [], constants={"other": value}, name="else")
+    return c.call(c.data(True, dtype="bool"), then_branch=_branch(c, "then", [[2]]), else_branch=otherwise)
+
+
 def _loop(count: Any, cond: Any, *initial: Any, body: onnx.GraphProto) -> tuple[Any, ...]:
     outer = {f"v_initial_{index}": value for index, value in enumerate(initial)}
     going, state, trips = cond is None or cond.item(), list(initial), 0
@@ -155,12 +168,12 @@ def loop(c: Context, ending: tuple[Any, bool | None, int | None], form: str, sha
     return c.call(trips, condition, *initial, body=body, outputs=len(outputs))
 
 
-def _accumulating(c: Context, step: str, carried: int = 1) -> Call:
+def _accumulating(c: Context, step: str, carried: int = 1, outputs: int = 2) -> Call:
     t = typed(c.dtype, 1)
     nodes = ["again = Identity(going)", f"a2 = {step}", "y = Identity(a2)"]
     body = subgraph(["int64 i", "bool going", f"{t} a"], ["bool again", f"{t} a2", f"{t} y"], nodes)
     initial = [c.tensor("3") for _ in range(carried)]
-    return c.call(c.ints(3), c.parameter(True, dtype="bool"), *initial, body=body, outputs=2)
+    return c.call(c.ints(3), c.parameter(True, dtype="bool"), *initial, body=body, outputs=outputs)
 
 
 @loop.invalid("arity", "the body must have an input for each carried value", shown_by="node")
@@ -171,6 +184,11 @@ def loop_arity(c: Context, broken: bool) -> Call:
 @loop.invalid("scan_dims", "a scan output must keep its dims", shown_by="data", spec="Loop, attribute body")
 def loop_scan_dims(c: Context, broken: bool) -> Call:
     return _accumulating(c, "Concat<axis = 0>(a, a)" if broken else "Add(a, a)")
+
+
+@loop.invalid("node_outputs", "the body must have an output for each of the node's", shown_by="node")
+def loop_node_outputs(c: Context, broken: bool) -> Call:
+    return _accumulating(c, "Add(a, a)", outputs=3 if broken else 2)
 
 
 def _scan(
@@ -286,3 +304,30 @@ def scan_lengths(c: Context, broken: bool) -> Call:
 def scan_axis(c: Context, broken: bool) -> Call:
     body = _scan_body(c, "no_state", [3])[2]
     return c.call(c.tensor("3 3"), body=body, num_scan_inputs=1, scan_input_axes=[2 if broken else 1])
+
+
+def _stateless_scan(c: Context, num_scan_inputs: int = 1, **attributes: Any) -> Call:
+    c.require(c.version > 8)
+    return c.call(
+        c.tensor("3 3"), body=_scan_body(c, "no_state", [3])[2], num_scan_inputs=num_scan_inputs, **attributes
+    )
+
+
+@scan.invalid("input_count", "num_scan_inputs cannot exceed the number of inputs", shown_by="node")
+def scan_input_count(c: Context, broken: bool) -> Call:
+    return _stateless_scan(c, num_scan_inputs=2 if broken else 1)
+
+
+@scan.invalid("input_axes_length", "scan_input_axes needs one value per scan input", shown_by="node")
+def scan_input_axes_length(c: Context, broken: bool) -> Call:
+    return _stateless_scan(c, scan_input_axes=[0, 0] if broken else [0])
+
+
+@scan.invalid("output_axes_length", "scan_output_axes needs one value per scan output", shown_by="node")
+def scan_output_axes_length(c: Context, broken: bool) -> Call:
+    return _stateless_scan(c, scan_output_axes=[0, 0] if broken else [0])
+
+
+@scan.invalid("output_axis", "a scan axis must be within the rank", shown_by="node")
+def scan_output_axis(c: Context, broken: bool) -> Call:
+    return _stateless_scan(c, scan_output_axes=[2 if broken else 1])

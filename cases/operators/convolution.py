@@ -1,19 +1,21 @@
 """Convolutions, and Col2Im."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from conformance.authoring import Call, Context, Operand, is_float, limits, operator
+from conformance.authoring import Call, Context, Operand, is_float, operator
 
 from . import _windows
+from ._filters import FILTERS, STEPS, Filter, filter_window
 from ._geometry import (
     DILATIONS,
     KERNEL,
     PADDINGS,
     RANKS,
     STRIDES,
+    WINDOW_FAULTS,
     Attributes,
     for_rank,
     is_same,
@@ -21,56 +23,9 @@ from ._geometry import (
     spatial,
     window_faults,
 )
-from ._quantized import centred, product_scales, saturated, weights, zero_points
 from ._sampling import sample
 
-
-class Filter(NamedTuple):
-    channels: int = 4
-    maps: int = 3
-    group: int | None = None
-    kernel: tuple[int, int, int] | None = None
-    declared: bool = True
-    """Whether the node has `kernel_shape`."""
-
-    def weight_shape(self, rank: int) -> tuple[int, ...]:
-        return (self.maps, self.channels // (self.group or 1), *(self.kernel or KERNEL)[-rank:])
-
-    def tuned(self, c: Context) -> "Filter":
-        """The filter with the channels of a case that aims at tuned kernels. At most 65 maps keep the weights small."""
-        if not (channels := c.tuned(0)):
-            return self
-        if self.group:
-            return self._replace(channels=channels, maps=channels, group=channels)
-        return self._replace(channels=channels, maps=channels if channels < 100 else 16)
-
-    def attributes(self, kernel: tuple[int, int, int] = KERNEL) -> Attributes:
-        return {"group": self.group, "kernel_shape": (self.kernel or kernel) if self.declared else None}
-
-
-FILTERS = {
-    "dense": Filter(),
-    "nokernelshape": Filter(declared=False),
-    "groups": Filter(4, 6, 2),
-    "depthwise": Filter(5, 5, 5, (3, 3, 3)),
-    "multiplier": Filter(3, 6, 3),
-    "pointwise": Filter(4, 4, kernel=(1, 1, 1)),
-    "manychannels": Filter(17, 19, kernel=(3, 3, 3)),
-}
-STEPS: dict[str, Attributes] = {
-    "unit": {},
-    "strides": STRIDES,
-    "dilations": DILATIONS,
-    "strides_dilations": {**STRIDES, **DILATIONS},
-    "stride2_pad1": {"strides": (2, 2, 2), **PADDINGS["pads"]},
-    "stride4": {"strides": (4, 4, 4)},
-}
 BIASES = {"bias": "given", "nobias": "omitted", "unnamedbias": "unnamed"}
-
-
-def _window(c: Context, rank: int, filters: Filter, padding: Attributes, step: Attributes) -> dict[str, Any]:
-    c.require(not (padding and "pads" in step))
-    return for_rank(rank, filters.attributes(), padding, step)
 
 
 def _bias(c: Context, form: str, maps: int) -> list[Operand | None]:
@@ -92,7 +47,7 @@ def conv(c: Context, rank: int, filters: Filter, padding: Attributes, step: Attr
     filters = filters.tuned(c)
     x = c.tensor(f"{batch} {filters.channels} {' '.join(rest[-rank:])}")
     w = c.weight(filters.weight_shape(rank), -1, 1)
-    window = _window(c, rank, filters, padding, step)
+    window = filter_window(c, rank, filters, padding, step)
     c.require(all(axis.slack >= 0 for axis in _axes(x.shape[2:], w.shape[2:], window)))
     return c.call(x, w, *_bias(c, bias, filters.maps), **window)
 
@@ -121,7 +76,12 @@ def conv_kernel(c: Context, broken: bool) -> Call:
     return _small_conv(c, kernel_shape=[3, 2] if broken else [2, 3])
 
 
-window_faults(conv, _small_conv, "strides pads auto_pad")
+def _weight_rank(c: Context, broken: bool) -> Call:
+    return _small_conv(c, w="4 4 2" if broken else "4 4 2 3", kernel_shape=None)
+
+
+window_faults(conv, _small_conv, f"strides pads auto_pad {WINDOW_FAULTS} kernel_length")
+conv.invalid("weight_rank", "X and W must have the same rank", shown_by="node")(_weight_rank)
 
 
 @operator(
@@ -176,87 +136,18 @@ conv_transpose.invalid("channels", "X must have W.shape[0] channels", shown_by="
 conv_transpose.invalid("bias", "B must have one value per feature map", shown_by="node", spec="ConvTranspose, input B")(
     conv_bias
 )
-window_faults(conv_transpose, _small_conv, "strides pads")
-
-
-def _integer_conv(
-    x: np.ndarray, w: np.ndarray, x_zero_point: Any = None, w_zero_point: Any = None, **window: Any
-) -> np.ndarray:
-    return _windows.conv(centred(x, x_zero_point), centred(w.T, w_zero_point).T, **window)
-
-
-QUANTIZED: dict[str, Any] = {
-    "rank": RANKS,
-    "filters": pick(FILTERS, "dense groups depthwise"),
-    "padding": pick(PADDINGS, "unpadded unevenpads same_upper same_lower valid"),
-    "step": pick(STEPS, "unit strides dilations strides_dilations"),
-}
-
-
-def _quantized_operands(c: Context, rank: int, filters: Filter) -> tuple[Operand, Operand]:
-    x = c.tensor([*c.shape("A"), filters.channels, *spatial(c, rank)], *limits(c.dtype))
-    return x, weights(c, filters.weight_shape(rank), c.type("T2", c.dtype))
-
-
-@operator(
-    "ConvInteger",
-    _integer_conv,
-    zeros={"zeros": "xw", "nozeros": "", "xzero": "x", "wzero": "w", "perchannel": "xW"},
-    **QUANTIZED,
+window_faults(conv_transpose, _small_conv, f"strides pads {WINDOW_FAULTS} kernel_length pads_with_auto_pad zero_group")
+window_faults(
+    conv_transpose,
+    _small_conv,
+    "output_shape_length negative_output_shape output_padding_length negative_output_padding",
 )
-def conv_integer(c: Context, rank: int, filters: Filter, padding: Attributes, step: Attributes, zeros: str) -> Call:
-    x, w = _quantized_operands(c, rank, filters)
-    return c.call(
-        x,
-        w,
-        x_zero_point=zero_points(c, [], c.dtype) if "x" in zeros else None,
-        w_zero_point=zero_points(c, [filters.maps] * ("W" in zeros), w.value.dtype) if "w" in zeros.lower() else None,
-        **_window(c, rank, filters, padding, step),
-    )
+conv_transpose.invalid("weight_rank", "X and W must have the same rank", shown_by="node")(_weight_rank)
 
 
-@conv_integer.invalid("channels", "x must have w.shape[1] * group channels", shown_by="shape")
-def conv_integer_channels(c: Context, broken: bool) -> Call:
-    return c.call(c.tensor("1 5 5 6" if broken else "1 4 5 6"), c.weight("3 4 2 3"), kernel_shape=[2, 3])
-
-
-def _qlinear_conv(*inputs: np.ndarray, **window: Any) -> np.ndarray:
-    x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, *bias = inputs
-    sums = np.moveaxis(_integer_conv(x, w, x_zero, w_zero, **window), 1, -1) + sum(bias)
-    return np.moveaxis(saturated(sums * x_scale * w_scale / y_scale, y_zero, y_zero.dtype), -1, 1)
-
-
-def _qlinear_inputs(c: Context, x: Operand, w: Operand, scales: int = 0, symmetric: bool = False) -> list[Operand]:
-    """`scales` is the length of the weights' scale, or 0 for a scalar."""
-    shape, kind = [scales] * bool(scales), w.value.dtype
-    x_scale, w_scale, y_scale = product_scales(c, math.prod(w.shape[1:]), [], shape)
-    w_zero = zero_points(c, shape, kind)
-    if symmetric:
-        w_zero = c.parameter(np.full(shape, 128 if kind == np.uint8 else 0), dtype=kind)
-    x_zero, y_zero = zero_points(c, [], c.dtype), zero_points(c, [], c.type("T3", c.dtype))
-    return [x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero]
-
-
-@operator(
-    "QLinearConv",
-    _qlinear_conv,
-    scales={"pertensor": (False, False), "perchannel": (True, True), "perchannel_zeros": (True, False)},
-    bias={"bias": True, "nobias": False},
-    **QUANTIZED,
-)
-def qlinear_conv(
-    c: Context, rank: int, filters: Filter, padding: Attributes, step: Attributes, scales: tuple[bool, bool], bias: bool
-) -> Call:
-    per_channel, symmetric = scales
-    inputs = _qlinear_inputs(c, *_quantized_operands(c, rank, filters), filters.maps * per_channel, symmetric)
-    inputs += [c.weight([filters.maps], -5000, 5000, dtype="i32")] * bias
-    return c.call(*inputs, **_window(c, rank, filters, padding, step))
-
-
-@qlinear_conv.invalid("scales", "a 1-D w_scale has one value per output channel", shown_by="node")
-def qlinear_conv_scales(c: Context, broken: bool) -> Call:
-    x, w = _quantized_operands(c, 2, Filter())
-    return c.call(*_qlinear_inputs(c, x, w, 2 if broken else 3, symmetric=True), kernel_shape=w.shape[2:])
+@conv_transpose.invalid("indivisible", "group must divide the channels", shown_by="node")
+def conv_transpose_indivisible(c: Context, broken: bool) -> Call:
+    return _small_conv(c, x="1 5 5 6" if broken else "1 4 5 6", w="5 2 2 3" if broken else "4 2 2 3", group=2)
 
 
 def _tap_places(axes: list[_windows.Axis]) -> np.ndarray:
@@ -293,7 +184,7 @@ def deform_conv(
     # Each sample is interpolated on its own, which is slow, so the image is small.
     x = c.tensor([*c.shape("A"), filters.channels, *(3, 4, c.dim("width", 5, 6))[-rank:]])
     w = c.weight(filters.weight_shape(rank), -1, 1)
-    window = _window(c, rank, filters, padding, step)
+    window = filter_window(c, rank, filters, padding, step)
     axes = _axes(x.shape[2:], w.shape[2:], window)
     regular = _tap_places(axes)
     shape = (x.shape[0] * (groups or 1), *regular.shape)
@@ -344,9 +235,41 @@ def col2im_blocks(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("1 6 8" if broken else "1 6 9"), c.ints([4, 5]), c.ints([2, 3]))
 
 
+def _small_col2im(c: Context, x: str = "1 6 9", block: tuple[int, ...] = (2, 3), **attributes: Any) -> Call:
+    return c.call(c.tensor(x), c.ints([4, 5]), c.ints(block), **attributes)
+
+
+@col2im.invalid("input_rank", "the input must have rank 3", shown_by="node")
+def col2im_input_rank(c: Context, broken: bool) -> Call:
+    return _small_col2im(c, "1 6 9 1" if broken else "1 6 9")
+
+
+@col2im.invalid("block_length", "block_shape needs one value per spatial axis", shown_by="node")
+def col2im_block_length(c: Context, broken: bool) -> Call:
+    return _small_col2im(c, block=(2, 3, 1) if broken else (2, 3))
+
+
+@col2im.invalid("zero_block", "block_shape must be positive", shown_by="value")
+def col2im_zero_block(c: Context, broken: bool) -> Call:
+    return _small_col2im(c, block=(2, 0 if broken else 3))
+
+
+@col2im.invalid("pads_length", "pads must have two values per axis", shown_by="node")
+def col2im_pads_length(c: Context, broken: bool) -> Call:
+    return _small_col2im(c, pads=[0] * (2 if broken else 4))
+
+
+@col2im.invalid("strides_length", "strides needs one value per spatial axis", shown_by="node")
+def col2im_strides_length(c: Context, broken: bool) -> Call:
+    return _small_col2im(c, strides=[1] * (3 if broken else 2))
+
+
+@col2im.invalid("dilations_length", "dilations needs one value per spatial axis", shown_by="node")
+def col2im_dilations_length(c: Context, broken: bool) -> Call:
+    return _small_col2im(c, dilations=[1] * (3 if broken else 2))
+
+
 conv.expand(empty_batch=True, tuned=["dense", "depthwise", "pointwise"])
 conv_transpose.expand(empty_batch=True, tuned=["dense"])
-conv_integer.expand(empty_batch=True, later=["strides_dilations"])
-qlinear_conv.expand(empty_batch=True, later=["strides_dilations"])
 deform_conv.expand(later=["strides_dilations"])
 col2im.expand(later=["strides_dilations"])

@@ -37,6 +37,21 @@ def max_roi_pool_rois(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("1 2 5 6"), c.data([[0, 0, 1, 3] if broken else [0, 0, 1, 3, 4]]), pooled_shape=[2, 2])
 
 
+@max_roi_pool.invalid("input_rank", "the input must have rank 4", shown_by="node")
+def max_roi_pool_input_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("1 2 5" if broken else "1 2 5 6"), c.data([[0, 0, 1, 3, 4]]), pooled_shape=[2, 2])
+
+
+@max_roi_pool.invalid("bins_length", "pooled_shape must have two values", shown_by="node")
+def max_roi_pool_bins_length(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("1 2 5 6"), c.data([[0, 0, 1, 3, 4]]), pooled_shape=[2, 2, 2] if broken else [2, 2])
+
+
+@max_roi_pool.invalid("zero_bins", "pooled_shape must be positive", shown_by="node")
+def max_roi_pool_zero_bins(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("1 2 5 6"), c.data([[0, 0, 1, 3, 4]]), pooled_shape=[2, 0 if broken else 2])
+
+
 def _roi_align(
     x: np.ndarray,
     rois: np.ndarray,
@@ -107,9 +122,9 @@ def roi_align(
     )
 
 
-def _small_roi_align(c: Context, indices: list[int], **attributes: Any) -> Call:
+def _small_roi_align(c: Context, indices: list[Any], x: str = "2 2 5 6", **attributes: Any) -> Call:
     rois = c.data([[1, 1, 3.5, 2.5], [0.5, 1.5, 4, 3]])
-    return c.call(c.tensor("2 2 5 6"), rois, c.data(indices, dtype="i64"), **attributes)
+    return c.call(c.tensor(x), rois, c.data(indices, dtype="i64"), **attributes)
 
 
 @roi_align.invalid("count", "each region has one batch index", shown_by="shape")
@@ -120,6 +135,32 @@ def roi_align_count(c: Context, broken: bool) -> Call:
 @roi_align.invalid("mode", "mode must be avg or max", shown_by="node", spec="RoiAlign, attribute mode")
 def roi_align_mode(c: Context, broken: bool) -> Call:
     return _small_roi_align(c, [1, 0], mode="min" if broken else "avg")
+
+
+@roi_align.invalid(
+    "transform_name",
+    "coordinate_transformation_mode must be half_pixel or output_half_pixel",
+    shown_by="node",
+    spec="RoiAlign, attribute coordinate_transformation_mode",
+)
+def roi_align_transform_name(c: Context, broken: bool) -> Call:
+    return _small_roi_align(c, [1, 0], coordinate_transformation_mode="asymmetric" if broken else "half_pixel")
+
+
+@roi_align.invalid("input_rank", "the input must have rank 4", shown_by="node")
+def roi_align_input_rank(c: Context, broken: bool) -> Call:
+    return _small_roi_align(c, [1, 0], "2 2 5 6 2" if broken else "2 2 5 6")
+
+
+@roi_align.invalid("indices_rank", "batch_indices must have rank 1", shown_by="node")
+def roi_align_indices_rank(c: Context, broken: bool) -> Call:
+    return _small_roi_align(c, [[1, 0], [0, 1]] if broken else [1, 0])
+
+
+@roi_align.invalid("region_length", "a region has four values", shown_by="shape", spec="RoiAlign, input rois")
+def roi_align_region_length(c: Context, broken: bool) -> Call:
+    rois = c.data([[0, 1, 1, 3.5, 2.5] if broken else [1, 1, 3.5, 2.5]])
+    return c.call(c.tensor("1 2 5 6"), rois, c.data([0], dtype="i64"))
 
 
 def _non_max_suppression(

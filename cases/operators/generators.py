@@ -198,3 +198,8 @@ def range_vector(c: Context, broken: bool) -> Call:
 @range_of.invalid("dtypes", "all inputs must have the same type", shown_by="node")
 def range_dtypes(c: Context, broken: bool) -> Call:
     return c.call(c.data(1), c.data(6, dtype="i64" if broken else c.dtype), c.data(2))
+
+
+@range_of.invalid("zero_delta", "a step cannot be 0", shown_by="value")
+def range_zero_delta(c: Context, broken: bool) -> Call:
+    return c.call(c.parameter(1), c.parameter(6), c.parameter(0 if broken else 2))

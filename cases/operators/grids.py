@@ -77,6 +77,11 @@ def grid_sample_batch(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 2 4 5"), c.tensor("3 3 3 2" if broken else "2 3 3 2", -0.5, 0.5))
 
 
+@grid_sample.invalid("ranks", "X and grid have the same rank", shown_by="node")
+def grid_sample_ranks(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("1 2 4 5 3" if broken else "1 2 4 5"), c.tensor("1 3 3 2", -0.5, 0.5))
+
+
 def _affine_grid(theta: np.ndarray, size: np.ndarray, align_corners: int = 0) -> np.ndarray:
     lines = [(2 * np.arange(n) + 1 - n) / (n - align_corners) for n in size[2:]]
     points = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(size[2:])], axis=-1)
@@ -104,3 +109,8 @@ def affine_grid_size(c: Context, broken: bool) -> Call:
 @affine_grid.invalid("theta", "theta is [N, 2, 3] for a 2-D grid", shown_by="shape", spec="AffineGrid, input theta")
 def affine_grid_theta(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 2 2" if broken else "2 2 3"), c.ints([2, 3, 4, 5]))
+
+
+@affine_grid.invalid("size_rank", "size must have rank 1", shown_by="node")
+def affine_grid_size_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 2 3"), c.ints([[2], [3], [4], [5]] if broken else [2, 3, 4, 5]))

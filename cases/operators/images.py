@@ -82,3 +82,9 @@ def image_decoder(c: Context, file: Format, pixel_format: str | None) -> Call:
     mixed = pixel_format == "Grayscale" and channels == 3
     leeway = {0: Unspecified("the spec gives no weights for the colours")} if mixed else None
     return c.call(c.data(stream), pixel_format=pixel_format, leeway=leeway)
+
+
+@image_decoder.invalid("stream_rank", "the input must have rank 1", shown_by="node", quick=False)
+def image_decoder_stream_rank(c: Context, broken: bool) -> Call:
+    stream = np.frombuffer(_png(_picture(SIZES[0], 3)), np.uint8)
+    return c.call(c.data(stream[None] if broken else stream))

@@ -146,3 +146,13 @@ def gather_nd_tuple(c: Context, broken: bool) -> Call:
 @gather_nd.invalid("batch", "the batch dims of data and indices must be equal", shown_by="shape", spec="GatherND")
 def gather_nd_batch(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 4"), c.tensor("3 1" if broken else "2 1", 0, 3, dtype="i64"), batch_dims=1)
+
+
+@gather_nd.invalid("negative_batch_dims", "batch_dims cannot be negative", shown_by="node")
+def gather_nd_negative_batch_dims(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 4"), c.ints([[1], [0]]), batch_dims=-1 if broken else 0)
+
+
+@gather_nd.invalid("empty_tuple", "a tuple must have at least one index", shown_by="node", spec="GatherND")
+def gather_nd_empty_tuple(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("4" if broken else "3 4"), c.ints([[], []] if broken else [[2], [0]]))

@@ -79,6 +79,16 @@ def faults(definition: Operator) -> None:
     def unknown_reduction(c: Context, broken: bool) -> Call:
         return c.call(c.tensor("3 5"), c.tensor("3", 0, 4, dtype="i64"), reduction="max" if broken else "sum")
 
+    @definition.invalid("target_rank", "the target must have one dim less than the input", shown_by="node")
+    def target_rank(c: Context, broken: bool) -> Call:
+        return c.call(c.tensor("3 5"), c.tensor("3 2" if broken else "3", 0, 4, dtype="i64"))
+
+    @definition.invalid(
+        "weight_count", "there must be one weight per class", shown_by="node", spec=f"{definition.name}, input 2"
+    )
+    def weight_count(c: Context, broken: bool) -> Call:
+        return c.call(c.tensor("3 5"), c.tensor("3", 0, 4, dtype="i64"), c.weight("6" if broken else "5", 1, 2))
+
 
 faults(likelihood)
 faults(entropy)

@@ -67,6 +67,11 @@ def matmul_batch(c: Context, broken: bool) -> Call:
     return c.call(*factors(c, "4 3 5" if broken else "2 3 5", "2 5 6"))
 
 
+@matmul.invalid("scalar_factor", "a factor must have rank 1 or more", shown_by="node")
+def matmul_scalar_factor(c: Context, broken: bool) -> Call:
+    return c.call(*factors(c, "" if broken else "1", "1 3"))
+
+
 def general_product(
     a: np.ndarray, b: np.ndarray, bias: Any = None, alpha: float = 1, beta: float = 1, **swapped: int
 ) -> Any:
@@ -138,6 +143,16 @@ def gemm_rank(c: Context, broken: bool) -> Call:
     return c.call(*factors(c, "2 2 4" if broken else "2 4", "4 3"), c.weight("3"))
 
 
+@gemm.invalid("b_rank", "B must be a matrix", shown_by="node")
+def gemm_b_rank(c: Context, broken: bool) -> Call:
+    return c.call(*factors(c, "2 4", "4 4 3" if broken else "4 3"), c.weight("3"))
+
+
+@gemm.invalid("bias_rank", "C must broadcast one way to the product", shown_by="node", spec="Gemm, input C")
+def gemm_bias_rank(c: Context, broken: bool) -> Call:
+    return c.call(*factors(c, "2 4", "4 3"), c.weight("2 2 3" if broken else "2 3"))
+
+
 EQUATIONS = {
     "product": ("ij,jk->ik", "A C", "C B"),
     "implicit": ("kj,ji", "A C", "C B"),
@@ -187,6 +202,16 @@ def einsum_rank(c: Context, broken: bool) -> Call:
 @einsum.invalid("letter", "an output letter must occur in an input", shown_by="node")
 def einsum_letter(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 3"), equation="ij->ik" if broken else "ij->ji")
+
+
+@einsum.invalid("term_count", "the equation must have one term per input", shown_by="node")
+def einsum_term_count(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 3"), equation="ij,jk->ji" if broken else "ij->ji")
+
+
+@einsum.invalid("ellipsis_rank", "a term cannot have more letters than dims", shown_by="node")
+def einsum_ellipsis_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("3" if broken else "2 3"), equation="...ij->...ji")
 
 
 @operator(
@@ -258,6 +283,17 @@ def grouped_matmul(c: Context, form: str, swap: int | None, bias: bool) -> Call:
 @grouped_matmul.invalid("inner", "the inner dims must be equal", shown_by="shape")
 def grouped_inner(c: Context, broken: bool) -> Call:
     return c.call(*factors(c, "5 7" if broken else "5 4", "3 4 6"), c.among(range(3), "5 2", dtype="i64"))
+
+
+@grouped_matmul.invalid("row_count", "the indices must have one row per row of the input", shown_by="shape")
+def grouped_row_count(c: Context, broken: bool) -> Call:
+    return c.call(*factors(c, "5 4", "3 4 6"), c.among(range(3), "4 2" if broken else "5 2", dtype="i64"))
+
+
+@grouped_matmul.invalid("bias_shape", "the bias must have one row per group", shown_by="node")
+def grouped_bias_shape(c: Context, broken: bool) -> Call:
+    groups = c.among(range(3), "5 2", dtype="i64")
+    return c.call(*factors(c, "5 4", "3 4 6"), groups, c.weight("4 6" if broken else "3 6"))
 
 
 matmul.expand(integers=[0], tuned=["wide"], empty_batch=True)

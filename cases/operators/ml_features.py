@@ -195,6 +195,26 @@ def encoder_lengths(c: Context, broken: bool) -> Call:
     return c.call(c.data(NUMBERS, dtype="i64"), keys_int64s=NUMBERS, values_int64s=[1, 2] if broken else [1, 2, 3])
 
 
+def _encoder_with_default(c: Context, default: np.ndarray) -> Call:
+    x = c.data([*NUMBERS, 1], dtype="i64")
+    return c.call(x, keys_int64s=NUMBERS, values_int64s=[1, 2, 3], default_tensor=default)
+
+
+@label_encoder.invalid("key_type", "the keys must have the input's type", shown_by="node")
+def encoder_key_type(c: Context, broken: bool) -> Call:
+    return c.call(c.data(NUMBERS, dtype="f32" if broken else "i64"), keys_int64s=NUMBERS, values_int64s=[1, 2, 3])
+
+
+@label_encoder.invalid("default_type", "the default must have the type of the values", shown_by="node")
+def encoder_default_type(c: Context, broken: bool) -> Call:
+    return _encoder_with_default(c, np.array([9], np.float32 if broken else np.int64))
+
+
+@label_encoder.invalid("default_size", "the default must have one element", shown_by="node")
+def encoder_default_size(c: Context, broken: bool) -> Call:
+    return _encoder_with_default(c, np.array([9, 8] if broken else [9], np.int64))
+
+
 def _normalized(x: np.ndarray, norm: str = "MAX") -> np.ndarray:
     divisor = {"MAX": x.max(-1), "L1": abs(x).sum(-1), "L2": np.sqrt((x * x).sum(-1))}[norm][..., None]
     return (x / np.where(divisor == 0, 1, divisor)).astype(np.float32)
@@ -244,6 +264,11 @@ def one_hot_unknown(c: Context, broken: bool) -> Call:
     return c.call(c.data([7, 9 if broken else -2], dtype="i64"), cats_int64s=NUMBERS, zeros=0)
 
 
+@one_hot_encoder.invalid("two_lists", "only one list of categories may be set", shown_by="node")
+def one_hot_two_lists(c: Context, broken: bool) -> Call:
+    return c.call(c.data([7, -2], dtype="i64"), cats_int64s=NUMBERS, cats_strings=WORDS if broken else None)
+
+
 @sparing_operator(
     "Scaler",
     lambda x, offset, scale: np.float32((x - offset) * scale),
@@ -275,3 +300,8 @@ def zip_map(c: Context, keys: dict[str, Any]) -> Call:
 @zip_map.invalid("columns", "there must be as many columns as keys", shown_by="shape")
 def zip_map_columns(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 4" if broken else "2 3"), classlabels_int64s=NUMBERS)
+
+
+@zip_map.invalid("input_rank", "the input must have rank 1 or 2", shown_by="node")
+def zip_map_input_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 1 3" if broken else "2 3"), classlabels_int64s=NUMBERS)

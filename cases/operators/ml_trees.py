@@ -136,6 +136,20 @@ def ensemble_rank(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 4 3" if broken else "4 3"), **_forest(c, [LEQ], "plain", 2, None))
 
 
+@tree_ensemble.invalid("splits_type", "the thresholds must have the input's type", shown_by="node")
+def ensemble_splits_type(c: Context, broken: bool) -> Call:
+    named = _forest(c, [LEQ], "plain", 2, None)
+    named["nodes_splits"] = named["nodes_splits"].astype(np.float64 if broken else c.dtype)
+    return c.call(c.tensor("4 3"), **named)
+
+
+@tree_ensemble.invalid("leaf_lengths", "all leaf_* attributes must have the same length", shown_by="node")
+def ensemble_leaf_lengths(c: Context, broken: bool) -> Call:
+    named = _forest(c, [LEQ], "plain", 2, None)
+    named["leaf_targetids"] = named["leaf_targetids"][: -1 if broken else None]
+    return c.call(c.tensor("4 3"), **named)
+
+
 def _voted(x: np.ndarray, aggregate_function: str = "SUM", post_transform: str = "NONE", **attributes: Any) -> Any:
     """The scores of the classifier and the regressor, whose votes differ in their prefix only."""
     a = {

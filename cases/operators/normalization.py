@@ -1,22 +1,16 @@
-"""Normalization layers.
-
-A variance is taken over five or more values: that of fewer can be near zero, where rounding is magnified.
-"""
+"""Normalization layers."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from conformance.authoring import Call, Context, Operand, as_dtype, element_type, operator
+from conformance.authoring import Call, Context, Operand, element_type, operator
 
-from ._numeric import bad_axis, trimmed
+from ._moments import EPSILON, EPSILONS, Epsilon, moments, signal
+from ._numeric import bad_axis
 from ._sparing import every_dtype_if
 
-EPSILON = float(np.float32(1e-5))
-EPSILONS = {"usual": (None, 1.0), "epsilon": (0.75, 1.0), "tiny": (None, 2.0**-9)}
-"""The attribute, and the scale of the data. On tiny data the default of the attribute shows."""
-Epsilon = tuple[float | None, float]
 IMAGES = {
     "rank4": "A 6 B D",
     "rank3": "A 6 E",
@@ -25,18 +19,6 @@ IMAGES = {
     "wide": "A 6 V",
     "empty": "0 6 B D",
 }
-
-
-def signal(c: Context, shape: str, unit: float = 1.0) -> Operand:
-    """Data whose mean is not zero."""
-    c.require(unit == 1 or c.dtype.itemsize >= 4)  # squares of tiny values underflow in 16 bits
-    return c.tensor(shape, -3 * unit, 4 * unit)
-
-
-def moments(x: np.ndarray, axes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    count = math.prod(x.shape[axis] for axis in axes)
-    mean = x.sum(axes, keepdims=True) / count
-    return mean, np.square(x - mean).sum(axes, keepdims=True) / count
 
 
 def standardized(x: np.ndarray, first: int, epsilon: float) -> np.ndarray:
@@ -105,6 +87,22 @@ def batch_dtypes(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 3 4 5"), *(c.weight("3", 1, 2, dtype=dtype) for dtype in dtypes))
 
 
+@batch_normalization.invalid("bias_length", "B must have one value per channel", shown_by="node")
+def batch_bias_length(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 3 4 5"), *(c.weight([size], 1, 2) for size in (3, 2 if broken else 3, 3, 3)))
+
+
+@batch_normalization.invalid("mean_length", "mean must have one value per channel", shown_by="node")
+def batch_mean_length(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 3 4 5"), *(c.weight([size], 1, 2) for size in (3, 3, 2 if broken else 3, 3)))
+
+
+@batch_normalization.invalid("inference_outputs", "only training gives the running statistics", shown_by="node")
+def batch_inference_outputs(c: Context, broken: bool) -> Call:
+    parameters = (c.weight("3", 1, 2) for _ in range(4))
+    return c.call(c.tensor("2 3 4 5"), *parameters, training_mode=0 if broken else 1, outputs=3)
+
+
 def instance_normalized(x: np.ndarray, scale: np.ndarray, bias: np.ndarray, epsilon: float = EPSILON) -> np.ndarray:
     return standardized(x, 2, epsilon) * per_channel(scale, x) + per_channel(bias, x)
 
@@ -171,81 +169,9 @@ def group_negative(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 6 4 4"), *group_affine(c, 6), num_groups=-2 if broken else 2)
 
 
-LAYERS = {
-    "no_axis": ("A B 8", None, "8"),
-    "middle": ("A 3 5", 1, "3 5"),
-    "negative": ("A B 2 5", -2, "2 5"),
-    "whole": ("3 5", 0, "3 5"),
-    "rank1": ("7", -1, "7"),
-    "wide": ("A V", 1, "V"),
-    "short_scale": ("A 5 5", 1, "5"),
-    "column_scale": ("A 5 5", 1, "5 1"),
-    "empty": ("0 B 8", 2, "8"),
-}
-"""The shape, the axis, and the shape of the scale."""
-Layer = tuple[str, int | None, str]
-
-
-def layer_normalized(
-    x: np.ndarray, scale: np.ndarray, bias: Any = None, axis: int = -1, epsilon: float = EPSILON, stash_type: int = 1
-) -> tuple[np.ndarray, ...]:
-    mean, variance = moments(x, tuple(range(axis % x.ndim, x.ndim)))
-    inverse = 1 / np.sqrt(variance + epsilon)
-    return (x - mean) * inverse * scale + (0 if bias is None else bias), mean, inverse
-
-
-@operator(
-    "LayerNormalization",
-    layer_normalized,
-    form=LAYERS | {"row_scale": ("A 3 8", -1, "3 8")},
-    epsilon=EPSILONS,
-    bias={"bias": "given", "no_bias": "omitted", "unnamed_bias": "unnamed"},
-    outputs={"y": [True], "statistics": [True] * 3, "inverse_only": [True, False, True]},
-    stash={"stash_f32": None, "stash_bf16": element_type("bf16")},
-)
-def layer_normalization(
-    c: Context, form: Layer, epsilon: Epsilon, bias: str, outputs: list[bool], stash: int | None
-) -> Call:
-    every_dtype_if(c, form in (LAYERS["no_axis"], LAYERS["wide"]) and bias == "given")
-    shape, axis, each = form
-    c.require(stash is None or c.dtype == as_dtype("bf16"))  # the budget follows the precision of the operands
-    operands = signal(c, shape, epsilon[1]), c.weight(each, -2, 2), c.weight(each) if bias == "given" else None
-    inputs = operands if bias == "unnamed" else trimmed(*operands)
-    return c.call(*inputs, axis=axis, epsilon=epsilon[0], stash_type=stash, outputs=outputs)
-
-
-def rms_normalized(
-    x: np.ndarray, scale: np.ndarray, axis: int = -1, epsilon: float = EPSILON, stash_type: int = 1
-) -> np.ndarray:
-    return x / np.sqrt(moments(x * x, tuple(range(axis % x.ndim, x.ndim)))[0] + epsilon) * scale
-
-
-@operator(
-    "RMSNormalization",
-    rms_normalized,
-    form=LAYERS,
-    epsilon=EPSILONS,
-    stash={"stash_f32": None, "stash_f64": element_type("f64")},
-)
-def rms_normalization(c: Context, form: Layer, epsilon: Epsilon, stash: int | None) -> Call:
-    every_dtype_if(c, form in (LAYERS["no_axis"], LAYERS["wide"]))
-    shape, axis, each = form
-    x = signal(c, shape, epsilon[1])
-    scale_type = c.type("V", c.dtype) if axis is None and epsilon == EPSILONS["usual"] else c.dtype
-    return c.call(x, c.weight(each, -2, 2, dtype=scale_type), axis=axis, epsilon=epsilon[0], stash_type=stash)
-
-
-def layer_scale(c: Context, broken: bool) -> Call:
-    return c.call(c.tensor("2 3 8"), c.weight("6" if broken else "8", -2, 2))
-
-
-def layer_axis(c: Context, broken: bool) -> Call:
-    return c.call(c.tensor("2 3 8"), c.weight("8", -2, 2), axis=3 if broken else 2)
-
-
-for layer in (layer_normalization, rms_normalization):
-    layer.invalid("scale", "the scale must broadcast to X", shown_by="shape")(layer_scale)
-    layer.invalid("axis", "axis must be in [-r, r)", shown_by="node", spec=f"{layer.name}, attribute axis")(layer_axis)
+@group_normalization.invalid("bias_length", "scale and bias must have one value per channel", shown_by="node")
+def group_bias_length(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 6 4 4"), c.weight("6", -2, 2), c.weight("4" if broken else "6"), num_groups=2)
 
 
 def lp_normalized(x: np.ndarray, axis: int = -1, p: int = 2) -> np.ndarray:
@@ -358,7 +284,5 @@ def lrn_size(c: Context, broken: bool) -> Call:
 batch_normalization.expand(chained=[0], empty_batch=True, output_subsets=False)  # training gives all three outputs
 instance_normalization.expand(chained=[0], empty_batch=True, tuned=["wide"], long=["wide"])
 group_normalization.expand(chained=[0])
-layer_normalization.expand(empty_batch=True, chained=[0], tuned=["wide"], long=["wide"])
-rms_normalization.expand(empty_batch=True, chained=[0], tuned=["wide"])
 lp_normalization.expand(chained=[0])
 lrn.expand(chained=[0], empty_batch=True)

@@ -62,6 +62,26 @@ def pack_axis(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 5"), bits=4, axis=2 if broken else 1)
 
 
+@pack.invalid("radix", "radix must be from 2 to 256", shown_by="node")
+def pack_radix(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 5"), radix=257 if broken else 256, group_size=1)
+
+
+@pack.invalid("zero_group", "group_size must be positive", shown_by="node")
+def pack_zero_group(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 5"), radix=10, group_size=0 if broken else 1)
+
+
+@pack.invalid("group_overflow", "a group must fit into a positive int64", shown_by="node")
+def pack_group_overflow(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 5"), radix=10, group_size=19 if broken else 18)
+
+
+@pack.invalid("storage_type", "output_type must be UINT8 or UINT32", shown_by="node")
+def pack_storage_type(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 5"), bits=4, output_type=element_type("u16" if broken else "u32"))
+
+
 @operator("Unpack", _unpack, codes=CODES, rows=ROWS)
 def unpack(c: Context, codes: dict[str, Any], rows: tuple[str, int | None]) -> Call:
     shape, axis = rows
@@ -74,6 +94,16 @@ def unpack(c: Context, codes: dict[str, Any], rows: tuple[str, int | None]) -> C
 @unpack.invalid("spelling", "bits excludes radix and group_size", shown_by="node")
 def unpack_spelling(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 3"), c.ints(6), radix=16, group_size=1, bits=4 if broken else None)
+
+
+@unpack.invalid("count_rank", "count must be a scalar", shown_by="node")
+def unpack_count_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 3"), c.ints([6, 6] if broken else 6), bits=4)
+
+
+@unpack.invalid("word_count", "the axis must have the words that count needs", shown_by="value")
+def unpack_word_count(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 3"), c.ints(7 if broken else 6), bits=4)
 
 
 def _fields(data: np.ndarray, bits: int, lanes: int) -> np.ndarray:
@@ -151,3 +181,20 @@ def dequantize_packed_length(c: Context, broken: bool) -> Call:
 @dequantize_packed.invalid("format", "format must be a listed identifier", shown_by="node", spec="DequantizePacked")
 def dequantize_packed_format(c: Context, broken: bool) -> Call:
     return c.call(c.tensor([18], 0, 60), format="gguf:Q4_0" if broken else "gguf:q4_0", shape=[32])
+
+
+@dequantize_packed.invalid("result_type", "the output must have a float type", shown_by="node")
+def dequantize_packed_result_type(c: Context, broken: bool) -> Call:
+    return c.call(
+        c.tensor([18], 0, 60), format="gguf:q4_0", shape=[32], output_dtype=element_type("i32" if broken else "f32")
+    )
+
+
+@dequantize_packed.invalid("partial_block", "the last dim must be a multiple of the block size", shown_by="node")
+def dequantize_packed_partial_block(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor([18], 0, 60), format="gguf:q4_0", shape=[2, 16] if broken else [1, 32])
+
+
+@dequantize_packed.invalid("input_rank", "the input must have rank 1", shown_by="node")
+def dequantize_packed_input_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor([18, 1] if broken else [18], 0, 60), format="gguf:q4_0", shape=[32])

@@ -113,6 +113,21 @@ def pad_axis(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 4"), pads=c.ints([1, 2]), axes=c.ints([2 if broken else 1]))
 
 
+@pad.invalid("surplus_pads", "pads must have two values per listed axis", shown_by="node")
+def pad_surplus_pads(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 4"), pads=c.ints([0, 1, 0, 2] if broken else [1, 2]), axes=c.ints([1]))
+
+
+@pad.invalid("missing_pads", "pads must have two values per listed axis", shown_by="node")
+def pad_missing_pads(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 4"), pads=c.ints([1, 2] if broken else [0, 1, 0, 2]), axes=c.ints([0, 1]))
+
+
+@pad.invalid("axis_below", "a negative axis must not be before the first one", shown_by="value")
+def pad_axis_below(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 4"), pads=c.ints([1, 2]), axes=c.ints([-3 if broken else -2]))
+
+
 def centred(data: np.ndarray, shape: np.ndarray, axes: list[int] | None = None) -> np.ndarray:
     growth = shape - np.take(data.shape, axes or range(data.ndim))
     before = np.sign(growth) * (np.abs(growth) // 2)
@@ -153,6 +168,16 @@ def center_crop_pad_length(c: Context, broken: bool) -> Call:
 @center_crop_pad.invalid("axis", "each axis must be less than the rank", shown_by="node")
 def center_crop_pad_axis(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("4 5"), c.ints([3]), axes=[2 if broken else 1])
+
+
+@center_crop_pad.invalid("shape_for_axes", "the shape must have one value per listed axis", shown_by="node")
+def center_crop_pad_shape_for_axes(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("4 5"), c.ints([4, 3] if broken else [3]), axes=[1])
+
+
+@center_crop_pad.invalid("axis_below", "a negative axis must not be before the first one", shown_by="node")
+def center_crop_pad_axis_below(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("4 5"), c.ints([3]), axes=[-3 if broken else -2])
 
 
 def triangle(data: np.ndarray, k: Any = None, upper: int = 1) -> np.ndarray:

@@ -14,6 +14,7 @@ from ._geometry import (
     PADDINGS,
     RANKS,
     STRIDES,
+    WINDOW_FAULTS,
     Attributes,
     for_rank,
     is_same,
@@ -70,7 +71,7 @@ def _leading(c: Context) -> tuple[int, int]:
 
 
 def _small_pool(c: Context, **attributes: Any) -> Call:
-    return c.call(c.tensor("1 2 5 6"), kernel_shape=[2, 3], **attributes)
+    return c.call(c.tensor("1 2 5 6"), **{"kernel_shape": [2, 3], **attributes})
 
 
 def _faults(definition: Operator, labels: str) -> None:
@@ -78,7 +79,7 @@ def _faults(definition: Operator, labels: str) -> None:
     def kernel(c: Context, broken: bool) -> Call:
         return c.call(c.tensor("1 2 5 6"), kernel_shape=[2] if broken else [2, 2])
 
-    window_faults(definition, _small_pool, labels)
+    window_faults(definition, _small_pool, f"{labels} {WINDOW_FAULTS} zero_kernel")
 
 
 def _max_pool(x: np.ndarray, *, outputs: int, storage_order: int = 0, **window: Any) -> tuple[np.ndarray, ...]:
@@ -109,7 +110,7 @@ def max_pool(c: Context, rank: int, padding: Attributes, step: Attributes, round
     return c.call(c.tensor(shape, *(limits(c.dtype) if is_integer(c.dtype) else (-4, 2))), **window)
 
 
-_faults(max_pool, "pads auto_pad")
+_faults(max_pool, "pads auto_pad strides_length")
 
 
 @operator(
@@ -132,7 +133,7 @@ def average_pool(
     return c.call(c.tensor(_leading(c) + spatial(c, rank), -2, 4), count_include_pad=counted, leeway=leeway, **window)
 
 
-_faults(average_pool, "strides")
+_faults(average_pool, "strides negative_pads")
 
 NORMS = {"p2": None, "p1": 1, "p3": 3}
 
@@ -151,7 +152,7 @@ def lp_pool(c: Context, rank: int, padding: Attributes, step: Attributes, roundi
     return c.call(c.tensor(c.shape("A B") + spatial(c, rank)), p=p, **window)
 
 
-_faults(lp_pool, "")
+_faults(lp_pool, "strides_length negative_pads")
 
 IMAGES = {"2d": "A B H W", "1d": "A B W", "3d": "A B C 3 D", "onepixel": "A B 1 1", "wide": "1 V 2 3"}
 
@@ -238,6 +239,19 @@ def max_unpool_dims(c: Context, broken: bool) -> Call:
 def max_unpool_index(c: Context, broken: bool) -> Call:
     indices = c.data([[[1, 2, 6 if broken else 5]]], dtype="i64")
     return c.call(c.tensor("1 1 3"), indices, kernel_shape=[2], strides=[2])
+
+
+def _small_unpool(c: Context, **named: Any) -> Call:
+    indices = c.data([[[[0, 1], [2, 3]]]], dtype="i64")
+    return c.call(c.tensor("1 1 2 2"), indices, **{"kernel_shape": [2, 3], "strides": [1, 1], **named})
+
+
+@max_unpool.invalid("output_shape_length", "output_shape needs one value per axis", shown_by="node")
+def max_unpool_output_shape_length(c: Context, broken: bool) -> Call:
+    return _small_unpool(c, output_shape=c.ints([3, 4] if broken else [1, 1, 3, 4]))
+
+
+window_faults(max_unpool, _small_unpool, "strides_length kernel_length")
 
 
 max_pool.expand(empty_batch=True, tuned=["values"], chained=[0])

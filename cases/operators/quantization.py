@@ -7,6 +7,7 @@ import numpy as np
 from conformance.authoring import Call, Context, Operand, Operator, as_dtype, element_type, is_integer, limits, operator
 
 from ._quantized import centred, saturated
+from ._ties import midpoints
 
 
 class Granularity(NamedTuple):
@@ -66,14 +67,17 @@ def _quantize(
 _SINCE = {10: "u8 i8", 19: "f8e4m3fn f8e4m3fnuz f8e5m2 f8e5m2fnuz", 21: "i16 u16 i4 u4", 23: "f4e2m1", 25: "i2 u2"}
 _SINCE[28] = "f6e2m3 f6e3m2"
 TARGETS = {f"to_{name}": (name, version) for version, names in _SINCE.items() for name in names.split()}
+LATER_TIES = ("even_ties", "float8_ties")
+"""The first has ties beside an even zero point, where "ties" has an odd one."""
 
 
-def _offsets(c: Context, shape: list[int], kind: np.dtype) -> Operand:
-    """Zero points for any quantized type. Floats and int32 are not shifted."""
+def _offsets(c: Context, shape: list[int], kind: np.dtype, even: bool = False) -> Operand:
+    """Zero points for any quantized type, odd unless `even`. Floats and int32 are not shifted."""
     if not is_integer(kind) or kind == np.int32:
         return c.parameter(np.zeros(shape), dtype=kind)
     low, high = limits(kind)
-    return c.parameter(c.draw.array(shape, "i32", low + (high - low) // 4, high - (high - low) // 4) | 1, dtype=kind)
+    odd = c.draw.array(shape, "i32", low + (high - low) // 4, high - (high - low) // 4) | 1
+    return c.parameter(odd - even, dtype=kind)
 
 
 def _scales(c: Context, shape: list[int], kind: np.dtype, exact: bool) -> Operand:
@@ -90,9 +94,11 @@ def _steps(c: Context, shape: tuple[int, ...], kind: np.dtype, zero: Any, values
     if values == "saturating":  # the largest ones do not fit into 32 bits either
         far = [1e10, -1e10] if c.dtype == np.float32 else []
         return c.draw.among([2 * high + 2, -2 * high - 2, 1, 0, -1, *far], shape).astype(np.float64)
+    if values == "float8_ties":
+        return c.draw.among(midpoints(kind), shape, "f64")
     if not is_integer(kind):
         return c.draw.array(shape, kind, -40, 40).astype(np.float64) * (33 / 32)
-    fractions = [0.5] if values == "ties" else [-0.25, 0.25, 0]
+    fractions = [0.5] if values in ("ties", "even_ties") else [-0.25, 0.25, 0]
     return np.asarray(c.draw.array(shape, "i32", low, high) - zero + c.draw.among(fractions, shape))
 
 
@@ -110,7 +116,7 @@ def _divided_in_float32(c: Context) -> Call:
     _quantize,
     to=TARGETS,
     granularity=GRANULARITIES,
-    values={name: name for name in ("ordinary", "saturating", "ties", "nosaturate", "near_ties")},
+    values={name: name for name in ("ordinary", "saturating", "ties", "nosaturate", "near_ties", *LATER_TIES)},
     typed={"zero": (True, False), "nozero": (False, False), "output_dtype": (True, True), "declared": (False, True)},
     scale={"sametype": None, "f16scale": "f16", "f8e8m0scale": "f8e8m0", "precision": "f32"},
 )
@@ -123,21 +129,24 @@ def quantize_linear(
     if declared and not has_zero:  # Only a type other than the default shows that output_dtype is read.
         c.require(to[0] == "u8" and values == "ordinary" and not scale)
         kind = as_dtype("i8")
-    if values == "nosaturate":
+    if values in LATER_TIES:
+        c.require(granularity.shape in ("A 3 5", "V", "A 3 C 3") and has_zero and not declared and not scale)
+    if values in ("nosaturate", "float8_ties"):
+        c.require(c.has("saturate"))
         c.require(to[0] == "u8" or to[0].startswith("f8"))
         kind = as_dtype("f8e4m3fn") if to[0] == "u8" else kind
         c.require(c.dtype == np.float32 and not scale)
     if values == "near_ties":
         c.require(kind == np.uint8 and granularity == Granularity() and has_zero and not declared and not scale)
         return _divided_in_float32(c)
-    c.require(values != "ties" or is_integer(kind))
+    c.require(values not in ("ties", "even_ties") or is_integer(kind))
     scale_type = as_dtype(scale or ("f32" if c.dtype == np.int32 and c.version not in (19, 21) else c.dtype))
     # An integer scale could mean an integer division, so it divides the data.
     c.require(not is_integer(scale_type) or values == "ordinary")
 
     shape, scale_shape = c.shape(granularity.shape), granularity.scale_shape(c)
     exact = values != "ordinary" or c.dtype != np.float32 or not is_integer(kind)
-    scales, zeros = _scales(c, scale_shape, scale_type, exact), _offsets(c, scale_shape, kind)
+    scales, zeros = _scales(c, scale_shape, scale_type, exact), _offsets(c, scale_shape, kind, values == "even_ties")
     factor, zero = (
         _spread(operand.value.astype(np.float64), shape, granularity.axis, granularity.block_size)
         for operand in (scales, zeros)
@@ -230,19 +239,33 @@ def _dynamic_quantize(x: np.ndarray) -> tuple[np.ndarray, ...]:
     return saturated(x / scale, zero, as_dtype("u8")), np.asarray(scale), np.asarray(zero)
 
 
+# The zero point is odd, is even, or is itself a tie that goes down to 100 or up to 102.
+TIED_SPANS: dict[str, tuple[float, float]] = {
+    "odd_ties": (-101, 154),
+    "even_ties": (-100, 155),
+    "zero_tied_down": (-100.5, 154.5),
+    "zero_tied_up": (-101.5, 153.5),
+}
+
+
 @operator(
     "DynamicQuantizeLinear",
     _dynamic_quantize,
     shape={"rank3": "A B C", "rank1": "67", "rank4": "A B C D"},
-    span={"mixed": (-99.75, 155.25), "positive": (40, 255), "negative": (-255, -40), "allzero": (0, 0)},
+    span={"mixed": (-99.75, 155.25), "positive": (40, 255), "negative": (-255, -40), "allzero": (0, 0), **TIED_SPANS},
 )
 def dynamic_quantize_linear(c: Context, shape: str, span: tuple[float, float]) -> Call:
-    """`span` is in steps of the scale, and every value is a quarter step or less from a whole one."""
+    """`span` is in steps of the scale, and every value is a quarter step or less from a whole one.
+
+    In a tied span they lie halfway, and the scale is a power of two, so that every quotient is exact.
+    """
     low, high = span
-    steps = c.draw.array(c.shape(shape), "i32", low, high) + c.draw.among([-0.25, 0.25], c.shape(shape))
+    offset, scale = (0.5, 1 / 32) if span in TIED_SPANS.values() else (0.25, 0.03)
+    steps = c.draw.array(c.shape(shape), "i32", low, high) + c.draw.among([-offset, offset], c.shape(shape))
     steps.flat[[1, -2]] = span
-    return c.call(c.data(steps.clip(low, high) * 0.03), outputs=3)
+    return c.call(c.data(steps.clip(low, high) * scale), outputs=3)
 
 
-quantize_linear.expand(empty_batch=True)
+dynamic_quantize_linear.expand(later=list(TIED_SPANS))
+quantize_linear.expand(empty_batch=True, later=LATER_TIES)
 dequantize_linear.expand(empty_batch=True)

@@ -6,7 +6,16 @@ import numpy as np
 
 from conformance.authoring import Call, Context, is_integer, limits, operator
 
-from ._quantized import centred, middle, product_scales, saturated, weights, zero_points
+from ._quantized import (
+    ZERO_POINT_TYPE,
+    centred,
+    middle,
+    mistyped_zero_point,
+    product_scales,
+    saturated,
+    weights,
+    zero_points,
+)
 
 SHAPES = {
     "rank2": ("A 5", "5 3"),
@@ -63,10 +72,26 @@ def mat_mul_integer_inner(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 4" if broken else "2 5"), c.weight("5 3"))
 
 
+@mat_mul_integer.invalid("batch_dims", "the batch dims must broadcast", shown_by="shape")
+def mat_mul_integer_batch_dims(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("4 2 5" if broken else "2 2 5"), c.weight("2 5 3"))
+
+
 def _qlinear_product(*inputs: np.ndarray) -> np.ndarray:
     a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = inputs
     scaled = _integer_product(a, b, a_zero, b_zero) * _by_row(a_scale) * b_scale / y_scale
     return saturated(scaled, y_zero, y_zero.dtype)
+
+
+def _tied_product(c: Context, even: bool) -> Call:
+    """Returns a product whose results all lie halfway: each is half a sum of five odd terms."""
+    c.require(is_integer(c.dtype))
+    scale_type = c.type("TS", "f32") if c.version >= 21 else np.dtype(np.float32)
+    zero = middle(c.dtype) + (6 if even else 5)
+    a, b = (c.draw.among([-3, -1, 1, 3], c.shape(shape), "i32") + zero for shape in ("A 5", "5 35"))
+    a_scale, b_scale, y_scale = (c.parameter(scale, dtype=scale_type) for scale in (0.5, 0.25, 0.25))
+    point = c.parameter(zero)
+    return c.call(c.data(a), a_scale, point, c.parameter(b), b_scale, point, y_scale, point)
 
 
 @operator(
@@ -74,9 +99,12 @@ def _qlinear_product(*inputs: np.ndarray) -> np.ndarray:
     _qlinear_product,
     operands=SHAPES,
     per={"pertensor": "tensor", "perrow": "row", "percolumn": "column"},
-    ties={"ordinary": False, "ties": True},
+    ties={"ordinary": None, "ties": "some", "odd_ties": "odd", "even_ties": "even"},
 )
-def qlinear_mat_mul(c: Context, operands: tuple[str, str], per: str, ties: bool) -> Call:
+def qlinear_mat_mul(c: Context, operands: tuple[str, str], per: str, ties: str | None) -> Call:
+    if ties in ("odd", "even"):  # This is the parity of the zero points.
+        c.require(operands == SHAPES["rank2"] and per == "tensor")
+        return _tied_product(c, ties == "even")
     kinds = [c.dtype, c.type("T2", c.dtype), c.type("T3", c.dtype)]
     c.require(all(map(is_integer, kinds)) or len(set(kinds)) == 1)
     scale_type = c.type("TS", "f32") if c.version >= 21 else np.dtype(np.float32)
@@ -99,12 +127,34 @@ def qlinear_mat_mul(c: Context, operands: tuple[str, str], per: str, ties: bool)
     return c.call(a, scales[0], zeros[0], b, scales[1], zeros[1], scales[2], zeros[2])
 
 
+def _small_product(c: Context, left: str = "2 5", right: str = "5 3", mistyped: int | None = None) -> Call:
+    """The zero point at the position `mistyped` has the other 8-bit type."""
+    scale, zero = c.parameter(1, dtype="f32"), c.parameter(middle(c.dtype))
+    inputs = [c.tensor(left, 125, 131), scale, zero, c.weight(right, 125, 131), scale, zero, scale, zero]
+    if mistyped:
+        inputs[mistyped] = mistyped_zero_point(c)
+    return c.call(*inputs)
+
+
 @qlinear_mat_mul.invalid("inner", "the inner dims must be equal", shown_by="shape")
 def qlinear_mat_mul_inner(c: Context, broken: bool) -> Call:
-    scale, zero = c.parameter(1, dtype="f32"), c.parameter(middle(c.dtype))
-    a, b = c.tensor("2 4" if broken else "2 5", 125, 131), c.weight("5 3", 125, 131)
-    return c.call(a, scale, zero, b, scale, zero, scale, zero)
+    return _small_product(c, "2 4" if broken else "2 5")
+
+
+@qlinear_mat_mul.invalid("batch_dims", "the batch dims must broadcast", shown_by="shape")
+def qlinear_mat_mul_batch_dims(c: Context, broken: bool) -> Call:
+    return _small_product(c, "4 2 5" if broken else "2 2 5", "2 5 3")
+
+
+@qlinear_mat_mul.invalid("a_zero_type", ZERO_POINT_TYPE, shown_by="node")
+def qlinear_mat_mul_a_zero_type(c: Context, broken: bool) -> Call:
+    return _small_product(c, mistyped=2 if broken else None)
+
+
+@qlinear_mat_mul.invalid("b_zero_type", ZERO_POINT_TYPE, shown_by="node")
+def qlinear_mat_mul_b_zero_type(c: Context, broken: bool) -> Call:
+    return _small_product(c, mistyped=5 if broken else None)
 
 
 mat_mul_integer.expand(empty_batch=True)
-qlinear_mat_mul.expand(empty_batch=True)
+qlinear_mat_mul.expand(empty_batch=True, later=["odd_ties", "even_ties"])

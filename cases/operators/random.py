@@ -48,6 +48,10 @@ def _generators(name: str, bounds: Callable[..., Unspecified], parameters: dict[
     def integers(c: Context, broken: bool) -> Call:
         return c.call(shape=[2, 3], dtype=element_type("i32" if broken else "f32"), leeway={0: bounds()})
 
+    @from_shape.invalid("negative_size", "all sizes must be at least 0", shown_by="node")
+    def from_shape_negative_size(c: Context, broken: bool) -> Call:
+        return c.call(shape=[2, -3 if broken else 3], leeway={0: bounds()})
+
     @sparing_operator(
         f"{name}Like",
         lambda x, **_: np.zeros(x.shape),
@@ -116,6 +120,11 @@ def multinomial_rank(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 3 4" if broken else "2 4"), leeway={0: _uniform(0, 3)})
 
 
+@multinomial.invalid("result_type", "the output must be int32 or int64", shown_by="node")
+def multinomial_result_type(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 4"), dtype=element_type("f32" if broken else "i32"), leeway={0: _uniform(0, 3)})
+
+
 @sparing_operator(
     "Dropout",
     lambda x, *_, version, dtype, **__: (x, np.ones(x.shape, bool if version >= 10 else dtype)),
@@ -161,3 +170,9 @@ def dropout_ratio_rank(c: Context, broken: bool) -> Call:
 def dropout_ratio(c: Context, broken: bool) -> Call:
     c.require(c.version >= 12)
     return c.call(c.tensor("3 2"), c.parameter(1.5 if broken else 0), c.parameter(True, dtype="bool"))
+
+
+@dropout.invalid("mode_rank", "training_mode must be a scalar", shown_by="node")
+def dropout_mode_rank(c: Context, broken: bool) -> Call:
+    c.require(c.version >= 12)
+    return c.call(c.tensor("3 2"), c.parameter(0.5), c.parameter([False, False] if broken else False, dtype="bool"))

@@ -9,6 +9,7 @@ from conformance.authoring import Call, Context, Operand, is_float, is_integer, 
 
 from ._numeric import bad_axis
 from ._sparing import every_dtype_if
+from ._ties import far_ties
 
 VALUES = {"untied": "untied", "ties": "ties", "extreme": "extreme"}
 
@@ -47,17 +48,21 @@ def position(name: str, find: Callable[..., Any]) -> None:
             "unit_axis": ("A 1 C", 1),
         },
         keepdims={"kept": None, "keepdims0": 0},
-        values={label: (label, None) for label in VALUES} | {"last_index": ("ties", 1)},
+        values={label: (label, None) for label in VALUES}
+        | {"last_index": ("ties", 1), "far_ties": ("far_ties", None), "far_ties_last": ("far_ties", 1)},
     )
     def definition(c: Context, form: tuple[str, int | None], keepdims: int | None, values: tuple[str, Any]) -> Call:
         every_dtype_if(c, form[0] in ("A B C", "A V") and keepdims is None)
         kind, last = values
         c.require(c.shape(form[0])[form[1] or 0] and (kind != "extreme" or all(c.shape(form[0]))))
-        c.require(kind != "ties" or c.version >= 12)  # which of two equal values wins is stated from there
+        c.require("ties" not in kind or c.version >= 12)  # which of two equal values wins is stated from there
+        if kind == "far_ties":
+            c.require(form == ("A B C", 1))
+            return c.call(far_ties(c, name == "ArgMax"), axis=1, keepdims=keepdims, select_last_index=last)
         return c.call(candidates(c, form[0], kind), axis=form[1], keepdims=keepdims, select_last_index=last)
 
     bad_axis(definition)
-    definition.expand(empty_batch=True, tuned=["last"], long=["last"])
+    definition.expand(empty_batch=True, tuned=["last"], long=["last"], later=["far_ties", "far_ties_last"])
 
 
 position("ArgMax", np.argmax)
@@ -89,13 +94,17 @@ def count(c: Context, k: int) -> dict[str, Any]:
         "empty": ("0 E", 1, "2"),
     },
     order={"descending": {}, "smallest": {"largest": 0}, "unsorted": {"sorted": 0}},
-    values=VALUES,
+    values=VALUES | {"far_ties": "far_ties"},
 )
 def top_k(c: Context, form: tuple[str, int | None, str], order: dict[str, Any], values: str) -> Call:
     every_dtype_if(c, form[0] in ("A B E", "A V") and "sorted" not in order)
     shape, axis, k = form
     c.require(values == "untied" or 0 not in c.shape(shape))
-    x, size = candidates(c, shape, values), c.shape(k)[0]
+    if values == "far_ties":  # Of three tied winners, the last is left out.
+        c.require(axis is None)
+        x, size = far_ties(c, "largest" not in order), 2
+    else:
+        x, size = candidates(c, shape, values), c.shape(k)[0]
     c.require(size <= x.shape[-1 if axis is None else axis])
     # Without sorting the order is undefined, unless there is one result.
     return c.call(x, **count(c, 1 if "sorted" in order else size), axis=axis, **order, outputs=2)
@@ -116,4 +125,14 @@ def top_k_negative(c: Context, broken: bool) -> Call:
     return c.call(c.distinct("3 4"), K=c.ints([-1 if broken else 1]), outputs=2)
 
 
-top_k.expand(integers=[0], tuned=["wide"], long=["wide"])
+@top_k.invalid("two_counts", "K must have exactly one element", shown_by="node")
+def top_k_two_counts(c: Context, broken: bool) -> Call:
+    return c.call(c.distinct("3 4"), K=c.ints([2, 1] if broken else [2]), outputs=2)
+
+
+@top_k.invalid("axis_below", "a negative axis must not be before the first one", shown_by="node")
+def top_k_axis_below(c: Context, broken: bool) -> Call:
+    return c.call(c.distinct("3 4"), **count(c, 2), axis=-3 if broken else -2, outputs=2)
+
+
+top_k.expand(integers=[0], tuned=["wide"], long=["wide"], later=["far_ties"])

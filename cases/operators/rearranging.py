@@ -87,6 +87,11 @@ def expand_smaller(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("1 4"), c.ints([3, 2 if broken else 4]))
 
 
+@expand.invalid("shape_rank", "the shape must have rank 1", shown_by="node", spec="Expand, input shape")
+def expand_shape_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("3 1"), c.ints([[3, 4]] if broken else [3, 4]))
+
+
 @movement(
     "Tile",
     lambda data, repeats: np.tile(data, tuple(repeats)),
@@ -117,6 +122,16 @@ def tile_too_few(c: Context, broken: bool) -> Call:
 @tile.invalid("too_many", "repeats must have one value per axis", shown_by="node")
 def tile_too_many(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 3"), c.ints([1, 1, 2] if broken else [1, 2]))
+
+
+@tile.invalid("repeats_rank", "repeats must have rank 1", shown_by="node")
+def tile_repeats_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 3"), c.ints([[1, 2]] if broken else [1, 2]))
+
+
+@tile.invalid("negative_repeats", "repeats cannot be negative", shown_by="value")
+def tile_negative_repeats(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 3"), c.ints([1, -2 if broken else 2]))
 
 
 def _block_channels(channels: int, blocksize: int, mode: str) -> np.ndarray:
@@ -176,6 +191,11 @@ def to_space_mode(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("1 8 2 3"), blocksize=2, mode="RDC" if broken else "DCR")
 
 
+@to_space.invalid("zero_block", "blocksize must be positive", shown_by="node")
+def to_space_zero_block(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("1 8 2 3"), blocksize=0 if broken else 2)
+
+
 @movement("SpaceToDepth", space_to_depth, **BLOCKS)
 def to_depth(c: Context, shape: str, blocksize: int, mode: str | None) -> Call:
     data = c.tensor(np.multiply(c.shape(shape), (1, 1, blocksize, blocksize)).tolist())
@@ -190,6 +210,16 @@ def to_depth_height(c: Context, broken: bool) -> Call:
 @to_depth.invalid("rank", "the input must have rank 4", shown_by="node")
 def to_depth_rank(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("1 2 4" if broken else "1 2 4 2"), blocksize=2)
+
+
+@to_depth.invalid("width", "the width must be a multiple of the block size", shown_by="shape")
+def to_depth_width(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("1 2 4 7" if broken else "1 2 4 6"), blocksize=2)
+
+
+@to_depth.invalid("zero_block", "blocksize must be positive", shown_by="node")
+def to_depth_zero_block(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("1 2 4 6"), blocksize=0 if broken else 2)
 
 
 def reversed_prefixes(x: np.ndarray, lengths: np.ndarray, batch_axis: int = 1, time_axis: int = 0) -> np.ndarray:
@@ -223,6 +253,11 @@ def reverse_sequence_lengths(c: Context, broken: bool) -> Call:
 @reverse_sequence.invalid("axis", "the time axis must be 0 or 1", shown_by="node", spec="ReverseSequence, time_axis")
 def reverse_sequence_axis(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 3 3"), c.ints([3, 2]), batch_axis=0, time_axis=2 if broken else 1)
+
+
+@reverse_sequence.invalid("lengths_rank", "sequence_lens must have rank 1", shown_by="node")
+def reverse_sequence_lengths_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("4 3"), c.ints([[4], [2], [3]] if broken else [4, 2, 3]))
 
 
 transpose.expand(chained=[0], tuned=["wide"], empty_batch=True)

@@ -130,13 +130,13 @@ def layer(name: str, gates: int, **dimensions: Any) -> None:
         attributes |= {"direction": direction, "layout": layout, "linear_before_reset": linear}
         return c.call(*trimmed(x, w, r, bias, lens, hidden, cell, p), **attributes, outputs=outputs, leeway=leeway)
 
-    def small(c: Context, *optional: Operand | None, width: int = 3, **attributes: Any) -> Call:
+    def small(c: Context, *optional: Operand | None, x: str = "4 2 3", **attributes: Any) -> Call:
         weights = c.weight([1, gates * 5, 3], -0.5, 0.5), c.weight([1, gates * 5, 5], -0.5, 0.5)
-        return c.call(c.tensor([4, 2, width], -1, 1), *weights, *optional, hidden_size=5, outputs=2, **attributes)
+        return c.call(c.tensor(x, -1, 1), *weights, *optional, hidden_size=5, outputs=2, **attributes)
 
     @definition.invalid("input_size", "X and W must have the same input size", shown_by="shape")
     def input_size(c: Context, broken: bool) -> Call:
-        return small(c, width=4 if broken else 3)
+        return small(c, x="4 2 4" if broken else "4 2 3")
 
     @definition.invalid("direction", "direction must be forward, reverse or bidirectional", shown_by="node")
     def unknown_direction(c: Context, broken: bool) -> Call:
@@ -145,6 +145,10 @@ def layer(name: str, gates: int, **dimensions: Any) -> None:
     @definition.invalid("state", "initial_h must have the batch size of X", shown_by="shape")
     def state_batch(c: Context, broken: bool) -> Call:
         return small(c, None, None, c.tensor("1 3 5" if broken else "1 2 5", -1, 1))
+
+    @definition.invalid("input_rank", "the input must have rank 3", shown_by="node")
+    def input_rank(c: Context, broken: bool) -> Call:
+        return small(c, x="4 3" if broken else "4 2 3")
 
     definition.expand(empty_batch=True, tuned=["wide"])
 

@@ -103,6 +103,11 @@ def reduction(name: str, function: Callable[..., Any], *kinds: str) -> Callable[
             c.require(c.version >= 11)
             return c.call(c.tensor("2 3 4", 0.5, 2), axes=c.ints([3 if broken else 2]))
 
+        @definition.invalid("axis_below", "axes must be in [-r, r-1]", shown_by="value", spec=f"{name}, axes")
+        def axis_below(c: Context, broken: bool) -> Call:
+            c.require(c.version >= 11)
+            return c.call(c.tensor("2 3 4", 0.5, 2), axes=c.ints([-4 if broken else -3]))
+
         definition.expand(empty_batch=True, later=["vector"], integers=[0] if name in ON_ANY_INTEGERS else [])
         definition.expand(tuned=["last"] if name in TUNED else [], long=[] if name == "ReduceProd" else ["last"])
         definition.expand(chained=[] if name in ("ReduceLogSum", "ReduceSumSquare") else [0])

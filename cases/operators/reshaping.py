@@ -66,6 +66,16 @@ def reshape_zero_inferred(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("0 6"), c.ints([0, -1 if broken else 3]), allowzero=1)
 
 
+@reshape.invalid("negative_size", "no size can be below -1", shown_by="value", spec="Reshape")
+def reshape_negative_size(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 6"), c.ints([3, -2 if broken else -1]))
+
+
+@reshape.invalid("zero_past_rank", "a 0 must have a dim of the input to copy", shown_by="value")
+def reshape_zero_past_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 6"), c.ints([2, 6, 0 if broken else 1]))
+
+
 def flattened(data: np.ndarray, axis: int = 1) -> np.ndarray:
     return data.reshape(math.prod(data.shape[:axis]), math.prod(data.shape[axis:]))
 
@@ -130,6 +140,11 @@ def squeeze_axis(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("1 3 1"), axes=c.ints([3 if broken else 2]))
 
 
+@squeeze.invalid("axis_below", "a negative axis must not be before the first one", shown_by="value")
+def squeeze_axis_below(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("1 3 1"), axes=c.ints([-4 if broken else -3]))
+
+
 @movement(
     "Unsqueeze",
     lambda data, axes: np.expand_dims(data, tuple(axes)),
@@ -160,6 +175,11 @@ def unsqueeze_axis(c: Context, broken: bool) -> Call:
 def unsqueeze_duplicate(c: Context, broken: bool) -> Call:
     c.require(c.version >= 11)
     return c.call(c.tensor("2 3"), axes=c.ints([1, 1 if broken else 2]))
+
+
+@unsqueeze.invalid("axis_below", "a negative axis must not be before the first one", shown_by="value")
+def unsqueeze_axis_below(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 3"), axes=c.ints([-4 if broken else -3]))
 
 
 @movement(

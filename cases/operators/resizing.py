@@ -53,6 +53,7 @@ LATER_METHODS: dict[str, Attributes] = {
     "cubic_pytorch_exclude": _method("cubic", "pytorch_half_pixel", cubic_coeff_a=-0.5, exclude_outside=1),
     "cubic_antialias_exclude": _method("cubic", antialias=1, cubic_coeff_a=-0.5, exclude_outside=1),
     "cubic_extrapolate": _method("cubic", CROP, roi=(-0.3125, 1.125), extrapolation_value=7.5),
+    "asymmetric_prefer_ceil": _method("nearest", "asymmetric", nearest_mode="round_prefer_ceil"),
 }
 
 
@@ -78,6 +79,7 @@ TARGETS = {
     "from_one": Target(sizes=(2, 4, 3), lengths=((1, 1), (3, 5), (1, 1))),
     "not_larger": Target(sizes=(7, 11, 12), lengths=_FIXED, policy="not_larger"),
     "not_smaller": Target(sizes=(3, 5, 12), lengths=_FIXED, policy="not_smaller"),
+    "tied_size": Target(policy="not_larger"),
 }
 
 
@@ -138,8 +140,17 @@ def _image(c: Context, shape: Sequence[int], method: Attributes, plain: bool) ->
     return c.tensor(shape) if is_float(c.dtype) else c.tensor(shape, -100, 250)
 
 
+def _tied_size(c: Context) -> Call:
+    """Returns a node that halves five rows, which gives three. They are alike, so any sampling of them is right."""
+    x = c.tensor("A 3 1 8").value.repeat(5, axis=2)
+    return c.call(c.data(x), sizes=c.ints([4, 4]), axes=[2, 3], keep_aspect_ratio_policy="not_larger")
+
+
 @operator("Resize", resize, method=METHODS | LATER_METHODS, target=TARGETS, layout=LAYOUTS)
 def resize_(c: Context, method: Attributes, target: Target, layout: Layout) -> Call:
+    if target == TARGETS["tied_size"]:
+        c.require(not method and layout == LAYOUTS["nchw"] and c.dtype == np.float32)
+        return _tied_size(c)
     transform, usual = method.get(TRANSFORM, "half_pixel"), target == TARGETS["up"]
     plain = usual and layout == LAYOUTS["nchw"] and method in (METHODS["nearest"], METHODS["linear"])
     if usual and "antialias" in method:
@@ -242,6 +253,43 @@ def surplus_scale(c: Context, broken: bool) -> Call:
 for scaling in (resize_, upsample):
     scaling.invalid("surplus_scale", "scales needs one value per axis", shown_by="node")(surplus_scale)
 
+
+def _resize_to(c: Context, sizes: Sequence[int], **named: Any) -> Call:
+    unused = c.parameter([], dtype="f32") if c.version == 11 else None
+    return c.call(c.tensor("1 2 3 4"), roi=unused, scales=unused, sizes=c.ints(sizes), **named)
+
+
+@resize_.invalid("neither", "one of scales and sizes must be given", shown_by="node")
+def resize_neither(c: Context, broken: bool) -> Call:
+    c.require(c.version >= 13)
+    return c.call(c.tensor("1 2 3 4"), sizes=c.ints(None if broken else [1, 2, 6, 8]))
+
+
+@resize_.invalid("sizes_length", "sizes needs one value per axis", shown_by="node")
+def resize_sizes_length(c: Context, broken: bool) -> Call:
+    return _resize_to(c, [6, 8] if broken else [1, 2, 6, 8])
+
+
+@resize_.invalid("sizes_for_axes", "sizes needs one value per listed axis", shown_by="node")
+def resize_sizes_for_axes(c: Context, broken: bool) -> Call:
+    return _resize_to(c, [1, 2, 6, 8] if broken else [6, 8], axes=[2, 3])
+
+
+@resize_.invalid("scales_for_axes", "scales needs one value per listed axis", shown_by="node")
+def resize_scales_for_axes(c: Context, broken: bool) -> Call:
+    return _small_resize(c, [1, 1, 2, 2] if broken else [2, 2], axes=[2, 3])
+
+
+@resize_.invalid("axis_below", "a negative axis must not be before the first one", shown_by="node")
+def resize_axis_below(c: Context, broken: bool) -> Call:
+    return _small_resize(c, [2, 1], axes=[2, -5 if broken else -4])
+
+
+@resize_.invalid("policy", "keep_aspect_ratio_policy must be one of the listed ones", shown_by="node")
+def resize_policy(c: Context, broken: bool) -> Call:
+    return _resize_to(c, [1, 2, 6, 8], keep_aspect_ratio_policy="fit" if broken else "stretch")
+
+
 upsample.invalid("mode", "mode must be one of the listed ones", shown_by="node")(resize_mode)
 
-resize_.expand(chained=[0], empty_batch=True, later=list(LATER_METHODS))
+resize_.expand(chained=[0], empty_batch=True, later=[*LATER_METHODS, "tied_size"])

@@ -173,6 +173,11 @@ def scatter_nd_tuple(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("3 4"), c.ints([[2, 1, 0]] if broken else [[2, 1]]), c.tensor("1"))
 
 
+@scatter_nd.invalid("reduction", "the reduction must be a listed one", shown_by="node", spec="ScatterND")
+def scatter_nd_reduction(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("3 2"), c.ints([[2]]), c.tensor("1 2"), reduction="sub" if broken else "none")
+
+
 def updated_cache(
     cache: np.ndarray, update: np.ndarray, write_indices: Any = None, axis: int = -2, mode: str = "linear"
 ) -> np.ndarray:
@@ -225,6 +230,21 @@ def tensor_scatter_axis(c: Context, broken: bool) -> Call:
 @tensor_scatter.invalid("overrun", "a linear write must end within the cache", shown_by="data", spec="TensorScatter")
 def tensor_scatter_overrun(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 5 4"), c.tensor("2 2 4"), c.data([4 if broken else 3, 0], dtype="i64"))
+
+
+@tensor_scatter.invalid("ranks", "the cache and the update must have the same rank", shown_by="node")
+def tensor_scatter_ranks(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 5 4"), c.tensor("2 2 4 1" if broken else "2 2 4"), axis=1)
+
+
+@tensor_scatter.invalid("axis_above", "the axis must not be past the last one", shown_by="node")
+def tensor_scatter_axis_above(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 3 4"), c.tensor("2 3 4"), axis=3 if broken else 2)
+
+
+@tensor_scatter.invalid("indices_count", "there must be one write index per sample", shown_by="shape")
+def tensor_scatter_indices_count(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 5 4"), c.tensor("2 2 4"), c.data([1, 0, 2] if broken else [1, 0], dtype="i64"))
 
 
 scatter_nd.expand(chained=[0])

@@ -7,6 +7,7 @@ import numpy as np
 from conformance.authoring import Call, Context, as_dtype, is_float, is_integer, limits
 
 from ._movement import around, axis_out_of_range, has_common_dtype, movement
+from ._ties import LONG_AXIS, TIED_PLACES
 
 
 @movement(
@@ -26,6 +27,22 @@ def compress(c: Context, shape: str, axis: int | None, condition: tuple[tuple[in
 
 
 axis_out_of_range(compress, lambda c, axis: c.call(c.tensor("3 3"), c.data([1, 0, 1], dtype="bool"), axis=axis))
+
+
+@compress.invalid("condition_rank", "the condition must have rank 1", shown_by="node", spec="Compress, input condition")
+def compress_condition_rank(c: Context, broken: bool) -> Call:
+    condition = c.data([[1], [0], [1]] if broken else [1, 0, 1], dtype="bool")
+    return c.call(c.tensor("3 4"), condition, axis=0)
+
+
+@compress.invalid("condition_type", "the condition must be bool", shown_by="node")
+def compress_condition_type(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("3 4"), c.data([1, 0, 1], dtype="f32" if broken else "bool"), axis=0)
+
+
+@compress.invalid("scalar_input", "the input must have rank 1 or more", shown_by="node", spec="Compress, input input")
+def compress_scalar_input(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("" if broken else "1"), c.data([1], dtype="bool"))
 
 
 @movement(
@@ -79,12 +96,19 @@ def unique_parts(x: np.ndarray, axis: int | None = None, **attributes: int) -> t
         "columns": ("B", "W", 1),
         "rank3_axis1": ("A B", "W", 1),
         "axis_neg1": ("A B", "W", -1),
+        "far_ties": None,
     },
     order={"unset": None, "unsorted": 0},
     outputs={"all": 4, "values_only": 1, "inverse": (1, 0, 1), "counts": (1, 0, 0, 1)},
     large={"ordinary": False, "large": True},
 )
-def unique(c: Context, form: tuple[str, str, int | None], order: int | None, outputs: Any, large: bool) -> Call:
+def unique(c: Context, form: tuple[str, str, int | None] | None, order: int | None, outputs: Any, large: bool) -> Call:
+    if form is None:
+        c.require(not large)
+        x = c.distinct([LONG_AXIS])
+        for first, *later in TIED_PLACES:
+            x.value[later] = x.value[first]
+        return c.call(x, sorted=order, outputs=outputs)
     others, length, axis = form
     c.require(c.dtype.kind != "c" or order == 0)  # complex numbers have no order
     pool: list[Any] = ["pear", "fig", "plum", "apple", "figs"] if c.dtype.kind == "O" else [3, 0, 7, 1, 12]
@@ -160,3 +184,16 @@ def one_hot_depth(c: Context, broken: bool) -> Call:
 
 
 axis_out_of_range(one_hot, lambda c, axis: _one_hot_of(c, axis=axis))
+
+
+@one_hot.invalid("values_rank", "values must have rank 1", shown_by="node")
+def one_hot_values_rank(c: Context, broken: bool) -> Call:
+    return _one_hot_of(c, values=[[2], [7]] if broken else [2, 7])
+
+
+@one_hot.invalid("negative_depth", "depth cannot be negative", shown_by="value")
+def one_hot_negative_depth(c: Context, broken: bool) -> Call:
+    return _one_hot_of(c, depth=-4 if broken else 4)
+
+
+unique.expand(later=["far_ties"])

@@ -173,6 +173,16 @@ def split_negative(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("6 3"), c.ints([7, -1] if broken else [5, 1]))
 
 
+@split_to_sequence.invalid("zero_chunk", "a scalar split must be positive", shown_by="value")
+def split_zero_chunk(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("6 3"), c.ints(0 if broken else 2))
+
+
+@split_to_sequence.invalid("axis_below", "a negative axis must not be before the first one", shown_by="node")
+def split_axis_below(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 3"), axis=-3 if broken else -2)
+
+
 @sparing_operator(
     "ConcatFromSequence",
     lambda items, axis, new_axis=0: (np.stack if new_axis else np.concatenate)(items, axis),
@@ -210,6 +220,11 @@ def concat_new_axis(c: Context, broken: bool) -> Call:
     return c.call(_sequence(c, ITEMS["alike"]), axis=0, new_axis=2 if broken else 1)
 
 
+@concat_from_sequence.invalid("axis_below", "a negative axis must not be before the first one", shown_by="node")
+def concat_axis_below(c: Context, broken: bool) -> Call:
+    return c.call(_sequence(c, ITEMS["alike"]), axis=-3 if broken else -2)
+
+
 def _mapped(*inputs: Any, body: onnx.GraphProto) -> tuple[list[Any], ...]:
     samples = [[each[i] if isinstance(each, list) else each for each in inputs] for i in range(len(inputs[0]))]
     results = [evaluate(body, sample) for sample in samples]
@@ -244,3 +259,8 @@ def sequence_map(c: Context, items: tuple[str, ...], form: str) -> Call:
 def map_lengths(c: Context, broken: bool) -> Call:
     second = _sequence(c, ("3",) * (2 if broken else 3))
     return c.call(_sequence(c, ("3",) * 3), second, body=_difference(c, 1, 1))
+
+
+@sequence_map.invalid("node_outputs", "the body must have an output for each of the node's", shown_by="node")
+def map_node_outputs(c: Context, broken: bool) -> Call:
+    return c.call(_sequence(c, ("3",) * 3), c.tensor("3"), body=_difference(c, 1, 1), outputs=2 if broken else 1)

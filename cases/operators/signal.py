@@ -10,6 +10,7 @@ from conformance.authoring import Call, Context, Unspecified, element_type, is_i
 from ._sparing import sparing_operator
 
 FLOATS = ("f32", "f64", "f16")
+TRIANGLES = {0: Unspecified("the spec does not say how the triangles fall on the bins", 0, 1)}
 
 
 def _complex(x: np.ndarray) -> np.ndarray:
@@ -80,6 +81,33 @@ def dft_onesided(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 4 2" if broken else "2 4 1"), onesided=1)
 
 
+@dft.invalid(
+    "real_onesided_inverse",
+    "a one-sided inverse transform takes only complex input",
+    shown_by="shape",
+    spec="DFT, onesided",
+)
+def dft_real_onesided_inverse(c: Context, broken: bool) -> Call:
+    x = c.data([[[3, 0], [1, 2], [-2, 0]]])
+    return c.call(c.data(x.value[..., :1]) if broken else x, onesided=1, inverse=1)
+
+
+@dft.invalid("length_rank", "dft_length must be a scalar", shown_by="node")
+def dft_length_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 4 2"), dft_length=c.ints([4, 4] if broken else 4))
+
+
+@dft.invalid("axis_rank", "axis must be a scalar", shown_by="node")
+def dft_axis_rank(c: Context, broken: bool) -> Call:
+    c.require(c.version >= 20)
+    return c.call(c.tensor("2 4 2"), axis=c.ints([1, 0] if broken else 1))
+
+
+@dft.invalid("axis_below", "a negative axis must not be before the first one", shown_by="value")
+def dft_axis_below(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 4 2"), axis=c.ints(-4 if broken else -3))
+
+
 def _stft(x: np.ndarray, step: Any, window: Any = None, frame_length: Any = None, onesided: int = 1) -> np.ndarray:
     if window is None:
         window = np.ones(x.shape[1] if frame_length is None else int(frame_length))
@@ -118,6 +146,36 @@ def stft_onesided(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("1 16 2" if broken else "1 16 1"), c.ints(4), c.weight("8"), c.ints(8), onesided=1)
 
 
+@stft.invalid("signal_rank", "the input must have rank 3", shown_by="node")
+def stft_signal_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("1 16 1 1" if broken else "1 16 1"), c.ints(4), c.weight("8"), c.ints(8))
+
+
+@stft.invalid("parts", "the last dim must be 1 or 2", shown_by="shape")
+def stft_parts(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("1 16 3" if broken else "1 16 2"), c.ints(4), c.weight("8"), c.ints(8), onesided=0)
+
+
+@stft.invalid("zero_step", "a step cannot be 0", shown_by="value")
+def stft_zero_step(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("1 16 1"), c.ints(0 if broken else 4), c.weight("8"), c.ints(8))
+
+
+@stft.invalid("step_rank", "frame_step must be a scalar", shown_by="node")
+def stft_step_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("1 16 1"), c.ints([4, 2] if broken else 4), c.weight("8"), c.ints(8))
+
+
+@stft.invalid("window_rank", "the window must have rank 1", shown_by="node")
+def stft_window_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("1 16 1"), c.ints(4), c.weight("8 2" if broken else "8"), c.ints(8))
+
+
+@stft.invalid("length_rank", "frame_length must be a scalar", shown_by="node")
+def stft_length_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("1 16 1"), c.ints(4), c.weight("8"), c.ints([8, 8] if broken else 8))
+
+
 def _output_datatype(c: Context) -> int | None:
     return None if c.dtype == np.float32 else element_type(c.dtype)
 
@@ -148,6 +206,10 @@ def _window(name: str, terms: Callable[..., tuple[float, ...]], **extra: dict[st
     def rank(c: Context, broken: bool) -> Call:
         return c.call(c.ints([8, 8] if broken else 8))
 
+    @window.invalid("negative_size", "the size cannot be negative", shown_by="value", spec=f"{name}, input size")
+    def window_negative_size(c: Context, broken: bool) -> Call:
+        return c.call(c.ints(-8 if broken else 8))
+
 
 _window("HannWindow", lambda version: (0.5, 0.5))
 _window("BlackmanWindow", lambda version: (0.42, 0.5, 0.08))
@@ -169,5 +231,10 @@ def mel_weight_matrix(c: Context, length: tuple[int, int]) -> Call:
     c.require(c.dtype == np.float32 or (index == np.int64 and real == np.float32))
     sizes = [c.ints(size, dtype=index) for size in (c.dim("bins", 5, 8), c.dim("length", *length))]
     edges = [c.parameter(hertz, dtype=real) for hertz in (128, 3584)]
-    leeway = {0: Unspecified("the spec does not say how the triangles fall on the bins", 0, 1)}
-    return c.call(*sizes, c.parameter(8000, dtype=index), *edges, output_datatype=_output_datatype(c), leeway=leeway)
+    return c.call(*sizes, c.parameter(8000, dtype=index), *edges, output_datatype=_output_datatype(c), leeway=TRIANGLES)
+
+
+@mel_weight_matrix.invalid("bins_rank", "num_mel_bins must be a scalar", shown_by="node", quick=False)
+def mel_bins_rank(c: Context, broken: bool) -> Call:
+    sizes = map(c.ints, ([5, 8] if broken else 5, 32, 8000))
+    return c.call(*sizes, c.parameter(128), c.parameter(3584), leeway=TRIANGLES)

@@ -127,6 +127,16 @@ def split_both(c: Context, broken: bool) -> Call:
 axis_out_of_range(split, lambda c, axis: c.call(c.tensor("3 3"), split=c.ints([1, 2]), axis=axis, outputs=2))
 
 
+@split.invalid("sizes_count", "split must have one size per output", shown_by="node")
+def split_sizes_count(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("6 2"), split=c.ints([2, 3, 1] if broken else [2, 4]), outputs=2)
+
+
+@split.invalid("output_count", "num_outputs must be the number of outputs", shown_by="node")
+def split_output_count(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("6 2"), num_outputs=2 if broken else 3, outputs=3)
+
+
 def sliced(data: np.ndarray, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> np.ndarray:
     for i, axis in enumerate(range(len(starts)) if axes is None else axes):
         size, step = data.shape[axis], 1 if steps is None else int(steps[i])
@@ -242,6 +252,12 @@ def slice_missing_axis(c: Context, broken: bool) -> Call:
 def slice_missing_step(c: Context, broken: bool) -> Call:
     steps = c.ints([2] if broken else [2, 1])
     return c.call(c.tensor("4 5"), starts=c.ints([1, 2]), ends=c.ints([4, 4]), axes=c.ints([0, 1]), steps=steps)
+
+
+@slice_of.invalid("axis_below", "a negative axis must not be before the first one", shown_by="value")
+def slice_axis_below(c: Context, broken: bool) -> Call:
+    c.require(c.version >= 11)
+    return c.call(c.tensor("4 5"), starts=c.ints([1]), ends=c.ints([3]), axes=c.ints([-3 if broken else -2]))
 
 
 concat.expand(chained=(0, 1), tuned=["wide"])

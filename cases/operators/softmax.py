@@ -9,6 +9,7 @@ from conformance.authoring import Call, Context, Operand, operator
 
 from ._numeric import bad_axis, log_softmax, overflowing_logit
 from ._sparing import every_dtype_if
+from ._ties import far_ties
 
 FORMS = {
     "middle": ("A B C", 1),
@@ -57,13 +58,18 @@ def along_axis(name: str, function: Callable[[np.ndarray, int], np.ndarray], *ki
     @operator(name, statement, form=FORMS, values={kind: kind for kind in kinds})
     def definition(c: Context, form: tuple[str, int | None], values: str) -> Call:
         every_dtype_if(c, form in (FORMS["middle"], FORMS["last"]))
+        if values == "far_ties":
+            c.require(form == FORMS["middle"])
+            return c.call(far_ties(c), axis=1)
         shape, axis = c.shape(form[0]), form[1]
         c.require(values == kinds[0] or 0 not in shape)
         c.require(shape[axis_of(axis, c.version)])  # the spec gives no maximum of nothing
         return c.call(logits(c, shape, axis_of(axis, c.version), values), axis=axis)
 
     bad_axis(definition)
-    if name != "Hardmax":  # its values would tie
+    if name == "Hardmax":  # in the further cases its values would tie
+        definition.expand(later=["far_ties"])
+    else:
         definition.expand(chained=[0], empty_batch=True, tuned=["last"], long=["last"])
 
 
@@ -75,4 +81,4 @@ def hardmax(x: np.ndarray, axis: int) -> np.ndarray:
 
 along_axis("Softmax", lambda x, axis: np.exp(log_softmax(x, axis)), "ordinary", "large", "masked")
 along_axis("LogSoftmax", log_softmax, "ordinary", "large", "masked", "spread")
-along_axis("Hardmax", hardmax, "untied", "ties")
+along_axis("Hardmax", hardmax, "untied", "ties", "far_ties")

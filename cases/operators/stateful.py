@@ -80,6 +80,52 @@ def linear_decay(c: Context, broken: bool) -> Call:
     return small_attention(c, 2, "gated" if broken else "linear")
 
 
+def gated_attention(
+    c: Context, value: str = "2 3 6", state: str = "2 2 4 3", decay: str = "2 3 2", beta: str = "2 3 2"
+) -> Call:
+    """Returns a node with every input. The arguments are their shapes."""
+    q, k = c.tensor("2 3 8", -1, 1), c.among((0.5, -0.5), "2 3 8")
+    gates = c.tensor(decay, -1, -0.05), c.tensor(beta, 0.1, 0.9)
+    return c.call(
+        q, k, c.tensor(value, -2, 2), c.tensor(state, -1, 1), *gates, q_num_heads=2, kv_num_heads=2, outputs=2
+    )
+
+
+@linear_attention.invalid("rule_name", "update_rule must be one of the listed ones", shown_by="node")
+def linear_rule_name(c: Context, broken: bool) -> Call:
+    return small_attention(c, 2, "additive" if broken else "linear")
+
+
+@linear_attention.invalid("no_beta", "the delta rule needs beta", shown_by="node")
+def linear_no_beta(c: Context, broken: bool) -> Call:
+    return small_attention(c, 2, "delta" if broken else "linear")
+
+
+@linear_attention.invalid("value_width", "the heads must divide a packed dim", shown_by="shape")
+def linear_value_width(c: Context, broken: bool) -> Call:
+    return gated_attention(c, value="2 3 7" if broken else "2 3 6")
+
+
+@linear_attention.invalid("token_count", "query, key and value must have the same length", shown_by="shape")
+def linear_token_count(c: Context, broken: bool) -> Call:
+    return gated_attention(c, value="2 4 6" if broken else "2 3 6")
+
+
+@linear_attention.invalid("state_shape", "past_state must be [B, H, d_k, d_v]", shown_by="shape")
+def linear_state_shape(c: Context, broken: bool) -> Call:
+    return gated_attention(c, state="2 2 3 4" if broken else "2 2 4 3")
+
+
+@linear_attention.invalid("decay_width", "decay must have one value per head or per key dim", shown_by="shape")
+def linear_decay_width(c: Context, broken: bool) -> Call:
+    return gated_attention(c, decay="2 3 4" if broken else "2 3 2")
+
+
+@linear_attention.invalid("beta_width", "beta must have one value, or one per head", shown_by="shape")
+def linear_beta_width(c: Context, broken: bool) -> Call:
+    return gated_attention(c, beta="2 3 3" if broken else "2 3 2")
+
+
 def causally_convolved(
     x: np.ndarray, weight: np.ndarray, bias: Any = None, past: Any = None, activation: str = "none", dilation: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -123,3 +169,32 @@ def causal_channels(c: Context, broken: bool) -> Call:
 )
 def causal_activation(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 5 6"), c.weight("5 1 3", -1, 1), activation="relu" if broken else "none", outputs=2)
+
+
+@causal_conv.invalid(
+    "weight_depth", "the middle dim of weight must be 1", shown_by="node", spec="CausalConvWithState, input weight"
+)
+def causal_weight_depth(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 5 6"), c.weight("5 2 3" if broken else "5 1 3", -1, 1), outputs=2)
+
+
+@causal_conv.invalid("bias_length", "bias must have one value per channel", shown_by="node")
+def causal_bias_length(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 5 6"), c.weight("5 1 3", -1, 1), c.weight("4" if broken else "5"), outputs=2)
+
+
+@causal_conv.invalid(
+    "past_length",
+    "past_state must be as long as the kernel reaches back",
+    shown_by="shape",
+    spec="CausalConvWithState, input past_state",
+)
+def causal_past_length(c: Context, broken: bool) -> Call:
+    return c.call(
+        c.tensor("2 5 6"), c.weight("5 1 3", -1, 1), None, c.tensor("2 5 3" if broken else "2 5 2"), outputs=2
+    )
+
+
+@causal_conv.invalid("zero_dilation", "dilations must be positive", shown_by="node")
+def causal_zero_dilation(c: Context, broken: bool) -> Call:
+    return c.call(c.tensor("2 5 6"), c.weight("5 1 3", -1, 1), dilation=0 if broken else 1, outputs=2)

@@ -66,6 +66,11 @@ def normalizer_action(c: Context, broken: bool) -> Call:
     return c.call(c.among(WORDS, "3"), is_case_sensitive=1, case_change_action="TITLE" if broken else "NONE")
 
 
+@string_normalizer.invalid("input_rank", "the input must be [C] or [1, C]", shown_by="node")
+def normalizer_input_rank(c: Context, broken: bool) -> Call:
+    return c.call(c.among(WORDS, "1 1 3" if broken else "1 3"), is_case_sensitive=1)
+
+
 def _split(x: np.ndarray, delimiter: str = "", maxsplit: int = -1) -> tuple[np.ndarray, np.ndarray]:
     parts = [text.split(delimiter or None, maxsplit) for text in x.flat]
     width = max(map(len, parts))
@@ -196,3 +201,8 @@ def tf_idf_rank(c: Context, broken: bool) -> Call:
 @tf_idf_vectorizer.invalid("mode", "the mode must be TF, IDF or TFIDF", shown_by="node")
 def tf_idf_mode(c: Context, broken: bool) -> Call:
     return _n_grams(c, "2 4", mode="BM25" if broken else "TF")
+
+
+@tf_idf_vectorizer.invalid("negative_index", "ngram_indexes cannot be negative", shown_by="node")
+def tf_idf_negative_index(c: Context, broken: bool) -> Call:
+    return _n_grams(c, "2 4", ngram_indexes=[-1 if broken else 0, *range(1, 9)])

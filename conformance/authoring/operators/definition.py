@@ -61,6 +61,7 @@ class _Fault:
     rule: str
     shown_by: ShownBy
     spec: str
+    quick: bool
 
 
 def _argument(value: Any) -> Any:
@@ -91,16 +92,20 @@ class Operator(Family):
         self._expansions = Expansions()
         self._settled: dict[frozenset[tuple[str, Any]], Row | None] = {}
 
-    def invalid(self, label: str, rule: str, *, shown_by: ShownBy, spec: str = "") -> Callable[[Function], Function]:
+    def invalid(
+        self, label: str, rule: str, *, shown_by: ShownBy, spec: str = "", quick: bool = True
+    ) -> Callable[[Function], Function]:
         """Adds an invalid form from a function of a `Context` and `broken`, which gives the twin when False.
 
         `shown_by` is what reveals the fault. "node" is an attribute, a rank or a dtype. "shape" is a size, and
         "value" the content of a parameter: those two also get a case in which only the run can see it.
         "data" is the content of a run-time input.
+
+        The first form is in the quick tier. `quick=False` keeps it out, for one that came after a release.
         """
 
         def register(function: Function) -> Function:
-            self._faults[label] = _Fault(function, rule, shown_by, spec)
+            self._faults[label] = _Fault(function, rule, shown_by, spec, quick)
             return function
 
         return register
@@ -216,8 +221,11 @@ class Operator(Family):
 
     def _fault_rows(self, tier: Tier) -> Iterator[Row]:
         """Yields the invalid forms. Each one's twin runs with it, so the pr tier adds no twin as a case of its own."""
-        for index, (label, fault) in enumerate(list(self._faults.items())[: 1 if tier == "quick" else None]):
-            halves = (True,) if tier == "pr" and index else (False, True)
+        for index, (label, fault) in enumerate(self._faults.items()):
+            is_quick = index == 0 and fault.quick
+            if tier == "quick" and not is_quick:
+                return
+            halves = (True,) if tier == "pr" and not is_quick else (False, True)
             for view in _VIEWS[fault.shown_by][: None if tier == "full" else 1]:
                 for version in [{"version": number} for number in self._versions] if tier == "full" else [{}]:
                     if row := self._settle({"fault": label, **view, **version}):

@@ -206,13 +206,15 @@ def _makes_values_from_nothing(node: Node) -> bool:
 class _Variants:
     """The variants of one pattern. Whether one exists is found by building it."""
 
-    def __init__(self, name: str, build: Callable[..., Any], forms: Mapping[str, Mapping[str, Any]]) -> None:
-        self._name = name
+    def __init__(
+        self, name: str, build: Callable[..., Any], forms: Mapping[str, Mapping[str, Any]], opset: int
+    ) -> None:
+        self._name, self._opset = name, opset
         self._builds = {form: partial(build, **given) for form, given in {"": {}, **forms}.items()}
         self._usual = cache(self._build_usual)
 
     def _build_usual(self, form: str) -> tuple[Graph, list[Tensor]]:
-        g = Graph(Draw(f"{self._name}/{form}"), symbolic=not form)
+        g = Graph(Draw(f"{self._name}/{form}"), self._opset, symbolic=not form)
         made = self._builds[form](g)
         return g, made if isinstance(made, list) else [made]
 
@@ -229,7 +231,7 @@ class _Variants:
     def build(self, form: str, change: str, node: int | str) -> tuple[Graph, list[Tensor]] | None:
         for sizes in self._sizes(change):
             draw = Draw(f"{self._name}/{form}/{change}/{node}")
-            g = _EditedGraph(draw, 18, change == "empty_later", **sizes)
+            g = _EditedGraph(draw, self._opset, change == "empty_later", **sizes)
             g.position, g.edits, g.usual = node, _EDITS.get(change, {}), self._usual(form)[0].nodes
             try:
                 results = _results(self._builds[form], g)
@@ -262,8 +264,8 @@ class _Variants:
         return self.build(form, change, node) is not None
 
 
-def degenerate_family(name: str, build: Callable[..., Any], forms: Mapping[str, Mapping[str, Any]]) -> None:
-    variants = _Variants(name, build, forms)
+def degenerate_family(name: str, build: Callable[..., Any], forms: Mapping[str, Mapping[str, Any]], opset: int) -> None:
+    variants = _Variants(name, build, forms, opset)
 
     @family(
         f"models/degenerate/{name}",

@@ -5,8 +5,9 @@ look as if they could. A disturbance changes the plain form in a way that a care
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,7 +24,7 @@ Disturbance = Callable[[Graph, list[Tensor]], list[Tensor]]
 
 
 def _same_shape(x: Tensor) -> Tensor:
-    return x.reshape(*(size or 0 for size in x.known_dims))
+    return x.graph.Reshape(x, np.array([size or 0 for size in x.known_dims], np.int64))
 
 
 def _on_floats(no_op: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
@@ -100,7 +101,7 @@ def _weights_shared(g: Graph, results: list[Tensor]) -> list[Tensor]:
     """A second copy of the pattern reads the same weights, so a fusion must not change them in place."""
     twins: dict[Any, Tensor] = {x: g.feed([np.flip(v).copy() for v in x.values], x.dims) for x in list(g.inputs)}
     for node in [node for node in g.nodes if not node.outputs[0].constant]:
-        g.node(node.operator, *(twins.get(x, x) for x in node.inputs), **node.named)
+        g.append(replace(node, inputs=[twins.get(x, x) for x in node.inputs]))
         twins |= zip(node.outputs, g.nodes[-1].outputs, strict=True)
     return [*results, *(twins[result] for result in results)]
 
@@ -127,16 +128,20 @@ def pattern(
     *,
     taps: int = 1,
     weights: bool = True,
+    opset: int = 18,
     oldest: int | None = None,
     quick: bool = False,
     symbolic: bool = False,
+    usual: Literal["static", "symbolic"] = "static",
+    degenerate: Literal["all", "plain", "none"] = "all",
     **forms: Mapping[str, Any],
 ) -> Callable[[Build], Build]:
     """Defines the families `models/<name>` and `models/degenerate/<name>`.
 
     Each form is a set of arguments, and the plain form has none.
     `taps` is the number of intermediates to disturb, and `weights` whether the plain form has constants to disturb.
-    The plain form also appears at the opset `oldest`. With `symbolic`, all forms get symbolic dims as well.
+    The plain form also appears at the opset `oldest`. The other forms and most disturbances have the `usual` kind of
+    dims, and with `symbolic` all forms get both kinds. `degenerate` says which forms get degenerate variants.
     """
     disturbances = _disturbances(taps, weights)
 
@@ -144,21 +149,21 @@ def pattern(
         if p["change"] in DECLARATIONS:
             return not p["form"] and (p["shapes"] == "symbolic" or p["change"] == "inferred_shapes")
         if p["change"]:
-            return not p["form"] and (p["shapes"] == "symbolic") == (p["change"] in _SYMBOLIC)
-        return symbolic or not p["form"] or p["shapes"] == "static"
+            return not p["form"] and p["shapes"] == ("symbolic" if p["change"] in _SYMBOLIC else usual)
+        return symbolic or not p["form"] or p["shapes"] == usual
 
     def register(build: Build) -> Build:
         @family(
             f"models/{name}",
             form=("", *forms),
-            shapes=("static", "symbolic"),
+            shapes=("static", "symbolic") if usual == "static" else ("symbolic", "static"),
             change=("", *disturbances, *([f"opset{oldest}"] if oldest else []), *DECLARATIONS),
             where=wanted,
             pr=lambda p: p["change"] not in DECLARATIONS,
             quick=lambda p: quick and (p["form"], p["shapes"], p["change"]) == ("", "static", ""),
         )
         def example(draw: Draw, form: str, shapes: str, change: str) -> Example:
-            g = Graph(draw, oldest if oldest and change == f"opset{oldest}" else 18, shapes == "symbolic")
+            g = Graph(draw, oldest if oldest and change == f"opset{oldest}" else opset, shapes == "symbolic")
             result = build(g, **forms.get(form, {}))
             results = result if isinstance(result, list) else [result]
             made = g.example(*(disturbances[change](g, results) if change in disturbances else results))
@@ -166,7 +171,8 @@ def pattern(
                 DECLARATIONS[change](made.model)
             return made
 
-        degenerate_family(name, build, forms)
+        if degenerate != "none":
+            degenerate_family(name, build, forms if degenerate == "all" else {}, opset)
         return build
 
     return register

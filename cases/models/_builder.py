@@ -103,6 +103,8 @@ class Node:
         while not names[-1]:
             names.pop()
         attributes = {name: value for name, value in self.named.items() if not isinstance(value, Tensor)}
+        if self.operator == "ConstantOfShape" and "value" in attributes:
+            attributes["value"] = numpy_helper.from_array(attributes["value"])
         return helper.make_node(self.operator, names, [tensor.name for tensor in self.outputs], **attributes)
 
 

@@ -39,7 +39,7 @@ _NUDGES: dict[str, list[tuple[int, Callable[..., Array]]]] = {
 
 
 @cache
-def _definitions() -> dict[str, Operator]:
+def definitions() -> dict[str, Operator]:
     names = [found.name for found in pkgutil.iter_modules(operators.__path__, f"{operators.__name__}.")]
     families = [family for name in names for family in registry.defined_in(importlib.import_module(name).__name__)]
     return {family.name: family for family in families if isinstance(family, Operator)}
@@ -49,6 +49,8 @@ def _output_dtype(operator: str, inputs: Sequence[Any], named: dict[str, Any]) -
     """Returns the outputs' dtype for the operators that convert, and None for the others."""
     if operator == "Cast":
         return helper.tensor_dtype_to_np_dtype(named["to"])
+    if operator == "ConstantOfShape":
+        return named["value"].dtype if "value" in named else np.dtype(np.float32)
     if operator in ("QuantizeLinear", "QLinearConv"):
         zero_point = inputs[2:3] if operator == "QuantizeLinear" else inputs[7:8]
         return zero_point[0].dtype if zero_point else np.dtype(np.uint8)
@@ -62,13 +64,13 @@ def evaluate(operator: str, opset: int, *inputs: Array | None, strict: bool = Tr
     """
     dtype = _output_dtype(operator, inputs, named)
     floats = next((value.dtype for value in inputs if value is not None and is_float(value.dtype)), None)
-    count = len(named["split"]) if operator == "Split" else _OUTPUTS.get(operator, 1)
+    count = named.get("num_outputs") or (len(named["split"]) if operator == "Split" else _OUTPUTS.get(operator, 1))
     version = onnx.defs.get_schema(operator, opset).since_version
     facts = {"version": version, "dtype": floats, "outputs": count, "output_types": [dtype]}
     wide, named = widened(list(inputs)), {name: widened(value) for name, value in named.items()}
 
     def outputs(arguments: Sequence[Any]) -> list[Array]:
-        results = map(np.asarray, _definitions()[operator].evaluate(arguments, named, facts)[:count])
+        results = map(np.asarray, definitions()[operator].evaluate(arguments, named, facts)[:count])
         return [y.astype(dtype or (floats if is_float(y.dtype) else y.dtype)) for y in results]
 
     results = outputs(wide)

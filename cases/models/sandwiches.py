@@ -1,7 +1,8 @@
 """DequantizeLinear, an operator and QuantizeLinear, for every operator and mode that quantizers wrap.
 
 The scales differ by odd factors, so a value that is only moved or selected never lies halfway between two steps, and
-must be exact. A computed value may be off by one step, since an integer kernel rounds at other places.
+must be exact. A computed value may be off by one step, since an integer kernel rounds at other places. But few may
+be, so that a kernel fails which truncates where it should round.
 """
 
 from collections.abc import Callable, Mapping
@@ -42,8 +43,15 @@ GRIDS = {
 }
 
 
-def _one_step(grid: Grid) -> Within:
-    return Within("an integer kernel may round a computed value to the neighbouring step", atol=1.001 * grid.scale)
+_NEAR_A_TIE, _LEAST_SHARE = 0.1, 0.25
+"""A sound kernel may round the other way within a tenth step of a tie. One that truncates errs half the time."""
+
+
+def _one_step(grid: Grid, computed: Tensor) -> Within:
+    """Returns the leeway of a computed value that is then quantized."""
+    near = max(np.mean(abs(value / grid.scale % 1 - 0.5) < _NEAR_A_TIE) for value in computed.values)
+    reason = "an integer kernel may round a computed value to the neighbouring step"
+    return Within(reason, atol=1.001 * grid.scale, mean=1.001 * grid.scale * max(float(near), _LEAST_SHARE))
 
 
 @dataclass(frozen=True)
@@ -151,13 +159,13 @@ def _is_sandwich(row: Mapping[str, Any]) -> bool:
 def sandwich(draw: Draw, grids: str, operator: str, shapes: str) -> Example:
     chosen, filling = (GRIDS | _SHARE_GRIDS)[grids], FILLINGS[operator]
     g = Graph(draw, chosen.opset, shapes == "symbolic")
-    g.leeway = None if filling.exact else _one_step(chosen.output)
     first, *others = filling.shapes
     inputs = [chosen.first(chosen.first.input(g, first, distinct=operator in ("argmax", "topk")))]
     # The other inputs are small, so that two products cannot saturate the 16-bit sum of an integer kernel.
     inputs += [chosen.other(chosen.other.input(g, shape, 24)) for shape in others]
     made = filling.build(g, *inputs)
     results = made if isinstance(made, list) else [made]
+    g.leeway = None if filling.exact else _one_step(chosen.output, made)
     return g.example(*(chosen.output(y) if y.dtype == np.float32 else y for y in results))
 
 
@@ -222,14 +230,13 @@ def sandwich_weighted(draw: Draw, bias: str, operator: str, weights: str, signs:
     data, result = (_BY_DTYPE[dtype] for dtype in SIGNS[signs])
     made = layer(g, data, form.weight, form.axis, **WEIGHTS[weights])
     output = replace(result, scale=made.output.scale)
-    g.leeway = _one_step(output)
     x, w = data(data.input(g, form.shape)), made.weight_grid.dequantize(made.weight)
     scale = made.bias_grid.scale * BIASES[bias]
     if bias == "float_bias":
         b = g.constant(made.bias * scale, "f32")
     else:
         b = replace(made.bias_grid, scale=scale).dequantize(g.constant(made.bias))
-    if form.operator == "MatMul":
-        return g.example(output(x @ w + b))
     statistics = [g.uniform(4), g.factor(4)] if form.operator == "BatchNormalization" else []
-    return g.example(output(g.node(form.operator, x, w, b, *statistics, **form.attributes or {})))
+    y = x @ w + b if form.operator == "MatMul" else g.node(form.operator, x, w, b, *statistics, **form.attributes or {})
+    g.leeway = _one_step(output, y)
+    return g.example(output(y))

@@ -49,7 +49,7 @@ def _one_leeway(given: Any) -> Leeway:
         if name not in defaults:
             raise ValueError(f"{json.dumps(name)} does not belong with {', '.join(defaults)}")
         number = type(value) is float or (type(value) is int and abs(value) < 1 << 64)
-        if name in ("rtol", "atol", "share", "steps") and not (number and 0 <= value < math.inf):
+        if name in ("rtol", "atol", "share", "steps", "mean") and not (number and 0 <= value < math.inf):
             raise ValueError(f'"{name}" must be a number of 0 or more without quotes, not {json.dumps(value)}')
         if name in ("low", "high") and not (value is None or (number and not math.isnan(value))):
             raise ValueError(f'"{name}" must be null or a number without quotes, not {json.dumps(value)}')

@@ -87,6 +87,8 @@ class Within:
     is_trigonometric: bool = False
     precision: str = ""
     """The importer computes in this type."""
+    mean: float = 0
+    """If this is set, the mean absolute error may be no larger, unless the importer computes in a lower precision."""
 
     def allowed(self, expected: np.ndarray) -> np.ndarray | float:
         """Returns the largest absolute error that each element may have."""

@@ -7,7 +7,7 @@ from typing import Any, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
-from conformance.failures.budgets import Budget, Unspecified, Within
+from conformance.failures.budgets import Budget, Unspecified, Within, magnitudes
 from conformance.failures.verdicts import Verdict
 from conformance.worker.elements import name_of
 from conformance.worker.facts import NO_FACTS, Facts, Symptom
@@ -98,12 +98,23 @@ def wrong_elements(expected: np.ndarray, actual: np.ndarray, budget: Budget | Wi
     return wrong
 
 
+def _mean_mismatches(expected: np.ndarray, actual: np.ndarray, most: float, where: str) -> Iterator[Mismatch]:
+    errors = magnitudes(expected.astype(np.float64) - actual.astype(np.float64))
+    if errors.sum() > most * errors.size:
+        message = f"{where}: {np.count_nonzero(errors)} of {errors.size} values differ; each is near enough, but "
+        yield Mismatch(
+            Verdict.WRONG_VALUE, message + f"their mean error is {errors.mean():.3g}, and {most:.3g} is allowed"
+        )
+
+
 def _value_mismatches(
     expected: np.ndarray, actual: np.ndarray, budget: Budget | Within | Unspecified, where: str
 ) -> Iterator[Mismatch]:
     with np.errstate(all="ignore"):
         wrong = wrong_elements(expected, actual, budget)
         if not wrong.any():
+            if isinstance(budget, Within) and budget.mean and not budget.precision:
+                yield from _mean_mismatches(expected, actual, budget.mean, where)
             return
         index = tuple(int(i) for i in np.argwhere(wrong)[0])
         want, got = (array.item(index) for array in (expected, actual))

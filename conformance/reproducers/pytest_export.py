@@ -151,6 +151,8 @@ def _assertions(name: str, want: Value, limit: Any, calls: PrintedCalls) -> Iter
             cast = "" if want.dtype.isbuiltin == 1 else ".astype(float)"
             within = f"rtol={limit['rtol']:.3g}, atol={limit['atol']:.3g}"
             yield f"np.testing.assert_allclose({name}{cast}, expected{cast}, {within})"
+            if limit.get("mean"):
+                yield f"assert np.abs({name}{cast} - expected{cast}).mean() <= {limit['mean']:.3g}"
         else:
             yield f"np.testing.assert_array_equal({name}, expected)"
 

@@ -17,7 +17,7 @@ def limit_of(budget: Budget | Leeway, value: Value) -> Any:
         ends = {"low": budget.low, "high": budget.high}
         return {name: None if end is None or np.isinf(end) else float(end) for name, end in ends.items()}
     if isinstance(budget, Within) and not (budget.share or budget.precision):
-        return {"rtol": float(budget.rtol), "atol": float(budget.atol)} | ({"squeeze": 1} if budget.squeeze else {})
+        return {name: float(getattr(budget, name)) for name in ("rtol", "atol", "squeeze", "mean")}
     if isinstance(value, dict) and all(isinstance(item, float | np.floating) for item in value.values()):
         value = np.array(list(value.values()), np.float32)
     if not isinstance(value, np.ndarray) or value.dtype.kind in "Obiu" or value.itemsize == 1:

@@ -17,7 +17,9 @@ from paths import RELEASED
 from conformance.corpus.selection import families_of
 
 LINES = [line.split() for line in (RELEASED / "fingerprints.txt").read_text(encoding="utf-8").splitlines()]
-ENGINE_LABELS = re.compile(r"^[A-Z].*-(allnamed|rerun|pairwise|batch0|(operand|past|tuned|outputs)\d+)(-|$)")
+ENGINE_LABELS = re.compile(
+    r"^[A-Z].*-(allnamed|rerun|pairwise|joint|widerange|batch0|(operand|past|around|tuned|outputs)\d+)(-|$)"
+)
 
 
 @pytest.mark.parametrize("line", LINES, ids=lambda line: line[0])

@@ -22,22 +22,28 @@ from conformance.authoring.operators.assemble import (
 )
 from conformance.authoring.operators.context import Call, Context, Operand
 from conformance.authoring.operators.data_sets import data_sets
+from conformance.authoring.operators.effects import Effects
 from conformance.authoring.operators.expansions import (
+    BOUND,
+    JOINT,
+    MARKS,
     OPERAND,
     OUTPUTS,
     PAIRWISE,
     PREFIXES,
     RANGE,
+    WIDE,
     Expansions,
-    past_range,
     with_operands,
     with_outputs,
 )
-from conformance.authoring.operators.layout import SHAPES, SOURCES, Layout, TableChanges, WrongVersion, lay_out
+from conformance.authoring.operators.joint import JointSettings
+from conformance.authoring.operators.layout import SHAPES, SOURCES, Layout, TableChanges, WrongVersion, bind, lay_out
 from conformance.authoring.operators.pairwise import Pairwise
 from conformance.authoring.operators.plan import Plan
 from conformance.authoring.operators.pr_tier import PrTier
 from conformance.authoring.operators.schemas import USUAL_OPSET, Version, in_force, versions_of
+from conformance.authoring.operators.values import around_bounds, past_range, with_integers, with_wide_range
 from conformance.authoring.operators.variations import Variations
 from conformance.authoring.statement import as_outputs, narrowed, widened
 from conformance.core.case import Case, DefinitionError, Entry, Family, Invalid, NotApplicable, Tier, Value, check_id
@@ -154,7 +160,7 @@ class Operator(Family):
         labels += sorted(f"{name[5:]}_{row[name]}" for name in self._other_types if name in row)
         labels += [f"{'invalid' if row['broken'] else 'twin'}-{row['fault']}"] if "fault" in row else []
         labels += [f"{prefix}{row[name]}" for name, prefix in PREFIXES.items() if name in row]
-        labels += ["pairwise"] if PAIRWISE in row else []
+        labels += [word for mark, word in MARKS.items() if mark in row]
         parts = filter(None, [row["dtype"], row.get("shapes", "static"), row.get("source"), *labels])
         return f"{self.name}/{row['version']}/{'-'.join(parts)}"
 
@@ -174,9 +180,15 @@ class Operator(Family):
             raise WrongVersion from None
         if not types.keys() <= context.consulted:
             raise WrongVersion("the definition does not use this type variable")
-        if RANGE in row:
-            call = past_range(call, self._expansions.integers, row[RANGE], Draw(f"{self._id(row)} integers"))
+        if RANGE in row or BOUND in row:
+            pool = past_range(row[RANGE]) if RANGE in row else around_bounds(row[BOUND])
+            call = with_integers(call, self._expansions.integers, pool, Draw(f"{self._id(row)} integers"))
+        if WIDE in row:
+            call = with_wide_range(call, self._expansions.wide_range, Draw(f"{self._id(row)} floats"))
         return with_outputs(call, row[OUTPUTS]) if OUTPUTS in row else call, context
+
+    def _first_call(self, row: Row) -> Call:
+        return self._call(row, 0)[0]
 
     def _lay_out(self, row: Row) -> Layout:
         calls, symbols = data_sets(row, partial(self._call, row))
@@ -235,26 +247,46 @@ class Operator(Family):
         if self._settle({}) is None:
             raise DefinitionError(f"{self.name}: the default values make no case")
         own = {name: list(labels)[1:] for name, labels in self._dimensions.items()} | self._other_types
-        if tier != "full":
-            own = {name: [each for each in own[name] if each not in self._expansions.later] for name in own}
         plan = Plan(list(self._versions), self._dtypes, own, self._settle)
         rows = [*filter(None, map(self._settle, plan.rows() if tier == "full" else [{}, {"shapes": "symbolic"}]))]
         variations = Variations(plan, self._versions, self._expansions, self._lay_out, self._dimensions)
+        # A Loop may never end once its trip count or its condition is dropped.
+        outputs_of = self._outputs_of if self._statement and self.name != "Loop" else None
+        effects = Effects(plan, self._versions, self._first_call, outputs_of)
+        joint = [] if tier == "quick" else JointSettings(plan, self._versions, effects).rows()
         if tier == "full":
-            rows += [*Pairwise(plan, self._versions, self._expansions).rows(), *variations.rows()]
+            rows += [*joint, *Pairwise(plan, self._versions, self._expansions, effects).rows(), *variations.rows()]
         if tier == "pr":
-            # A Loop may never end once its trip count or its condition is dropped.
-            outputs_of = self._outputs_of if self._statement and self.name != "Loop" else None
-            rows = PrTier(plan, self._versions, lambda row: self._call(row, 0)[0], outputs_of).rows(rows)
-            rows += variations.pr_rows()
+            later = plan.settled(value for value in plan.values() if {*value.values()} <= {*self._expansions.later})
+            rows = PrTier(plan, self._versions, effects).rows(rows + later + joint) + variations.pr_rows()
         by_id = {check_id(self._id(row)): row for row in [*rows, *self._fault_rows(tier)]}
         return [Entry(case_id, partial(self._build, row)) for case_id, row in sorted(by_id.items())]
+
+    def first_labels(self) -> list[Row]:
+        """Returns the default case and each label alone. Those that came later are left out, so this list stays."""
+        labels = ((name, label) for name, values in self._dimensions.items() for label in list(values)[1:])
+        return [{}, *({name: label} for name, label in labels if label not in self._expansions.later)]
+
+    def usual_node(self, labels: Row, dtype: str, sizes: Mapping[str, int]) -> tuple[Call, list[Operand | None]]:
+        """Returns the call at the usual version, with its inputs by position. `sizes` overrides some letters."""
+        number, version = next(iter(self._versions.items()))
+        if dtype not in self.dtypes_in(version):
+            raise NotApplicable("this version lacks the dtype")
+        call = self._call({**labels, "version": number, "dtype": dtype}, sizes)[0]
+        return call, bind(version, call)[0]
+
+    @cached_property
+    def _keywords(self) -> set[str]:
+        """Returns the keyword-only parameters of the statement."""
+        if self._statement is None or isinstance(self._statement, np.ufunc):
+            return set()
+        parameters = inspect.signature(self._statement).parameters.values()
+        return {each.name for each in parameters if each.kind is each.KEYWORD_ONLY}
 
     def evaluate(self, inputs: Iterable[Any], named: Mapping[str, Any], facts: Mapping[str, Any]) -> list[Any]:
         """Returns the statement's outputs. It gets those `facts` that it has keyword-only parameters for."""
         assert self._statement
-        asked = {} if isinstance(self._statement, np.ufunc) else inspect.signature(self._statement).parameters
-        wanted = {name: v for name, v in facts.items() if name in asked and asked[name].kind.name == "KEYWORD_ONLY"}
+        wanted = {name: value for name, value in facts.items() if name in self._keywords}
         with np.errstate(all="ignore"):
             return as_outputs(self._statement(*inputs, **{**wanted, **named}))
 
@@ -284,7 +316,7 @@ class Operator(Family):
         model, feeds = assemble(version, layout)
         params = {"source": "usual", "shapes": "static"}
         params |= {name: next(iter(labels)) for name, labels in self._dimensions.items() if "fault" not in row}
-        params |= {name: str(value) for name, value in row.items() if name != PAIRWISE}
+        params |= {name: str(value) for name, value in row.items() if name not in (PAIRWISE, JOINT)}
         if row.get("broken"):
             fault, twin = self._faults[row["fault"]], self._build({**row, "broken": False})
             declare_like(model, twin.model.graph.output)

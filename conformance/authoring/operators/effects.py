@@ -4,14 +4,17 @@ One that is set matters if the outputs change when it is dropped. An attribute a
 when it gets another value. Only then can the case show that an importer ignores it, or has the wrong default.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import AttributeProto
 
+from conformance.authoring.cover import Row
 from conformance.authoring.operators.context import Call, Operand
+from conformance.authoring.operators.plan import Plan
 from conformance.authoring.operators.schemas import Version
 from conformance.core.case import Leeway, Value
 from conformance.core.dtypes import is_float
@@ -41,7 +44,7 @@ def _attributes(version: Version, call: Call) -> dict[str, Any]:
     }
 
 
-def alternatives(calls: Iterable[tuple[Version, Call]]) -> dict[str, list[Any]]:
+def _alternatives(calls: Iterable[tuple[Version, Call]]) -> dict[str, list[Any]]:
     """Returns, for each attribute, the first few values other than its default that the calls give it."""
     found: dict[str, dict[str, Any]] = {}
     for version, call in calls:
@@ -51,7 +54,7 @@ def alternatives(calls: Iterable[tuple[Version, Call]]) -> dict[str, list[Any]]:
     return {name: list(values.values()) for name, values in found.items()}
 
 
-def settings_of(version: Version, call: Call) -> list[Setting]:
+def _settings_of(version: Version, call: Call) -> list[Setting]:
     attributes = _attributes(version, call)
     enumerated = (AttributeProto.INT, AttributeProto.STRING, AttributeProto.STRINGS)
     given = [name for name, operand in zip(version.input_names, call.positional, strict=False) if operand]
@@ -62,7 +65,7 @@ def settings_of(version: Version, call: Call) -> list[Setting]:
     ]
 
 
-def altered(version: Version, call: Call, setting: Setting, others: Mapping[str, Sequence[Any]]) -> list[Call]:
+def _altered(version: Version, call: Call, setting: Setting, others: Mapping[str, Sequence[Any]]) -> list[Call]:
     """Returns the call without the setting or, for a default, with each of the other values."""
     if setting.is_default:
         return [replace(call, named={**call.named, setting.name: other}) for other in others.get(setting.name, ())]
@@ -94,3 +97,48 @@ def differs(expected: Value, other: Value, leeway: Leeway | None) -> bool:
     if isinstance(leeway, Within):
         margin = 2 * (leeway.atol + leeway.rtol * scale)
     return not np.allclose(other, wide, rtol=0, atol=margin, equal_nan=True)
+
+
+class Effects:
+    """Tells what the rows of one definition set, and which of those settings matter."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        versions: Mapping[int, Version],
+        call_of: Callable[[Row], Call],
+        outputs_of: Callable[[Row, Call], list[Value]] | None,
+    ) -> None:
+        """`outputs_of` gives the statement's outputs for a call. Without it, every setting is taken to matter."""
+        self._plan, self._versions, self._call_of, self._outputs_of = plan, versions, call_of, outputs_of
+
+    def settings(self, row: Row) -> list[Setting]:
+        return _settings_of(self._versions[row["version"]], self._call_of(row))
+
+    def elements(self, row: Row) -> float:
+        """Returns the size of the row's largest tensor of data, or 0 if one of them is empty."""
+        operands = [each for each in self._call_of(row).positional if each and each.role == "data" and not each.type]
+        sizes = [operand.value.size for operand in operands]
+        return max(sizes, default=np.inf) if all(sizes) else 0
+
+    @cached_property
+    def _others(self) -> dict[str, list[Any]]:
+        singles = self._plan.settled([{}, *self._plan.values()])
+        return _alternatives((self._versions[row["version"]], self._call_of(row)) for row in singles)
+
+    def mattering(self, row: Row, settings: list[Setting]) -> list[Setting]:
+        if not (settings and (outputs_of := self._outputs_of)):
+            return settings
+        version, call = self._versions[row["version"]], self._call_of(row)
+        expected = cache(lambda: outputs_of(row, call))
+
+        def changes(other: Call) -> bool:
+            try:
+                pairs = enumerate(zip(expected(), outputs_of(row, other), strict=True))
+            except Exception:  # The operands do not fit the altered node, or the run will report a broken case.
+                return True
+            return any(differs(*pair, call.leeway.get(position)) for position, pair in pairs)
+
+        return [
+            s for s in settings if any(map(changes, _altered(version, call, s, self._others if s.is_default else {})))
+        ]

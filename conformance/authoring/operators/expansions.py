@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
-from conformance.authoring.draw import Draw
 from conformance.authoring.operators.context import Call, Operand
 from conformance.core.case import NotApplicable
-from conformance.core.dtypes import limits
 
 OPERAND, RANGE, SIZE, BATCH, OUTPUTS = "which operand", "integer range", "tuned size", "batch size", "named outputs"
-PREFIXES = {OPERAND: "operand", RANGE: "past", SIZE: "tuned", BATCH: "batch", OUTPUTS: "outputs"}
+BOUND = "integer bound"
+PREFIXES = {OPERAND: "operand", RANGE: "past", BOUND: "around", SIZE: "tuned", BATCH: "batch", OUTPUTS: "outputs"}
 """These are keys of a row, with the word that stands before the key's value in an id."""
-PAIRWISE = "covering array"
-"""A row of a covering array has this key, and "pairwise" in its id."""
+PAIRWISE, JOINT, WIDE = "covering array", "joint settings", "range of values"
+MARKS = {PAIRWISE: "pairwise", JOINT: "joint", WIDE: "widerange"}
+"""A row with one of these keys has the word in its id."""
 
 TUNED_SIZES = tuple(size + step for size in (8, 16, 64, 256) for step in (-1, 0, 1))
 LONG_SIZE = 100_003
@@ -34,6 +35,8 @@ class Expansions:
     integers: Sequence[int] = ()
     """The operands at these positions may hold any integers of half their width, or a little more."""
     integer_dtypes: Sequence[str] = tuple(NARROWER_BITS)
+    wide_range: Literal["", "elementwise", "additive", "exponential"] = ""
+    """The data may have magnitudes that lie far apart. `values.py` says what each kind of operator then gets."""
     chained: Sequence[int] = ()
     """In the default case, the operator's own result may stand for the operand at each of these positions."""
     empty_batch: bool = False
@@ -45,7 +48,7 @@ class Expansions:
     output_subsets: bool = True
     """Each optional output may be left out whatever becomes of the others."""
     later: Sequence[str] = ()
-    """These labels came after a release. They stay out of the covering arrays and the pr tier, which must not move."""
+    """These labels came after a release. They stay out of the covering arrays, whose ids must not move."""
 
 
 def with_operands(call: Call, changes: Sequence[tuple[Operand, Operand]]) -> Call:
@@ -53,18 +56,6 @@ def with_operands(call: Call, changes: Sequence[tuple[Operand, Operand]]) -> Cal
     by_identity: Mapping[int, Operand] = {id(old): new for old, new in changes}
     positional = tuple(by_identity.get(id(operand), operand) for operand in call.positional)
     return replace(call, positional=positional, named={n: by_identity.get(id(v), v) for n, v in call.named.items()})
-
-
-def past_range(call: Call, positions: Sequence[int], bits: int, draw: Draw) -> Call:
-    """Returns the call with integers that lie just past the signed and the unsigned range of so many bits."""
-    half, whole = 1 << (bits - 1), 1 << bits
-    pool = [half, half + 1, whole - 1, whole, whole + 1, whole + 3, -half - 1, -whole - 1, -whole - 3]
-    changes = []
-    for operand in filter(None, (call.positional[position] for position in positions)):
-        dtype = operand.value.dtype
-        fitting = [value for value in pool if value >= limits(dtype)[0]]
-        changes.append((operand, replace(operand, value=draw.among(fitting, operand.shape, dtype))))
-    return with_operands(call, changes)
 
 
 def with_outputs(call: Call, named: str) -> Call:

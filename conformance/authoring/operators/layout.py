@@ -69,7 +69,8 @@ def _same(a: Any, b: Any) -> bool:
     return bool(a == b)
 
 
-def _bind(version: Version, call: Call) -> tuple[list[Operand | None], dict[str, Any]]:
+def bind(version: Version, call: Call) -> tuple[list[Operand | None], dict[str, Any]]:
+    """Returns the inputs of the node by position, and its attributes."""
     inputs, attributes = list(call.positional), {}
     for name, value in call.named.items():
         if name in version.input_names and (isinstance(value, Operand) or name not in version.attributes):
@@ -257,7 +258,7 @@ def lay_out(
     operand: int = 0,
 ) -> Layout:
     """Returns the layout of a node, given its call for each data set. `operand` is the one that a source concerns."""
-    bound = [_bind(version, call) for call in calls]
+    bound = [bind(version, call) for call in calls]
     inputs, attributes = bound[0]
     for call, (other_inputs, other_attributes) in zip(calls[1:], bound[1:], strict=True):
         if (

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from conformance.authoring.cover import Row
+from conformance.authoring.operators.effects import Effects
 from conformance.authoring.operators.expansions import BATCH, PAIRWISE, Expansions
 from conformance.authoring.operators.layout import SOURCES
 from conformance.authoring.operators.plan import Plan
@@ -29,8 +30,8 @@ def common_versions(versions: Mapping[int, Version]) -> list[int]:
 
 
 class Pairwise:
-    def __init__(self, plan: Plan, versions: Mapping[int, Version], expansions: Expansions) -> None:
-        self._plan, self._versions, self._expansions = plan, versions, expansions
+    def __init__(self, plan: Plan, versions: Mapping[int, Version], expansions: Expansions, effects: Effects) -> None:
+        self._plan, self._versions, self._expansions, self._effects = plan, versions, expansions, effects
         self._own = [(name, label) for name, labels in plan.own.items() if " " not in name for label in labels]
 
     def rows(self) -> Iterator[Row]:
@@ -71,7 +72,16 @@ class Pairwise:
             else:
                 groups.setdefault(tuple(base.items()), []).append(need)
         for items, needs in groups.items():
-            yield from self._array({**dict(items), PAIRWISE: True}, needs, pairs)
+            yield from (rows := list(self._array(base := {**dict(items), PAIRWISE: True}, needs, pairs)))
+            yield from self._array(base, self._spent_on_nothing(needs, rows), pairs)
+
+    def _spent_on_nothing(self, needs: Sequence[Need], rows: Sequence[Row]) -> list[Need]:
+        """Returns the needs that only rows with an empty tensor hold, although their own choices empty none."""
+        filled = [row for row in rows if self._effects.elements(row)]
+        if len(filled) in (0, len(rows)):
+            return []
+        left = [need for need in needs if not any(row.items() >= set(need) for row in filled)]
+        return [need for need in left if (row := self._plan.settle(dict(need))) and self._effects.elements(row)]
 
     def _array(self, base: Row, needs: Sequence[Need], pairs: Mapping[Need, Row]) -> Iterator[Row]:
         """Yields rows until each need is in one or makes no case. Each row starts from the first need that is left."""

@@ -7,11 +7,11 @@ Ids must outlive additions, so no row may depend on how many values a definition
   fixed, and so are the versions up to `PACKED_UP_TO`. A later version is paired one value at a time.
 - A dtype meets a value of the definition alone. An importer that lacks the dtype would hide the rest.
 
-`pairwise.py` and `variations.py` add the rows that start from these.
+`pairwise.py`, `joint.py` and `variations.py` add the rows that start from these.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from conformance.authoring.cover import Row
@@ -33,6 +33,14 @@ class Plan:
     own: Mapping[str, Sequence[str]]
     """These are the labels of the definition's dimensions, without their defaults."""
     settle: Callable[[Row], Row | None]
+
+    def settled(self, rows: Iterable[Row]) -> list[Row]:
+        """Returns the rows that make a case, with the commonest dtype and version first."""
+
+        def rarity(row: Row) -> tuple[int, ...]:
+            return self.dtypes.index(row["dtype"]), self.versions.index(row["version"]), len(row)
+
+        return sorted(filter(None, map(self.settle, rows)), key=rarity)
 
     def values(self) -> list[Row]:
         return [{name: label} for name, labels in self.own.items() for label in labels]

@@ -1,16 +1,12 @@
 """Choosing an operator's valid cases for the pr tier. Every row comes from its plan, so the full tier has it too."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cache, cached_property
-from typing import Any
+from functools import cached_property
 
 from conformance.authoring.cover import Row, cover
-from conformance.authoring.operators import effects
-from conformance.authoring.operators.context import Call
-from conformance.authoring.operators.effects import Setting
+from conformance.authoring.operators.effects import Effects, Setting
 from conformance.authoring.operators.plan import Plan
 from conformance.authoring.operators.schemas import Version
-from conformance.core.case import Value
 
 _DTYPE_CLASSES = {
     "float": "f32 f64",
@@ -25,15 +21,8 @@ _CLASS_OF = {dtype: name for name, dtypes in _DTYPE_CLASSES.items() for dtype in
 
 
 class PrTier:
-    def __init__(
-        self,
-        plan: Plan,
-        versions: Mapping[int, Version],
-        call_of: Callable[[Row], Call],
-        outputs_of: Callable[[Row, Call], list[Value]] | None,
-    ) -> None:
-        """`outputs_of` gives the statement's outputs for a call. Without it, every setting is taken to matter."""
-        self._plan, self._versions, self._call_of, self._outputs_of = plan, versions, call_of, outputs_of
+    def __init__(self, plan: Plan, versions: Mapping[int, Version], effects: Effects) -> None:
+        self._plan, self._versions, self._effects = plan, versions, effects
         self._shown: set[Hashable] = set()
 
     def rows(self, quick: Sequence[Row]) -> list[Row]:
@@ -42,43 +31,35 @@ class PrTier:
         rows += self._plain_witnesses()
         rows += self._witnesses_at_other_dtypes()
         rows += self._witnesses_at_other_versions()
-        rows += self._settled(cover([*plan.values(), *plan.pairs()], self._labels, rows, self._hides_no_value))
-        forms = self._settled(
+        rows += self._plan.settled(cover([*plan.values(), *plan.pairs()], self._labels, rows, self._hides_no_value))
+        forms = self._plan.settled(
             [*plan.versions_alone(), *plan.forms_alone(), *plan.form_pairs(), *plan.packed_versions()]
         )
         rows += cover(forms, lambda row: [(n, row[n]) for n in ("version", "source", "shapes") if n in row], rows)
-        return rows + cover(self._settled(plan.dtypes_alone()), lambda row: [_CLASS_OF.get(row["dtype"])], rows)
-
-    def _settled(self, rows: Iterable[Row]) -> list[Row]:
-        """Returns the rows that make a case, with the commonest dtype and version first."""
-        versions, dtypes = self._plan.versions, self._plan.dtypes
-        settled = filter(None, map(self._plan.settle, rows))
-        return sorted(settled, key=lambda row: (dtypes.index(row["dtype"]), versions.index(row["version"]), len(row)))
+        return rows + cover(self._plan.settled(plan.dtypes_alone()), lambda row: [_CLASS_OF.get(row["dtype"])], rows)
 
     def _labels(self, row: Row) -> list[Hashable]:
         labels = {name: row[name] for name in self._plan.own if name in row}
         return [(n, _CLASS_OF.get(label) if n.startswith("type ") else label) for n, label in labels.items()]
 
     def _hides_no_value(self, row: Row) -> bool:
-        """Says whether the row makes a case in which no value has a rarer version or dtype than it has alone."""
-        together = self._plan.settle(row)
-        alone = filter(None, (self._plan.settle({name: label}) for name, label in row.items()))
-        return bool(together and all(together[key] == each[key] for each in alone for key in ("version", "dtype")))
+        """Says whether the row makes a case in which no value has a rarer version or dtype than it has alone.
 
-    def _settings(self, row: Row) -> list[Setting]:
-        return effects.settings_of(self._versions[row["version"]], self._call_of(row))
+        Nor may a value be spent on a tensor that is empty, or that has room for one special value only.
+        """
+        together = self._plan.settle(row)
+        if not together or (len(row) > 1 and self._effects.elements(together) < 2):
+            return False
+        alone = filter(None, (self._plan.settle({name: label}) for name, label in row.items()))
+        return all(together[key] == each[key] for each in alone for key in ("version", "dtype"))
 
     @cached_property
     def _singles(self) -> list[Row]:
-        return self._settled([{}, *self._plan.values()])
+        return self._plan.settled([{}, *self._plan.values()])
 
     @cached_property
     def _plain_settings(self) -> set[Setting]:
-        return {setting for row in self._singles for setting in self._settings(row)}
-
-    @cached_property
-    def _alternatives(self) -> dict[str, list[Any]]:
-        return effects.alternatives((self._versions[row["version"]], self._call_of(row)) for row in self._singles)
+        return {setting for row in self._singles for setting in self._effects.settings(row)}
 
     def _at_version(self, row: Row, setting: Setting) -> Hashable:
         return self._versions[row["version"]].signature, setting.name, setting.is_default
@@ -87,25 +68,12 @@ class PrTier:
         """Returns the rows in which a wanted setting matters, and notes those settings as shown."""
         found = []
         for row in rows:
-            if shown := self._mattering(row, [setting for setting in self._settings(row) if wanted(row, setting)]):
+            if shown := self._effects.mattering(
+                row, [setting for setting in self._effects.settings(row) if wanted(row, setting)]
+            ):
                 self._shown.update(shown, (self._at_version(row, setting) for setting in shown))
                 found.append(row)
         return found
-
-    def _mattering(self, row: Row, settings: list[Setting]) -> list[Setting]:
-        if not (settings and (outputs_of := self._outputs_of)):
-            return settings
-        version, call = self._versions[row["version"]], self._call_of(row)
-        expected = cache(lambda: outputs_of(row, call))
-
-        def changes(other: Call) -> bool:
-            try:
-                pairs = enumerate(zip(expected(), outputs_of(row, other), strict=True))
-            except Exception:  # The operands do not fit the altered node, or the run will report a broken case.
-                return True
-            return any(effects.differs(*pair, call.leeway.get(position)) for position, pair in pairs)
-
-        return [s for s in settings if any(map(changes, effects.altered(version, call, s, self._alternatives)))]
 
     def _plain_witnesses(self) -> list[Row]:
         """Returns a static row with usual sources for each setting.
@@ -113,7 +81,7 @@ class PrTier:
         A value whose setting is idle is tried in pairs. If it stays idle it is taken alone, since a statement does not
         show everything: a random operator's range, for one.
         """
-        plan, usual = self._plan, self._settings(self._plan.settle({}) or {})
+        plan, usual = self._plan, self._effects.settings(self._plan.settle({}) or {})
 
         def is_open(setting: Setting) -> bool:
             return not (setting.is_default or setting in self._shown or setting in usual)
@@ -121,10 +89,10 @@ class PrTier:
         found = self._witnesses(self._singles, lambda _, setting: setting not in self._shown)
         for value in plan.values():
             alone = plan.settle(value)
-            if alone is None or any(map(is_open, self._settings(alone))):
-                pairs = self._settled(pair for pair in plan.pairs() if value.items() <= pair.items())
+            if alone is None or any(map(is_open, self._effects.settings(alone))):
+                pairs = self._plan.settled(pair for pair in plan.pairs() if value.items() <= pair.items())
                 found += self._witnesses(pairs, lambda _, setting: is_open(setting))
-        return found + [row for row in self._singles if any(map(is_open, self._settings(row)))]
+        return found + [row for row in self._singles if any(map(is_open, self._effects.settings(row)))]
 
     def _is_new(self, setting: Setting) -> bool:
         """Says whether a setting is yet to be shown, and no value has it at the usual version and dtype."""
@@ -136,7 +104,7 @@ class PrTier:
         if names <= {setting.name for setting in self._plain_settings if not setting.is_default}:
             return []
         rows = (value | dtype for value in [{}, *self._plan.values()] for dtype in self._plan.dtypes_alone()[1:3])
-        return self._witnesses(self._settled(rows), lambda _, setting: self._is_new(setting))
+        return self._witnesses(self._plan.settled(rows), lambda _, setting: self._is_new(setting))
 
     def _witnesses_at_other_versions(self) -> list[Row]:
         """Returns a row for each setting at each other signature, since importers have separate code for those."""
@@ -148,9 +116,12 @@ class PrTier:
 
         if len({version.signature for version in self._versions.values()}) == 1:
             return []
-        found = self._witnesses(self._settled(self._plan.versions_alone()), is_open)
+        found = self._witnesses(self._plan.settled(self._plan.versions_alone()), is_open)
         for value in self._plan.values():
-            elsewhere = self._settled(value | version for version in self._plan.versions_alone())
-            if any(self._mattering(row, [s for s in self._settings(row) if is_open(row, s)]) for row in elsewhere):
-                found += self._witnesses(self._settled(self._plan.packed(value)), is_open)
+            elsewhere = self._plan.settled(value | version for version in self._plan.versions_alone())
+            if any(
+                self._effects.mattering(row, [s for s in self._effects.settings(row) if is_open(row, s)])
+                for row in elsewhere
+            ):
+                found += self._witnesses(self._plan.settled(self._plan.packed(value)), is_open)
         return found

@@ -10,6 +10,7 @@ from onnx.defs import OpSchema
 from conformance.authoring.cover import Row
 from conformance.authoring.operators.expansions import (
     BATCH,
+    BOUND,
     LONG_SIZE,
     NARROWER_BITS,
     OPERAND,
@@ -17,6 +18,7 @@ from conformance.authoring.operators.expansions import (
     RANGE,
     SIZE,
     TUNED_SIZES,
+    WIDE,
     Expansions,
 )
 from conformance.authoring.operators.layout import Layout
@@ -47,16 +49,20 @@ class Variations:
     def rows(self) -> list[Row]:
         """Returns the rows of the full tier."""
         kinds = [self._producers(), self._tables(), self._integers(), self._sizes(), self._outputs(), self._shapes()]
-        return self._settled(itertools.chain(*kinds))
+        return self._settled(itertools.chain(*kinds, self._wide_range()))
 
     def pr_rows(self) -> list[Row]:
         """Returns the few rows of each kind that exported models depend on most.
 
         These are named dims beside a filter, a table that is cut to a new length in each data set, the folding of
-        arithmetic on large constants, and sizes that arrive at run time where the default case has none.
+        arithmetic on large constants, sizes that arrive at run time where the default case has none, int64 at the
+        bounds of int32, and a wide range of floats.
         """
         usual, version = self._plain[0][1], self._versions[self._usual["version"]]
-        rows = []
+        rows = [
+            *self._wide_range(),
+            *(row for row in self._integers() if (row["dtype"], row.get(BOUND)) == ("i64", 32)),
+        ]
         constants = [slot.values[0] for slot in usual.slots if slot and slot.origin == "initializer"]
         # Indices are no filter. Beside named dims they cost TVM half its deadline, which a slow runner would miss.
         if any(constant.ndim > 2 and constant.dtype != "int64" for constant in constants):
@@ -127,9 +133,12 @@ class Variations:
         """Yields each narrower range of each integer dtype. The widest is also folded from constants."""
         for dtype in self._expansions.integer_dtypes if self._expansions.integers else ():
             if row := dtype in self._plan.dtypes and self._plan.settle({"dtype": dtype}):
-                yield from (row | {RANGE: bits} for bits in NARROWER_BITS[dtype])
+                yield from (row | {key: bits} for key in (RANGE, BOUND) for bits in NARROWER_BITS[dtype])
                 if dtype in ("i32", "i64"):
                     yield row | {RANGE: NARROWER_BITS[dtype][-1], "source": "allconst"}
+
+    def _wide_range(self) -> list[Row]:
+        return [{"dtype": "f32", WIDE: True}] if self._expansions.wide_range else []
 
     def _sizes(self) -> Iterator[Row]:
         yield from (row | {SIZE: size} for row in self._labelled(self._expansions.tuned) for size in TUNED_SIZES)

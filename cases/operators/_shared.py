@@ -101,6 +101,7 @@ def unary(
     with np.errstate(all="ignore"):
         stays_small = low is None and np.all(np.abs(statement(np.array([-4.0, 4.0]))) < 5)
     definition.expand(integers=[0], chained=[0] if stays_small else [])
+    definition.expand(wide_range="exponential" if name == "Exp" else "elementwise" if (low or 0) < 1 else "")
     return definition
 
 

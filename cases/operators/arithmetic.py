@@ -46,6 +46,7 @@ def binary(
         mismatches(definition)
         positions = (0, 1) if operands_alike else (0,)
         definition.expand(integers=positions, chained=(0,) if name == "Div" else (0, 1), tuned=["wide"])
+        definition.expand(wide_range="elementwise")
         return operands
 
     return define

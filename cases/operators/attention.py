@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.authoring import Call, Context, Operand, element_type, operator
+from conformance.authoring import Call, Context, Operand, Unspecified, element_type, operator
 
 from ._numeric import log_softmax, padded, trimmed
 from ._sparing import every_dtype_if
@@ -67,6 +67,12 @@ def attention_mask(c: Context, kind: str | None, full: tuple[int, int, int, int]
     return c.data(np.where(allowed, 0, -np.inf)) if kind == "infinite" else c.data(allowed, dtype=bool)
 
 
+def _causal_with_biased_scores(c: Context) -> Call:
+    operands = (c.tensor(shape, -1.5, 1.5) for shape in ("A 2 B 8", "A 2 E 8", "A 2 E 4"))
+    leeway = {1: Unspecified("the biased score of a key that only the causal frontier excludes")}
+    return c.call(*operands, is_causal=1, qk_matmul_output_mode=2, outputs=[True, False, False, True], leeway=leeway)
+
+
 @operator(
     "Attention",
     attended,
@@ -99,8 +105,9 @@ def attention_mask(c: Context, kind: str | None, full: tuple[int, int, int, int]
         "softcap": {"softcap": 1.5},
         "softmax_f64": {"softmax_precision": element_type("f64")},
         "scale_softcap": {"scale": 0.25, "softcap": 1.5},
+        "softcap_f64": {"softcap": 1.5, "softmax_precision": element_type("f64")},
     },
-    stage={"no_qk": None, "qk_raw": 0, "qk_capped": 1, "qk_biased": 2, "qk_shares": 3},
+    stage={"no_qk": None, "qk_raw": 0, "qk_capped": 1, "qk_biased": 2, "qk_shares": 3, "qk_causal": -1},
 )
 def attention(
     c: Context,
@@ -112,6 +119,9 @@ def attention(
     stage: int | None,
 ) -> Call:
     every_dtype_if(c, form == ("A B E 2 2", False) and not cache and stage in (None, 3))
+    if stage == -1:
+        c.require(form == ("A B E 2 2", False) and not (mask or reach or cache or scores))
+        return _causal_with_biased_scores(c)
     (batch, queries, keys, q_heads, kv_heads), packed = c.shape(form[0]), form[1]
 
     def heads(count: int, length: int, size: int, flat: bool = False) -> Operand:
@@ -240,5 +250,5 @@ def rotary_input_rank(c: Context, broken: bool) -> Call:
 
 
 # The spec ties both present outputs to the past inputs, so they have no other subsets.
-attention.expand(output_subsets=False, empty_batch=True, later=["scale_softcap"])
+attention.expand(output_subsets=False, empty_batch=True, later=["scale_softcap", "qk_causal", "softcap_f64"])
 rotary.expand(chained=[0])

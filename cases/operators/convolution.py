@@ -269,7 +269,7 @@ def col2im_dilations_length(c: Context, broken: bool) -> Call:
     return _small_col2im(c, dilations=[1] * (3 if broken else 2))
 
 
-conv.expand(empty_batch=True, tuned=["dense", "depthwise", "pointwise"])
-conv_transpose.expand(empty_batch=True, tuned=["dense"])
+conv.expand(empty_batch=True, tuned=["dense", "depthwise", "pointwise"], wide_range="additive")
+conv_transpose.expand(empty_batch=True, tuned=["dense"], wide_range="additive")
 deform_conv.expand(later=["strides_dilations"])
 col2im.expand(later=["strides_dilations"])

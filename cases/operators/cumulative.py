@@ -58,6 +58,7 @@ def running(name: str, step: np.ufunc, draw: Callable[[Context, tuple[int, ...]]
         return c.call(c.tensor("2 3"), c.ints(-3 if broken else -2))
 
     definition.expand(integers=[0] if step is np.add else [], chained=[0], empty_batch=True)
+    definition.expand(wide_range="additive" if step is np.add else "")
 
 
 def factors(c: Context, shape: tuple[int, ...]) -> np.ndarray:

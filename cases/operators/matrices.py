@@ -296,6 +296,6 @@ def grouped_bias_shape(c: Context, broken: bool) -> Call:
     return c.call(*factors(c, "5 4", "3 4 6"), groups, c.weight("4 6" if broken else "3 6"))
 
 
-matmul.expand(integers=[0], tuned=["wide"], empty_batch=True)
-gemm.expand(tuned=["wide"], empty_batch=True)
-einsum.expand(empty_batch=True)
+matmul.expand(integers=[0], tuned=["wide"], empty_batch=True, wide_range="additive")
+gemm.expand(tuned=["wide"], empty_batch=True, wide_range="additive")
+einsum.expand(empty_batch=True, wide_range="additive")

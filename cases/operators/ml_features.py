@@ -161,7 +161,7 @@ def _labels(dtype: np.dtype) -> np.ndarray:
     _encoded,
     dtypes=("f32", "str"),
     default={"with_default": True, "no_default": False},
-    form={name: name for name in ("lists", "tensors", "nan_key", "repeated_key")},
+    form={name: name for name in ("lists", "tensors", "nan_key", "repeated_key", "listed_keys")},
 )
 def label_encoder(c: Context, default: bool, form: str) -> Call:
     result = c.type("T2", "str" if c.dtype == np.int64 else "i64")
@@ -177,10 +177,11 @@ def label_encoder(c: Context, default: bool, form: str) -> Call:
     elif form == "repeated_key":
         c.require(c.version >= 4)
         keys[2] = keys[0]
+    c.require(form != "listed_keys" or c.dtype == object)
     for role, array in {"keys": keys[:3], "values": values[:3], "default": values[3:]}.items():
         if role == "default" and not default:
             continue
-        if form == "tensors" or array.dtype not in _LISTS:
+        if form == "tensors" or (form == "listed_keys" and role != "keys") or array.dtype not in _LISTS:
             c.require(c.version >= 4)
             named[f"{role}_tensor"] = array
         elif role == "default":
@@ -305,3 +306,6 @@ def zip_map_columns(c: Context, broken: bool) -> Call:
 @zip_map.invalid("input_rank", "the input must have rank 1 or 2", shown_by="node")
 def zip_map_input_rank(c: Context, broken: bool) -> Call:
     return c.call(c.tensor("2 1 3" if broken else "2 3"), classlabels_int64s=NUMBERS)
+
+
+label_encoder.expand(later=["listed_keys"])

@@ -122,6 +122,7 @@ def _q2_k(block: np.void) -> np.ndarray:
 
 
 _LEVELS = np.array([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113])
+_FOUR_BIT_FLOATS = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel()
 # By format: the values per block, the block's fields, and their meaning. `d` and `m` are floats.
 BLOCKS: dict[str, tuple[int, str, Callable[[Any], np.ndarray]]] = {
     "q4_0": (32, "d:f2 q:16u1", lambda b: b["d"] * (_fields(b["q"], 4, 16) - 8)),
@@ -136,6 +137,7 @@ BLOCKS: dict[str, tuple[int, str, Callable[[Any], np.ndarray]]] = {
     "tq2_0": (256, "q:64u1 d:f2", lambda b: b["d"] * (_fields(b["q"], 2, 32) - 1)),
     "q1_0": (128, "d:f2 q:16u1", lambda b: b["d"] * (2 * _fields(b["q"], 1, 1) - 1)),
     "q2_0": (64, "d:f2 q:16u1", lambda b: b["d"] * (_fields(b["q"], 2, 1) - 1)),
+    "mxfp4": (32, "e:u1 q:16u1", lambda b: 2.0 ** (int(b["e"]) - 127) * _FOUR_BIT_FLOATS[_fields(b["q"], 4, 16)]),
 }
 
 
@@ -154,17 +156,21 @@ def _dequantize_packed(x: np.ndarray, format: str, shape: list[int], **_: int) -
 @operator(
     "DequantizePacked",
     _dequantize_packed,
-    name={name: name for name in BLOCKS},
+    name={name: name for name in [*BLOCKS, "iq4_nl_to_f16"]},
     rows={"rank2": [3], "rank1": [], "empty": [0]},
     result={"to_f32": None, "to_f16": "f16", "to_bf16": "bf16", "to_f64": "f64"},
 )
 def dequantize_packed(c: Context, name: str, rows: list[int], result: str | None) -> Call:
     c.require(name == "q4_0" or (rows == [3] and not result))  # neither depends on the format
+    if name == "iq4_nl_to_f16":  # A format with a table of values may have a kernel for each type of result.
+        name, result = "iq4_nl", "f16"
     record, count = _record(name), 2 * math.prod(rows)
     blocks = c.draw.array([count * record.itemsize], "u8", 0, 255).view(record)
     for field in ("d", "m"):
         if field in record.fields:  # type: ignore[operator]
             blocks[field] = c.draw.among([3 / 64, -5 / 128, 7 / 256], [count])
+    if name == "mxfp4":
+        blocks["e"] = c.draw.among([124, 127, 129], [count], "u8")
     return c.call(
         c.data(blocks.view(np.uint8)),
         format=f"gguf:{name}",
@@ -198,3 +204,6 @@ def dequantize_packed_partial_block(c: Context, broken: bool) -> Call:
 @dequantize_packed.invalid("input_rank", "the input must have rank 1", shown_by="node")
 def dequantize_packed_input_rank(c: Context, broken: bool) -> Call:
     return c.call(c.tensor([18, 1] if broken else [18], 0, 60), format="gguf:q4_0", shape=[32])
+
+
+dequantize_packed.expand(later=["mxfp4", "iq4_nl_to_f16"])

@@ -150,6 +150,6 @@ def where_condition_type(c: Context, broken: bool) -> Call:
     return c.call(c.among((1, 0), "2 3", dtype="f32" if broken else "bool"), c.tensor("2 3"), c.tensor("2 3"))
 
 
-clip.expand(chained=[0])
-prelu.expand(empty_batch=True, integers=[0], chained=[0])
+clip.expand(chained=[0], wide_range="elementwise")
+prelu.expand(empty_batch=True, integers=[0], chained=[0], wide_range="elementwise")
 where.expand(empty_batch=True, integers=(1, 2), chained=(1, 2))

@@ -254,9 +254,9 @@ def max_unpool_output_shape_length(c: Context, broken: bool) -> Call:
 window_faults(max_unpool, _small_unpool, "strides_length kernel_length")
 
 
-max_pool.expand(empty_batch=True, tuned=["values"], chained=[0])
-average_pool.expand(empty_batch=True, tuned=["exclude_pad"], chained=[0])
-lp_pool.expand(empty_batch=True, chained=[0])
-global_average_pool.expand(empty_batch=True, tuned=["wide"], chained=[0])
-global_max_pool.expand(empty_batch=True, chained=[0])
-global_lp_pool.expand(empty_batch=True, chained=[0])
+max_pool.expand(empty_batch=True, tuned=["values"], chained=[0], wide_range="elementwise")
+average_pool.expand(empty_batch=True, tuned=["exclude_pad"], chained=[0], wide_range="additive")
+lp_pool.expand(empty_batch=True, chained=[0], wide_range="additive")
+global_average_pool.expand(empty_batch=True, tuned=["wide"], chained=[0], wide_range="additive")
+global_max_pool.expand(empty_batch=True, chained=[0], wide_range="elementwise")
+global_lp_pool.expand(empty_batch=True, chained=[0], wide_range="additive")

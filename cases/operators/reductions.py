@@ -110,6 +110,7 @@ def reduction(name: str, function: Callable[..., Any], *kinds: str) -> Callable[
 
         definition.expand(empty_batch=True, later=["vector"], integers=[0] if name in ON_ANY_INTEGERS else [])
         definition.expand(tuned=["last"] if name in TUNED else [], long=[] if name == "ReduceProd" else ["last"])
+        definition.expand(wide_range="" if name == "ReduceProd" or "Log" in name else "additive")
         definition.expand(chained=[] if name in ("ReduceLogSum", "ReduceSumSquare") else [0])
         return draw
 

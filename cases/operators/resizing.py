@@ -81,6 +81,8 @@ TARGETS = {
     "not_smaller": Target(sizes=(3, 5, 12), lengths=_FIXED, policy="not_smaller"),
     "tied_size": Target(policy="not_larger"),
 }
+_CORNERS_ON_PIXELS = Target(sizes=(3, 9, 9), lengths=((2, 2), (3, 5), (5, 3)))
+"""Under align_corners, the step between samples is then a power of two, so the last one is exactly on a pixel."""
 
 
 class Layout(NamedTuple):
@@ -114,6 +116,7 @@ def _is_clear(method: Attributes, length: int, count: int, scale: float) -> bool
         return True
     rounding = method.get("nearest_mode", "round")
     exact = math.frexp(scale)[0] == 0.5 and transform not in ("align_corners", CROP)
+    exact |= transform == "align_corners" and rounding == "floor" and math.frexp((length - 1) / (count - 1))[0] == 0.5
     repeats = transform == "asymmetric" and rounding == "floor" and scale % 1 == 0
     at = at[at != 0] + (0.5 if rounding.startswith("round") else 0)
     return exact or repeats or bool((np.abs(at - np.rint(at)) > 0.01).all())
@@ -155,6 +158,8 @@ def resize_(c: Context, method: Attributes, target: Target, layout: Layout) -> C
     plain = usual and layout == LAYOUTS["nchw"] and method in (METHODS["nearest"], METHODS["linear"])
     if usual and "antialias" in method:
         target = TARGETS["down"]
+    if usual and method == LATER_METHODS["corners_floor"]:
+        target = _CORNERS_ON_PIXELS
     if transform == CROP:  # with scales, the spec's output size and its shape inference disagree
         target = TARGETS["sizes"] if usual else target
         c.require(target.sizes and not layout.empty_roi)

@@ -71,6 +71,7 @@ def along_axis(name: str, function: Callable[[np.ndarray, int], np.ndarray], *ki
         definition.expand(later=["far_ties"])
     else:
         definition.expand(chained=[0], empty_batch=True, tuned=["last"], long=["last"])
+        definition.expand(wide_range="exponential" if name == "Softmax" else "")
 
 
 def hardmax(x: np.ndarray, axis: int) -> np.ndarray:

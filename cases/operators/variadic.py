@@ -32,7 +32,7 @@ def variadic(name: str, statement: Callable[..., Any], **values: int | None) -> 
         return c.call(*(wide_values(c, shape, values) if values else c.tensor(shape) for shape in operands))
 
     mismatches(definition)
-    definition.expand(integers=(0, 1), chained=(0, 1))
+    definition.expand(integers=(0, 1), chained=(0, 1), wide_range="elementwise" if "large" in values else "additive")
 
     @definition.invalid("third_dims", "the shapes of all operands must broadcast", shown_by="shape")
     def third_dims(c: Context, broken: bool) -> Call:

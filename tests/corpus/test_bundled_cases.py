@@ -77,7 +77,7 @@ def test_full_includes_quick_and_a_whole_id_is_found_in_any_tier():
 def test_the_pr_tier_includes_quick_and_keeps_to_its_limit(quick):
     chosen = ids(tier="pr")
     assert set(quick) < set(chosen)
-    assert len(chosen) <= 6000
+    assert len(chosen) <= 10_000
 
 
 def test_the_pr_tier_is_part_of_full_and_the_same_on_another_host():

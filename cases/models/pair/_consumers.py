@@ -33,7 +33,7 @@ _CONTROLS = {
 """The operands at these positions must keep their values, as all shape-like ones must."""
 _DEFAULT_AXES = {
     **dict.fromkeys(("Gather", "GatherElements", "ScatterElements", "Split", "ArgMax"), 0),
-    **dict.fromkeys(("Softmax", "TopK", "LayerNormalization", "MatMul"), -1),
+    **dict.fromkeys(("Softmax", "TopK", "LayerNormalization", "MatMul", "Resize"), -1),
     **dict.fromkeys(("Flatten", "BatchNormalization"), 1),
 }
 _MOST_VARIADIC, _LARGEST_FLOAT = 2, 1000
@@ -73,6 +73,9 @@ def _axes(operator: str, call: Call) -> list[int]:
     given = call.positional[1] if operator == "CumSum" else call.named.get("axis", call.named.get("axes"))
     given = given.value if isinstance(given, Operand) else _DEFAULT_AXES.get(operator) if given is None else given
     rank = len(call.positional[0].shape) if call.positional[0] else 0
+    if operator == "Pad" and given is None:
+        pads = (call.named.get("pads") or call.positional[1]).value  # type: ignore[union-attr]
+        return np.flatnonzero(pads[:rank] | pads[rank:]).tolist()
     if given is None or not rank or operator in ("Unsqueeze", "QuantizeLinear", "DequantizeLinear"):
         return []
     return [int(axis) % rank for axis in np.ravel(given)]

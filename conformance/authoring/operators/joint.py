@@ -46,11 +46,13 @@ class JointSettings:
             *(a | b for a, b in itertools.combinations(telling, 2) if a.keys() != b.keys()),
         ]
         found = self._witnesses([row for row in plain if len(row) < 2]) + self._witnesses(plain)
+        found += self._witnesses(self._plan.dtypes_alone())  # An attribute may have another name for each.
         usual, newest = self._versions[self._plan.versions[0]], self._versions[max(self._versions)]
         if usual.signature != newest.signature:  # It may spell a mode in another way.
             found += self._witnesses(row | {"version": newest.number, JOINT: True} for row in plain)
         for pair, row in self._idle.items():
             thirds = [third for kind in sorted(pair) for third in self._enabling[kind][: 2 * _LABELS_PER_KIND]]
+            thirds += self._own_values()[: 2 * _LABELS_PER_KIND]
             for third in (third for third in thirds if third.keys().isdisjoint(row) and pair not in self._shown):
                 found += self._witnesses([row | third | {JOINT: True}], pair)
         for pair, row in self._idle.items():

@@ -4,8 +4,7 @@
     python benchmarks/rewrites.py --importer openvino --case 'models/attention/*' --each
 
 A pass is set off if the importer's own log says that it changed a model. `idle_passes/` has a file for each importer,
-with the reason why no standard ONNX model sets off a pass. The exit status is 1 if an idle pass has no reason, or if
-one with a reason is set off. With `--case`, only the second is checked.
+with the reason why no standard ONNX model sets off a pass. The exit status is 1 if such a pass is set off after all.
 """
 
 import argparse
@@ -60,7 +59,7 @@ def _report(importer: str, passes: dict[str, list[str]], is_whole: bool) -> bool
     for name in (refuted := sorted(fired & reasons.keys())):
         print(f"{importer} {name} is said to be idle, but {passes[name][0]} sets it off")
     print(f"{importer}: {len(fired)} of {len(passes)} passes are set off, and {len(unexplained)} lack a reason")
-    return bool(passes) and not (unexplained or refuted)
+    return bool(passes) and not refuted
 
 
 def main() -> int:

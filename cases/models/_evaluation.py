@@ -16,7 +16,7 @@ from conformance.authoring.statement import widened
 from .. import operators
 
 Array = np.ndarray
-_OUTPUTS = {"GRU": 2, "LSTM": 3, "TopK": 2}
+_OUTPUTS = {"DynamicQuantizeLinear": 3, "GRU": 2, "LSTM": 3, "TopK": 2}
 """These operators get several outputs in a model. Split gets one per part, and any other only its first."""
 
 
@@ -67,11 +67,14 @@ def evaluate(operator: str, opset: int, *inputs: Array | None, strict: bool = Tr
     count = named.get("num_outputs") or (len(named["split"]) if operator == "Split" else _OUTPUTS.get(operator, 1))
     version = onnx.defs.get_schema(operator, opset).since_version
     facts = {"version": version, "dtype": floats, "outputs": count, "output_types": [dtype]}
+    types = [np.uint8, floats, np.uint8] if operator == "DynamicQuantizeLinear" else [dtype] * count
     wide, named = widened(list(inputs)), {name: widened(value) for name, value in named.items()}
 
     def outputs(arguments: Sequence[Any]) -> list[Array]:
         results = map(np.asarray, definitions()[operator].evaluate(arguments, named, facts)[:count])
-        return [y.astype(dtype or (floats if is_float(y.dtype) else y.dtype)) for y in results]
+        return [
+            y.astype(to or (floats if is_float(y.dtype) else y.dtype)) for y, to in zip(results, types, strict=False)
+        ]
 
     results = outputs(wide)
     for position, size in _NUDGES.get(operator, ()) if strict else ():

@@ -79,3 +79,8 @@ def merge_heads(x: Tensor) -> Tensor:
 def rotate_half(x: Tensor) -> Tensor:
     half = x.shape[-1] // 2
     return x.graph.Concat(x.graph.Neg(x.slice(-1, half)), x.slice(-1, 0, half), axis=-1)
+
+
+def equal_parts(x: Tensor, count: int, axis: int = -1) -> list[Tensor]:
+    """Returns a Split that states the number of its parts. Importers treat it apart from one that states sizes."""
+    return x.graph.Split(x, axis=axis, num_outputs=count)

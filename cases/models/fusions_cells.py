@@ -3,7 +3,7 @@
 from conformance.authoring import Draw, Example, family
 
 from ._builder import Graph, Tensor
-from ._equal_parts import equal_parts
+from ._layers import equal_parts
 from ._patterns import pattern
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ._builder import Graph, Node, Tensor
+from ._builder import Graph, Tensor
 from ._patterns import pattern
 from ._quantization import SIGNED, Grid
 
@@ -51,16 +51,6 @@ def qdq_one_side(g: Graph, form: Callable[[Graph], Tensor] | None = None) -> Ten
     return form(g) if form else g.Neg(g.MaxPool(_UNSIGNED.dequantize(_stored(g)), kernel_shape=[2, 2]))
 
 
-class _DynamicQuantization(Node):
-    """This is a DynamicQuantizeLinear node with all three outputs, for an input whose range spans 0."""
-
-    def evaluate(self, opset: int, value: Callable[[Tensor], np.ndarray], strict: bool = False) -> list[np.ndarray]:
-        x = value(self.operands[0]).astype(np.float64)
-        scale = (x.max() - x.min()) / 255
-        zero = np.rint(-x.min() / scale)
-        return [(np.rint(x / scale) + zero).astype(np.uint8), np.array(scale, np.float32), np.array(zero, np.uint8)]
-
-
 def _quantized_at_run_time(g: Graph) -> list[Tensor]:
     """Returns integers, their scale and their zero point. The input's extremes fix a grid that has no ties."""
 
@@ -69,8 +59,7 @@ def _quantized_at_run_time(g: Graph) -> list[Tensor]:
         steps.flat[:2] = -100, 155
         return (steps / 64).astype(np.float32)
 
-    g.append(_DynamicQuantization("DynamicQuantizeLinear", [g.input("N 8 8", -100, 154, "i32", placed)], {}))
-    return g.nodes[-1].outputs
+    return g.DynamicQuantizeLinear(g.input("N 8 8", -100, 154, "i32", placed))
 
 
 @pattern(

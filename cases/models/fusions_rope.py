@@ -7,8 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ._builder import Graph, Tensor
-from ._equal_parts import equal_parts
-from ._layers import rotate_half
+from ._layers import equal_parts, rotate_half
 from ._patterns import pattern
 
 _HEADS = "N 2 T 8"

@@ -8,8 +8,7 @@ import numpy as np
 from conformance.authoring import Draw, Example, family
 
 from ._builder import END, Graph, Tensor
-from ._equal_parts import equal_parts
-from ._layers import rotate_half
+from ._layers import equal_parts, rotate_half
 
 _TWICE = np.arange(4, dtype=np.int64).repeat(2)
 

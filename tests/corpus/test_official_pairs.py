@@ -15,10 +15,8 @@ def settings(node, model):
     schema, found = schema_in(model, node.op_type), set()
     for name, value in attributes_of(node).items():
         default = schema.attributes[name].default_value
-        if (
-            (name == "axis"
-            and not default.type)
-            or value != (onnx.helper.get_attribute_value(default) if default.type else 0)
+        if (name == "axis" and not default.type) or value != (
+            onnx.helper.get_attribute_value(default) if default.type else 0
         ):
             found.add((name, value if isinstance(value, bytes) or name.endswith("mode") else ""))
     return found

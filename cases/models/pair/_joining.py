@@ -44,11 +44,15 @@ class Pair:
     """Where both work along an axis, they meet on the "same_axis" or on an "other_axis"."""
     form: str = ""
     """If this is set, the consumer must have the form with this label."""
+    cut: int = 0
+    """If this is set, the producer must use the recipe at this position."""
     change: str = ""
 
     @property
     def id(self) -> str:
-        labels = filter(None, [f"operand{self.operand}", self.axis, self.form, self.change])
+        labels = filter(
+            None, [f"operand{self.operand}", self.axis, self.form, f"cut{self.cut}" * bool(self.cut), self.change]
+        )
         return f"models/pair/{self.producer}-{self.consumer}/{'-'.join(labels)}"
 
 
@@ -77,12 +81,12 @@ def _attempts(pair: Pair) -> Iterator[tuple[Use, int, Recipe]]:
     ]
     best_rank = producer.ranks[0] if isinstance(producer.ranks, tuple) else None
     uses = sorted(_mixed(uses, pair), key=lambda use: (use.dtype != uses[0].dtype, use.value.ndim != best_rank))
-    seen: set[Any] = set()
+    recipes, seen = [producer.recipes[pair.cut]] if pair.cut else _mixed(producer.recipes, pair), set[Any]()
     for use in uses:
         outline = use.dtype, use.value.shape, use.axes, use.is_free or use.value.tobytes()
         if outline not in seen and (axes := _axes(pair, producer, use)):
             seen.add(outline)
-            yield from ((use, axes[0], recipe) for recipe in _mixed(producer.recipes, pair))
+            yield from ((use, axes[0], recipe) for recipe in recipes)
 
 
 def _serves(made: Tensor, wanted: Wanted) -> bool:

@@ -16,6 +16,8 @@ Squeeze Transpose Unsqueeze Where""".split()  # noqa: SIM905
 """Nearly every export has most of these. Their pairs are in the pr tier."""
 _OF_WEIGHTS = ("Cast", "DequantizeLinear", "Transpose")
 """Stored weights reach their consumer through these."""
+_CUTTING = ("Concat", "Slice", "Split")
+"""The second and third recipes of these cut an axis in other ways: with a piece of 1, or without a start or an end."""
 _CHANGES = ("shared", "output", "subgraph", "constants", "symbolic")
 """The value between the two has a second reader, is an output, is read in a branch, or has another source or shape."""
 _PLACES = {name: place for place, name in enumerate(PRODUCERS)}
@@ -48,6 +50,8 @@ def _cases_of(pair: Pair) -> Iterator[tuple[Pair, bool]]:
     for change in _CHANGES if is_common and not pair.operand else [turn]:
         is_weight = change == "constants" and pair.producer in _OF_WEIGHTS and is_common
         yield _changed(pair, change), is_weight or (change == turn and abs(distance) == 1)
+    if pair.axis == "same_axis" and pair.producer in _CUTTING:
+        yield from ((replace(pair, cut=cut), pair.producer != "Split") for cut in (1, 2))
     if pair.producer == "Shape":  # Importers work out such a size while they import, with other code for each form.
         uses = uses_of(pair.consumer)[pair.operand]
         forms = dict.fromkeys(use.form for use in uses if use.form and use.operands[0].role == "shape")
@@ -58,7 +62,7 @@ def _case(pair: Pair, finish: Callable[[], Example]) -> Case:
     example = finish()
     assert example.statement
     stated = stated_outputs(example.statement, example.inputs, example.model.graph)
-    params = {name: str(value) for name, value in asdict(pair).items()}
+    params = {name: str(value or "") for name, value in asdict(pair).items()} | {"operand": str(pair.operand)}
     return Case(pair.id, example.model, tuple(map(dict, example.inputs)), stated, params=params)
 
 

@@ -253,7 +253,9 @@ class Operator(Family):
         # A Loop may never end once its trip count or its condition is dropped.
         outputs_of = self._outputs_of if self._statement and self.name != "Loop" else None
         effects = Effects(plan, self._versions, self._first_call, outputs_of)
-        joint = [] if tier == "quick" else JointSettings(plan, self._versions, effects).rows()
+        joint = (
+            [] if tier == "quick" else JointSettings(plan, self._versions, effects).rows(self._expansions.empty_batch)
+        )
         if tier == "full":
             rows += [*joint, *Pairwise(plan, self._versions, self._expansions, effects).rows(), *variations.rows()]
         if tier == "pr":

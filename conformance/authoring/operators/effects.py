@@ -121,6 +121,12 @@ class Effects:
         sizes = [operand.value.size for operand in operands]
         return max(sizes, default=np.inf) if all(sizes) else 0
 
+    def outline(self, row: Row) -> object:
+        """Returns all that the row's node shows without its values: the settings, and the shapes of the operands."""
+        return self.settings(row), [
+            np.shape(each.value) for each in self._call_of(row).positional if each and not each.type
+        ]
+
     @cached_property
     def _others(self) -> dict[str, list[Any]]:
         singles = self._plan.settled([{}, *self._plan.values()])

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Mapping
 
 from conformance.authoring.cover import Row
 from conformance.authoring.operators.effects import Effects, Setting
-from conformance.authoring.operators.expansions import JOINT
+from conformance.authoring.operators.expansions import BATCH, JOINT
 from conformance.authoring.operators.plan import Plan
-from conformance.authoring.operators.schemas import Version
+from conformance.authoring.operators.schemas import USUAL_OPSET, Version
 
 Kind = tuple[str, str]
 """A kind is the name of a setting, with its value if that names a mode. Axes, sizes and the like are all one kind."""
@@ -34,10 +34,11 @@ class JointSettings:
         self._enabling: dict[Kind, list[Row]] = defaultdict(list)
         """Each kind has mattered beside these labels."""
 
-    def rows(self) -> list[Row]:
+    def rows(self, has_batch: bool) -> list[Row]:
         """Returns the rows, with as few labels as serve. Those that the plan lacks are marked.
 
         Two that never both matter get the row in which they first meet, since a statement does not show everything.
+        A pair that needs a recent version is rare, so it also gets a batch of one, which is all that new code may take.
         """
         telling = self._telling_values()
         plain = [
@@ -57,7 +58,8 @@ class JointSettings:
                 found += self._witnesses([row | third | {JOINT: True}], pair)
         for pair, row in self._idle.items():
             found += [] if any(pair.issubset(self._kinds(each)) for each in found) else [row]
-        return found
+        rare = [row for row in found if row["version"] > USUAL_OPSET and len(row.keys() & self._plan.own) > 1]
+        return found + self._plan.settled(row | {BATCH: 1} for row in rare if has_batch)
 
     def _own_values(self) -> list[Row]:
         return [value for value in self._plan.values() if not any(name.startswith("type ") for name in value)]

@@ -1,4 +1,4 @@
-"""Choosing an operator's valid cases for the pr tier. Every row comes from its plan, so the full tier has it too."""
+"""Choosing an operator's valid cases for the pr tier. Each row that it adds is in the plan, and so in the full tier."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -31,12 +31,20 @@ class PrTier:
         rows += self._plain_witnesses()
         rows += self._witnesses_at_other_dtypes()
         rows += self._witnesses_at_other_versions()
+        rows += self._special_values()
         rows += self._plan.settled(cover([*plan.values(), *plan.pairs()], self._labels, rows, self._hides_no_value))
         forms = self._plan.settled(
             [*plan.versions_alone(), *plan.forms_alone(), *plan.form_pairs(), *plan.packed_versions()]
         )
         rows += cover(forms, lambda row: [(n, row[n]) for n in ("version", "source", "shapes") if n in row], rows)
         return rows + cover(self._plan.settled(plan.dtypes_alone()), lambda row: [_CLASS_OF.get(row["dtype"])], rows)
+
+    def _special_values(self) -> list[Row]:
+        """Returns each label alone that changes only the data, such as ties. Beside another it might lose its point."""
+        usual, *others = [self._plan.settle({}) or {}, *self._singles]
+        others = [row for row in others if (row["version"], row["dtype"]) == (usual["version"], usual["dtype"])]
+        own = (row for row in others if not any(name.startswith("type ") for name in row))
+        return [row for row in own if self._effects.outline(row) == self._effects.outline(usual)]
 
     def _labels(self, row: Row) -> list[Hashable]:
         labels = {name: row[name] for name in self._plan.own if name in row}

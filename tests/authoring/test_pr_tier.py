@@ -1,5 +1,6 @@
 """Which cases of a definition are in the pr tier."""
 
+import itertools
 import re
 
 import numpy as np
@@ -65,8 +66,48 @@ def test_each_tier_is_part_of_the_next(definition):
 
 
 def test_a_flag_that_is_idle_alone_gets_the_plain_case_in_which_it_matters():
-    assert {each for each in ids(sums, "pr") if "noop" in each} == {"ReduceSum/13/f32-static-all-noop"}
+    assert "ReduceSum/13/f32-static-all-noop" in ids(sums, "pr")
     assert "ReduceSum/13/f32-static-dropped" in ids(sums, "pr")
+
+
+def summed(x, axis, exclusive=0, reverse=0):
+    x = np.flip(x, axis) if reverse else x
+    y = x.cumsum(axis) - exclusive * x
+    return np.flip(y, axis) if reverse else y
+
+
+def running_sum(**shapes):
+    @operator(
+        "CumSum",
+        summed,
+        shape=shapes,
+        exclusive={"inclusive": None, "exclusive": 1},
+        reverse={"forward": None, "reverse": 1},
+        values={"ordinary": False, "ones": True},
+    )
+    def definition(c, shape, exclusive, reverse, values):
+        x = c.among([1], shape) if values else c.tensor(shape)
+        return c.call(x, c.ints(1), exclusive=exclusive, reverse=reverse)
+
+    return definition
+
+
+def test_two_settings_meet_in_a_case_in_which_both_matter():
+    assert "CumSum/14/f32-static-exclusive-reverse" in ids(running_sum(matrix="A B"), "pr")
+    along_one = running_sum(column="A 1", matrix="A B")
+    assert "CumSum/14/f32-static-exclusive-matrix-reverse-joint" in ids(along_one, "pr") & ids(along_one, "full")
+
+
+def test_special_values_stand_alone_and_nothing_is_spent_on_an_empty_tensor():
+    chosen = ids(running_sum(matrix="A B", empty="0 B"), "pr")
+    assert {each for each in chosen if "empty" in each} == {"CumSum/14/f32-static-empty"}
+    assert "CumSum/14/f32-static-ones" in chosen
+
+
+def test_each_pair_of_a_covering_array_is_also_on_a_tensor_with_elements():
+    rows = [set(each.split("-")) for each in ids(running_sum(matrix="A B", empty="0 B"), "full") if "/11/" in each]
+    for pair in itertools.combinations(["exclusive", "reverse", "ones"], 2):
+        assert any(row.issuperset(pair) and "empty" not in row for row in rows), pair
 
 
 def test_an_attribute_is_set_at_each_version_that_has_other_inputs_or_attributes():
@@ -106,7 +147,8 @@ def test_a_definition_without_a_statement_has_each_value_alone():
 def test_a_family_has_each_value_of_its_first_parameter_and_a_few_more_rows():
     rows = [each.removeprefix("mine/relu/").split("-") for each in ids(defined_in(__name__)[1], "pr")]
     assert {form for form, _ in rows} == set("abcde")
-    assert len(rows) == 7
+    assert len(rows) == 8
+    assert ["a", "size1"] in rows
     assert len({size for _, size in rows}) > 3
 
 

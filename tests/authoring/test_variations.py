@@ -10,6 +10,8 @@ from onnx.reference import ReferenceEvaluator
 from conformance.authoring import Unspecified, operator
 from conformance.core.case import DefinitionError
 from conformance.corpus.selection import families_of
+from conformance.failures.compare import compare
+from conformance.judging.budget import budgets_of
 
 AXES = {"middle": [1], "last": [2], "both": [1, 2]}
 SELECTION = ["NonZero", "Gather", "Gather"]
@@ -122,6 +124,22 @@ def test_integers_lie_just_past_the_signed_and_the_unsigned_range(sums, bits):
     values = set(sums[f"ReduceSum/13/i64-static-past{bits}"].inputs[0]["data"].ravel().tolist())
     assert values >= {2 ** (bits - 1), -(2 ** (bits - 1)) - 1, 2**bits, 2**bits + 1}
     assert max(map(abs, values)) < 2**bits + 4
+
+
+@pytest.mark.parametrize("bits", [8, 32])
+def test_integers_lie_on_both_sides_of_each_bound(sums, bits):
+    values = set(sums[f"ReduceSum/13/i64-static-around{bits}"].inputs[0]["data"].ravel().tolist())
+    half = 2 ** (bits - 1)
+    assert values >= {half - 1, half, -half, -half - 1, 2 * half - 1, 2 * half, 0, -1}
+
+
+@pytest.mark.parametrize("name", ["MatMul/13", "Conv/11", "AveragePool/11", "ReduceSum/13", "Softmax/13", "Mul/14"])
+def test_a_kernel_that_loses_small_values_fails_on_a_wide_range(name):
+    case = bundled(f"{name}/f32-static-widerange")
+    (right,) = case.stated[0]
+    lossy = np.where(abs(right) < 1e-5 * abs(right).max(), np.float32(0), right)
+    assert compare(case.stated, [[lossy]], budgets_of(case))
+    assert not compare(case.stated, [[np.nextafter(right, np.float32(9))]], budgets_of(case))
 
 
 def test_tuned_sizes_and_a_long_reduction(sums):

@@ -84,10 +84,35 @@ def test_a_sandwich_has_each_operator_that_onnxruntime_quantizes():
 @pytest.mark.parametrize(("operator", "accepted"), [("reshape", [0]), ("sigmoid", [0, 1])])
 def test_only_a_computed_value_may_be_one_step_off(operator, accepted):
     case = built("sandwich", "coarser", operator, "static").popitem()[1]
-    answers = {steps: [[case.stated[0][0] + np.float32(steps * 3 / 32)]] for steps in range(3)}
+    right = case.stated[0][0]
+    first = np.arange(right.size).reshape(right.shape) == 0
+    answers = {steps: [[right + first * np.float32(steps * 3 / 32)]] for steps in range(3)}
     assert [
         steps for steps, answer in answers.items() if not compare(case.stated, answer, budgets_of(case))
     ] == accepted
+
+
+@pytest.mark.parametrize("truncate", [np.floor, np.trunc])
+@pytest.mark.parametrize(
+    ("family", "labels"),
+    [
+        *(("sandwich", ("equal", name)) for name in ("mul", "matmul", "sigmoid", "averagepool", "resize_cubic")),
+        *(("sandwich_weighted", ("product", "per_tensor", name)) for name in ("conv", "gemm", "layernorm")),
+    ],
+)
+def test_a_kernel_that_truncates_fails_on_its_mean_error(family, labels, truncate):
+    case = built(family, *labels, "static").popitem()[1]
+    quantize, scale = case.model.graph.node[-2], constants(case)[case.model.graph.node[-2].input[1]]
+    opened = onnx.ModelProto.FromString(case.data)
+    opened.graph.output[0].name = quantize.input[0]
+    unoptimized = onnxruntime.SessionOptions()
+    unoptimized.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    (computed,) = onnxruntime.InferenceSession(opened.SerializeToString(), unoptimized).run(None, case.inputs[0])
+    rounded, truncated = (
+        case.stated[0][0] + (to(computed / scale) - np.rint(computed / scale)) * scale for to in (np.rint, truncate)
+    )
+    assert not compare(case.stated, [[rounded]], budgets_of(case))
+    assert "their mean error is" in compare(case.stated, [[truncated]], budgets_of(case)).message
 
 
 def test_a_nested_subgraph_reads_from_the_main_graph_or_from_the_one_between():

@@ -24,12 +24,12 @@ def entries(case_id, tier):
     return [entry for entry in entries_of(family, tier) if entry.id == case_id]
 
 
-def test_each_case_is_in_its_tier_and_at_least_14_are_in_pr():
-    assert len(BUGS) == 17
+def test_each_case_is_in_its_tier_and_at_least_21_are_in_pr():
+    assert len(BUGS) == 22
     for bug in BUGS:
         assert next(each for each in TIERS if entries(bug["case"], each)) == bug["tier"], bug["case"]
         assert any(f"=={bug['release']}" in pin for pin in definition.load(bug["environment"]).pins)
-    assert sum(bug["tier"] != "full" for bug in BUGS) >= 14
+    assert sum(bug["tier"] != "full" for bug in BUGS) >= 21
 
 
 @pytest.mark.environment

@@ -14,6 +14,8 @@ from ._joining import PRODUCERS, Pair, find
 _COMMON = """Add Cast Concat Conv Div Expand Gather MatMul Mul Pad ReduceMean Relu Reshape Shape Slice Softmax Split
 Squeeze Transpose Unsqueeze Where""".split()  # noqa: SIM905
 """Nearly every export has most of these. Their pairs are in the pr tier."""
+_OF_NARROW_TYPES = ("And", "Equal", "Greater", "Not", "QuantizeLinear")
+"""These make the masks and the quantized values that the common operators move."""
 _OF_WEIGHTS = ("Cast", "DequantizeLinear", "Transpose")
 """Stored weights reach their consumer through these."""
 _CUTTING = ("Concat", "Slice", "Split")
@@ -45,7 +47,8 @@ def _cases_of(pair: Pair) -> Iterator[tuple[Pair, bool]]:
     """
     distance = _PLACES[pair.producer] - _PLACES[pair.consumer]
     is_common = {pair.producer, pair.consumer}.issubset([*_COMMON, "DequantizeLinear"]) and pair.axis != "other_axis"
-    yield pair, is_common or pair.axis == "same_axis"
+    is_usual_use = pair.producer in _OF_NARROW_TYPES and pair.consumer in _COMMON
+    yield pair, is_common or is_usual_use or pair.axis == "same_axis"
     turn = _CHANGES[(distance + pair.operand + (pair.axis == "other_axis")) % len(_CHANGES)]
     for change in _CHANGES if is_common and not pair.operand else [turn]:
         is_weight = change == "constants" and pair.producer in _OF_WEIGHTS and is_common

@@ -73,15 +73,15 @@ class Pairwise:
                 groups.setdefault(tuple(base.items()), []).append(need)
         for items, needs in groups.items():
             yield from (rows := list(self._array(base := {**dict(items), PAIRWISE: True}, needs, pairs)))
-            yield from self._array(base, self._spent_on_nothing(needs, rows), pairs)
+            yield from self._array(base, self._spent_on_nothing(base, needs, rows), pairs)
 
-    def _spent_on_nothing(self, needs: Sequence[Need], rows: Sequence[Row]) -> list[Need]:
+    def _spent_on_nothing(self, base: Row, needs: Sequence[Need], rows: Sequence[Row]) -> list[Need]:
         """Returns the needs that only rows with an empty tensor hold, although their own choices empty none."""
         filled = [row for row in rows if self._effects.elements(row)]
-        if len(filled) in (0, len(rows)):
+        if len(filled) == len(rows):
             return []
         left = [need for need in needs if not any(row.items() >= set(need) for row in filled)]
-        return [need for need in left if (row := self._plan.settle(dict(need))) and self._effects.elements(row)]
+        return [need for need in left if (row := self._plan.settle(base | dict(need))) and self._effects.elements(row)]
 
     def _array(self, base: Row, needs: Sequence[Need], pairs: Mapping[Need, Row]) -> Iterator[Row]:
         """Yields rows until each need is in one or makes no case. Each row starts from the first need that is left."""

@@ -23,6 +23,7 @@ from conformance.environments.definition import Definition
 from conformance.results.history import SUFFIX
 from conformance.results.run import began, read_description
 from conformance.results.shards import folders_in
+from conformance.worker.adapters import BUILT_IN
 from tools import history_branch
 
 RUNNERS = {"linux": "ubuntu-24.04", "windows": "windows-2025", "macos": "macos-15"}
@@ -104,7 +105,8 @@ def _gate(env: Definition, history: Path) -> list[str | Path]:
     here = host.own_platform()
     with suppress(SuiteError):  # The shard's own run says that this host cannot run it.
         here = host.platform_of(env)
-    name = RunDescription(env.name, here.is_emulated, machine=here.machine, qemu=here.cpu).name
+    has_gpu = "webgpu" in (env.importers or ()) and not BUILT_IN["webgpu"].simulator()
+    name = RunDescription(env.name, here.is_emulated, machine=here.machine, qemu=here.cpu, has_gpu=has_gpu).name
     if (history / f"{slug(name)}{SUFFIX}").exists():
         return ["--gate", "regressions", "--history", history]
     return ["--gate", "baseline"]

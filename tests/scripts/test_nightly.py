@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from made_runs import case, write
@@ -174,3 +175,10 @@ def test_history_is_never_overwritten_by_a_night_that_failed_or_did_not_see_it(o
     origin.rename(origin.with_name("gone"))
     with pytest.raises(SuiteError, match="cannot keep the history"):
         a_night(5, then=lambda: pytest.fail("the report started without its history"))
+
+
+@pytest.mark.parametrize(("simulator", "name"), [("", "providers-linux-gpu"), ("SwiftShader", "providers-linux")])
+def test_a_host_with_a_gpu_is_gated_by_the_history_of_that_gpu(tmp_path, monkeypatch, simulator, name):
+    monkeypatch.setitem(nightly.BUILT_IN, "webgpu", SimpleNamespace(simulator=lambda: simulator))
+    (tmp_path / f"{name}.json.gz").touch()
+    assert nightly._gate(nightly.definition.load("providers-linux"), tmp_path)[1] == "regressions"

@@ -18,6 +18,8 @@ _ARM_QEMU = "qemu-execve-aarch64"
 _ARM_RELEASE = "10.2.2"
 """Debian 12's QEMU 7.2 shows the host's /proc/cpuinfo to an ARM64 program, on which onnxruntime dies."""
 ARM_PACKAGES = (f"{_ARM_QEMU}=={_ARM_RELEASE}", "sysroot_linux-aarch64==2.34")
+ARM_OPTIONS = ("-R", "0x4000000000")
+"""This gives the program 256 GiB of addresses of its own. Among QEMU's, its heap cannot grow, and glibc may abort."""
 _GATHER_PROBE = """
 import ctypes, mmap
 code = mmap.mmap(-1, 64, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
@@ -29,7 +31,7 @@ print(gather((ctypes.c_int * 2)(0, 1)))
 
 
 def _arm_programs() -> tuple[str, ...]:
-    """Returns conda-forge's QEMU with the option that leads to ARM64's C library. It is installed on first use."""
+    """Returns conda-forge's QEMU with its options, one for ARM64's C library. It is installed on first use."""
     folder = cache_dir() / f"qemu-{_ARM_RELEASE}"
     prefix = folder / "prefix"
 
@@ -38,7 +40,7 @@ def _arm_programs() -> tuple[str, ...]:
         conda.install("QEMU", ARM_PACKAGES, own_platform(), prefix)
 
     steps.build_once(folder, install, needs=prefix / "bin" / _ARM_QEMU)
-    return str(prefix / "bin" / _ARM_QEMU), "-L", str(prefix / "aarch64-conda-linux-gnu" / "sysroot")
+    return str(prefix / "bin" / _ARM_QEMU), *ARM_OPTIONS, "-L", str(prefix / "aarch64-conda-linux-gnu" / "sysroot")
 
 
 def _emulator(machine: str) -> tuple[str, ...]:

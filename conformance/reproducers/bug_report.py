@@ -9,7 +9,7 @@ from conformance.core.case import Case
 from conformance.core.description import RunDescription
 from conformance.core.platform import ARM64
 from conformance.core.result import Result
-from conformance.environments.qemu import ARM_PACKAGES
+from conformance.environments.qemu import ARM_OPTIONS, ARM_PACKAGES
 from conformance.judging.evidence import Evidence
 from conformance.reproducers.describe import DataSets, Element, model_text, spec_link, values_text
 from conformance.reproducers.grounds import passages, witnesses
@@ -107,11 +107,12 @@ def _under_qemu(importer: str, about: RunDescription) -> list[str]:
         wheels = f"--python-version {python} --python-platform aarch64-manylinux_2_35"
         create, libraries = "micromamba create -y -c conda-forge -p", "qemu/aarch64-conda-linux-gnu/sysroot"
         packages = " ".join(requirements(importer, about))
+        options = " ".join(["-cpu", about.qemu, *ARM_OPTIONS, "-L", libraries])
         lines = [
             f"{create} ./qemu {' '.join(ARM_PACKAGES)}",
             f"CONDA_OVERRIDE_GLIBC=2.34 {create} ./arm --platform linux-aarch64 python={python} libstdcxx",
             f"uv pip install --target arm/lib/python{python}/site-packages {wheels} {packages}",
-            f"python reproduce.py qemu/bin/qemu-execve-aarch64 -cpu {about.qemu} -L {libraries} arm/bin/python",
+            f"python reproduce.py qemu/bin/qemu-execve-aarch64 {options} arm/bin/python",
         ]
     seen = f"It was seen under QEMU as the CPU {inline(about.qemu)}, and not on real hardware."
     return [f"{seen} On an x86-64 machine without that CPU, the last line becomes:", block("\n".join(lines), "sh")]

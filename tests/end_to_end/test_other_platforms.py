@@ -36,6 +36,11 @@ def test_a_bug_of_arm64_alone_is_marked_and_its_reproducer_works_under_qemu(cli)
     assert [each.returncode for each in ended] == [1, 0]
 
 
+def test_the_heap_of_an_arm64_program_can_grow_under_qemu():
+    script = "from ctypes import *; grow = CDLL(None).sbrk; grow.restype = c_long; assert grow(c_long(1 << 28)) > 0"
+    assert subprocess.run([*environments.resolve("arm64-linux", None).command, "-ISc", script]).returncode == 0
+
+
 @pytest.mark.parametrize(
     ("cpu", "message"), [("cortexa72", "Did you mean 'cortex-a72'"), ("Haswell", "ARM64 CPU of QEMU")]
 )

@@ -24,6 +24,7 @@ _COMMANDS: dict[str, tuple[str, Options]] = {
         SELECTION
         | RUN
         | {
+            "--exitfirst": {"action": "store_true", "help": "stop at the first result that makes the run red"},
             "-n": {"metavar": "N", "default": "auto", "help": "parallel processes (default: auto)"},
             "--tx": {"action": "append", "metavar": "SPEC", "help": "instead of -n, an xdist gateway; repeats"},
         },

@@ -54,7 +54,7 @@ def main(options: Namespace) -> int:
     outside = OutsideRun(importer, Path(options.outputs), Path(options.cases), cases, about.policy, about.precision)
     batches = _batches(cases)
     job = Job(about, batches, None, None, [case for batch in batches for case in batch.ids])
-    recording = Recording(job, Namespace(**vars(options), resume=False), False)
+    recording = Recording(job, Namespace(**vars(options), resume=False))
     with closing(outside), Progress(env, recording.total) as progress:
         for batch in recording.job.batches:
             recording.add(batch.name, outside.judge(batch.ids))

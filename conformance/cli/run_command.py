@@ -21,6 +21,7 @@ def main(options: Namespace) -> int:
         os.environ.pop(name, None)
     arguments = ["-c", str(Path(__file__).with_name("pytest.ini")), "--noconftest", "--conformance"]
     arguments += ["--conformance-progress", *for_plugin(options, SELECTION | RUN)]
+    arguments += ["--exitfirst"] if options.exitfirst else []
     if options.tx:
         arguments += ["--dist=load", *(f"--tx={spec}" for spec in options.tx)]
     else:

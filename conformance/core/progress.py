@@ -50,6 +50,11 @@ class Progress:
         if self._bar:
             self._bar.update(self._task, completed=done, description=self._state)
 
+    def say(self, line: str) -> None:
+        """Prints a line that stays, above the bar if there is one."""
+        with suppress(OSError):
+            print(line, file=sys.stderr, flush=True)
+
     def _tick(self) -> None:
         with suppress(OSError):  # The reader of the log has gone.
             while not self._stopped.wait(_SECONDS_BETWEEN_LINES):

@@ -8,20 +8,25 @@ from xdist.scheduler import LoadScopeScheduling
 
 from conformance.core.errors import print_error
 from conformance.core.progress import Progress
+from conformance.core.result import Result, Standing
+from conformance.core.text import printable
 from conformance.plugin import gateways
 from conformance.plugin.items import PROPERTY, REMOTE
-from conformance.report.run_summary import summarise
+from conformance.report.run_summary import change_of, summarise
 from conformance.running.job import Job
 from conformance.running.job_runner import BatchResults
 from conformance.running.recording import Recording
+
+_ANNOUNCED = 20
 
 
 class Recorder:
     def __init__(self, config: pytest.Config, job: Job, options: Namespace) -> None:
         self._config = config
-        self.recording = Recording(job, options, parallel=bool(config.getoption("tx", None)))
+        self.recording = Recording(job, options)
         self._batch_names = {batch.name for batch in job.batches}
         self._others_failed = False  # Ordinary tests can share the pytest session.
+        self._is_red, self._regressions = False, 0
         self._progress = Progress(job.about.label, self.recording.total, config.option.conformance_progress)
 
     @pytest.hookimpl(optionalhook=True)
@@ -42,13 +47,24 @@ class Recorder:
             return
         try:
             if "results" in record:
-                self.recording.add(batch, BatchResults.from_json(record))
+                self.recording.add(batch, given := BatchResults.from_json(record))
+                self._announce(given.results)
                 self._progress.update(self.recording.judged)
             else:
                 self._stop(record.get("fault") or f"internal error in {report.nodeid}:\n{report.longreprtext}")
             record.clear()  # pytest keeps every report.
         except OSError as error:
             self._stop(f"cannot write to {self.recording.run.folder}: {error.strerror}")
+
+    def _announce(self, results: list[Result]) -> None:
+        """Prints the first regressions while the run goes on. Reruns in new workers have confirmed them already."""
+        gate = self.recording.gate
+        for result in filter(gate.is_red, results):
+            self._is_red = True
+            if gate.standing(result) is Standing.WORSE and self._config.option.conformance_progress:
+                self._regressions += 1
+                if self._regressions <= _ANNOUNCED and not self.recording.is_done:
+                    self._progress.say(printable(f"Worse than before: {change_of(gate, result)}"))
 
     def _stop(self, fault: str) -> None:
         self.recording.faults.append(fault)
@@ -62,7 +78,8 @@ class Recorder:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         with self._progress:
             self._progress.begin("storing the results")
-            session.exitstatus = self.recording.finish(bool(self._config.option.keyword)) or int(self._others_failed)
+            is_narrowed = bool(self._config.option.keyword or (self._config.option.maxfail and self._is_red))
+            session.exitstatus = self.recording.finish(is_narrowed) or int(self._others_failed)
 
     def pytest_unconfigure(self) -> None:
         self._progress.stop()

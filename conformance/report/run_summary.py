@@ -106,12 +106,17 @@ def _not_judged(run: Run, counts: _Counts) -> Iterator[str]:
     yield from _list(f"Out of scope by the policy, so not gated, are {count(total.total(), 'result')}", lines)
 
 
+def change_of(gate: Gate, result: Result) -> str:
+    """Returns the line for a result that is not as expected."""
+    expected = " or ".join(expectation.states) if (expectation := gate.expected(result)) else "a pass"
+    return f"{result.case}  {result.importer}: expected {expected}, got {' and '.join(result.varies or [result.state])}"
+
+
 def _changes(gate: Gate, results: Sequence[Result]) -> Iterator[str]:
     lines: dict[Standing, list[str]] = {standing: [] for standing in _CHANGES}
     for result in sorted(results, key=lambda result: result.verdict.position):
-        if expectation := gate.expected(result):
-            change = f"expected {' or '.join(expectation.states)}, got {' and '.join(result.varies or [result.state])}"
-            lines[gate.standing(result)].append(f"{result.case}  {result.importer}: {change}")
+        if gate.expected(result):
+            lines[gate.standing(result)].append(change_of(gate, result))
     for standing, title in _CHANGES.items():
         yield from _list(title, lines[standing])
 
@@ -177,6 +182,8 @@ def _conclusion(recording: Recording) -> Iterator[str]:
     elif decision and decision.counts[Standing.NEW]:
         ungated = "" if recording.gate.mode == "failures" else ", so this run gated nothing"
         yield f"There is no baseline {recording.baseline_path}{ungated}. {accept}"
+    if decision and decision.status == 1 and not recording.is_done:
+        yield "The run is red, and was not taken to its end. Add --resume for the other cases."
     yield f"Results: {recording.run.folder / RESULTS}"
 
 

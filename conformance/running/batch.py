@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from conformance.authoring.operators.schemas import in_force
 from conformance.core.cache import Slot
 from conformance.core.case import Case, Entry
 from conformance.corpus.definitions import explain
-from conformance.corpus.selection import Chosen
+from conformance.corpus.selection import Chosen, entries_of
 from conformance.judging.budget import budgets_of
 from conformance.judging.evidence import Evidence
 from conformance.judging.oracles import Oracles
@@ -17,6 +18,7 @@ from conformance.worker import wire
 
 BATCH_SIZE = 48
 """A pytest item costs more than an onnxruntime case, so an item is one importer on this many cases."""
+_FEW = 8
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ class Prepared:
 
 def batched(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
     return (entries[start : start + BATCH_SIZE] for start in range(0, len(entries), BATCH_SIZE))
+
+
+def batches_of(chosen: Chosen) -> list[Sequence[Entry]]:
+    """Returns a family's batches. An operator's plainest case gets one of its own, which a run can take early."""
+    if chosen.family.name not in in_force() or len(chosen.entries) <= _FEW:
+        return list(batched(chosen.entries))
+    quick = {entry.id for entry in entries_of(chosen.family, "quick")}
+    plainest = min(chosen.entries, key=lambda entry: (entry.id not in quick, len(entry.id)))
+    return [[plainest], *batched([entry for entry in chosen.entries if entry is not plainest])]
 
 
 def prepare(entries: Sequence[Entry], oracles: Oracles) -> list[Prepared]:
@@ -67,5 +78,5 @@ def _build(entries: Sequence[Entry], oracles: Oracles) -> list[Prepared]:
 
 def prepare_all(chosen: Sequence[Chosen], oracles: Oracles) -> Iterator[Prepared]:
     for each in chosen:
-        for entries in batched(each.entries):
+        for entries in batches_of(each):
             yield from prepare(entries, oracles)

@@ -20,7 +20,7 @@ from conformance.environments.cpus import cpu_class
 from conformance.results import expectations
 from conformance.results.expectations import Expectations
 from conformance.running import consent
-from conformance.running.batch import batched
+from conformance.running.batch import batches_of
 from conformance.supervision import plugins
 from conformance.supervision.supervisor import describe
 from conformance.worker.adapters import BUILT_IN, STANDARD
@@ -134,7 +134,7 @@ def plan(options: Namespace, paths: list[str]) -> Job:
     batches = [
         Batch(f"{each.family.name}[{number}]", each.family.name, each.tier, [entry.id for entry in entries])
         for each in (shard_of(whole, selection.shard) if selection.shard else whole)
-        for number, entries in enumerate(batched(each.entries))
+        for number, entries in enumerate(batches_of(each))
     ]
     target = environments.resolve(options.env, options.python, options.cpu)
     about = describe_run(target, asked, Limits(options.case_timeout, options.case_memory << 20))

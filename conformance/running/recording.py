@@ -34,7 +34,7 @@ def _missing(about: RunDescription, held: HeldTo) -> list[str]:
 
 
 class Recording:
-    def __init__(self, job: Job, options: Namespace, parallel: bool) -> None:
+    def __init__(self, job: Job, options: Namespace) -> None:
         about, self.options = job.about, options
         folder = Path(options.out) if options.out else RUNS / f"{about.env}{about.cpu_suffix}"
         held = held_to(about, options.baseline, options.history, with_history=options.gate == "regressions")
@@ -65,7 +65,7 @@ class Recording:
         accept += ["--history", options.history] if options.history else []
         self.job = replace(
             job,
-            batches=order.ordered(job, parallel),
+            batches=order.ordered(job),
             unsharded=(),
             expectations=held.expectations,
             accept_command=shlex.join(accept),
@@ -76,6 +76,10 @@ class Recording:
         self.faults: list[str] = []
         self.decision: Decision | None = None
         self._waiting = {(batch.name, importer) for batch in self.job.batches for importer in about.importers}
+
+    @property
+    def is_done(self) -> bool:
+        return not self._waiting
 
     def _gated(self, result: Result) -> Result:
         accepted = expected_of(self._baseline.expected, result)
@@ -128,11 +132,10 @@ class Recording:
     def finish(self, narrowed: bool) -> int:
         """Closes the run and returns the exit status. A `narrowed` run was meant to leave batches out."""
         results = self.run.results.values()
-        if not self._waiting:
-            order.remember_paces(self.job, results)
+        order.remember(self.job, results, is_whole=self.is_done)
         try:
             # A resumed run has results of its own, but only running a batch shows whether its cases have changed.
-            self._writer.finish(complete=not self._waiting and len(results) == self.total)
+            self._writer.finish(complete=self.is_done and len(results) == self.total)
         except OSError as error:
             self.faults.append(f"cannot write to {self.run.folder}: {error.strerror}")
         self.decision = self.gate.decide(results, self._without_result(narrowed))

@@ -165,12 +165,12 @@ def test_long_batches_start_first(tmp_path, monkeypatch):
     job = SimpleNamespace(about=RunDescription("e", importers=("tvm",)), batches=batches)
 
     def planned():
-        return [batch.name for batch in order.ordered(job, parallel=True)]
+        return [batch.name for batch in order.ordered(job)]
 
     assert planned() == ["many[0]", "many[1]", "unseen[0]", "slow[0]", "few[0]"]
     seconds = {"few": 0.1, "many": 0.1, "slow": 9}
     results = [Result(i, "", "tvm", "pass", "run", "", seconds[b.family]) for b in batches[:-1] for i in b.ids]
-    order.remember_paces(job, results)
+    order.remember(job, results, is_whole=True)
     assert planned() == ["slow[0]", "unseen[0]", "many[0]", "many[1]", "few[0]"]
 
 

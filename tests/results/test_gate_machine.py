@@ -95,7 +95,7 @@ class Nights(RuleBasedStateMachine):
         about = RunDescription("local", os="linux", importers=["mine"], selection=selection, started=started)
         job = Job(about, [Batch("all", "all", "full", [r.case for r in results])], None, None, self.present)
         options = PARSER.parse_args(["run", "--gate=regressions", "--importer=mine", f"--out={folder}"])
-        recording = Recording(job, options, parallel=False)
+        recording = Recording(job, options)
         recording.add("all", BatchResults("mine", results, "", "", "", {}, ""))
         assert recording.finish(narrowed=False) == self.model.status(results, self.present)
         assert recording.decision.counts.total() == len(results) + len(

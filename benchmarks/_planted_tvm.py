@@ -3,7 +3,6 @@
 import os
 import signal
 import types
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,8 @@ class Planted(Tvm):
         return self._frontend
 
     def load(self, model: Model) -> Any:
-        return self.frontend().from_onnx(model.proto())
+        self.from_onnx = self.frontend().from_onnx
+        return super().load(model)
 
 
 def _give_up(*_: object) -> None:
@@ -44,17 +44,16 @@ class Screen(Planted):
         signal.signal(signal.SIGVTALRM, _give_up)
 
     def load(self, model: Model) -> bool:
-        self.frontend()  # Compiling it must not count against the timer.
-        original, planted = self._imported(Tvm.load, model), self._imported(Planted.load, model)
+        original, planted = (self._imported(frontend, model) for frontend in (onnx_frontend, self.frontend()))
         if isinstance(original, str) or isinstance(planted, str):
             return original != planted
         return not tvm_ffi.structural_equal(original, planted)
 
-    def _imported(self, load: Callable[[Any, Model], Any], model: Model) -> Any:
+    def _imported(self, frontend: Any, model: Model) -> Any:
         """Returns the module, or a word for how it failed. The frontend loops for ever on some models, in Python."""
         signal.setitimer(signal.ITIMER_VIRTUAL, 1)
         try:
-            return load(self, model)
+            return frontend.from_onnx(model.proto())
         except TimeoutError:
             return "hangs"
         except Exception as error:

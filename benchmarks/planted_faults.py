@@ -26,9 +26,9 @@ from conformance.authoring.operators.schemas import in_force
 from conformance.cli.options import positive
 from conformance.core.case import Case, Entry, Tier
 from conformance.core.description import Limits
-from conformance.core.errors import SuiteError
 from conformance.corpus.selection import entries_of, families_of
 from conformance.judging.oracles import Oracles
+from conformance.judging.session import trivial_case
 from conformance.running.batch import prepare
 from conformance.running.importer_runner import ImporterRunner
 from conformance.supervision.supervisor import Supervisor
@@ -68,6 +68,13 @@ class Bench:
         for runner in self._runners:
             stack.callback(runner.session.close)
 
+    def prove(self) -> None:
+        """Raises unless the copy works with no fault in it. Or else each fault would count as caught."""
+        for runner in self._runners:
+            runner.session.prove()
+        if self._imports_differently(trivial_case()):
+            sys.exit("the screen tells the frontend from an exact copy")
+
     def _imports_differently(self, case: Case) -> bool:
         outcome = self.screen.execute(replace(case, inputs=({},)))
         if outcome.status not in ("ran", "crash", "timeout"):
@@ -81,13 +88,10 @@ class Bench:
     def fate(self, fault: Fault, suite: str) -> tuple[str, str]:
         """Returns what a suite makes of the fault that is planted now, and the case that caught it."""
         fate = "unseen"
-        try:
-            for case in filter(self._imports_differently, _cases(suite, fault.operators)):
-                fate, states = "same verdict", self._states(case)
-                if states[0] != states[1] and states == self._states(case):
-                    return "caught", f"{case.id}: {states[0]} -> {states[1]}"
-        except SuiteError as error:  # The fault breaks the trivial model, which every run starts with.
-            return "caught", str(error)
+        for case in filter(self._imports_differently, _cases(suite, fault.operators)):
+            fate, states = "same verdict", self._states(case)
+            if states[0] != states[1] and states == self._states(case):
+                return "caught", f"{case.id}: {states[0]} -> {states[1]}"
         return fate, ""
 
 
@@ -105,6 +109,8 @@ def main() -> int:
         os.environ["PLANTED_FRONTEND"] = str(scratch)
         bench = Bench(stack, options.env)
         source = Path(bench.screen.about["settings"]["file"]).read_text(encoding="utf-8")
+        scratch.write_text(source, encoding="utf-8")
+        bench.prove()
         possible, draw = faults_of(source, in_force()), random.Random(options.seed)
         each = -(-options.faults // len(KINDS))
         drawn = [fault for kind in KINDS for fault in draw.sample([f for f in possible if f.kind == kind], each)]

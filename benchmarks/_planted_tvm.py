@@ -3,13 +3,15 @@
 import os
 import signal
 import types
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tvm_ffi
 from conformance_worker.adapter import Model  # type: ignore[import-not-found]
-from conformance_worker.adapters.tvm import Tvm  # type: ignore[import-not-found]
+from conformance_worker.adapters.tvm import Tvm, _trains  # type: ignore[import-not-found]
+from tvm import relax
 from tvm.relax.frontend.onnx import onnx_frontend
 
 
@@ -47,6 +49,9 @@ class Screen(Planted):
         original, planted = (self._imported(frontend, model) for frontend in (onnx_frontend, self.frontend()))
         if isinstance(original, str) or isinstance(planted, str):
             return original != planted
+        if not (tvm_ffi.structural_equal(original, planted) or _trains(model.proto().graph.node)):
+            with suppress(Exception):  # This is the first step of compiling. It undoes a fault in a training mode.
+                original, planted = map(relax.transform.DecomposeOpsForInference(), (original, planted))
         return not tvm_ffi.structural_equal(original, planted)
 
     def _imported(self, frontend: Any, model: Model) -> Any:

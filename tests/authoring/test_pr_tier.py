@@ -98,6 +98,11 @@ def test_two_settings_meet_in_a_case_in_which_both_matter():
     assert "CumSum/14/f32-static-exclusive-matrix-reverse-joint" in ids(along_one, "pr") & ids(along_one, "full")
 
 
+def test_a_version_that_only_has_other_dtypes_gets_each_setting_and_rank():
+    older = [set(each.split("-")) for each in ids(running_sum(cube="A B C", matrix="A B"), "pr") if "/11/" in each]
+    assert set.union(*older) >= {"exclusive", "reverse", "matrix"}
+
+
 def test_special_values_stand_alone_and_nothing_is_spent_on_an_empty_tensor():
     chosen = ids(running_sum(matrix="A B", empty="0 B"), "pr")
     assert {each for each in chosen if "empty" in each} == {"CumSum/14/f32-static-empty"}

@@ -39,6 +39,7 @@ from conformance.authoring.operators.expansions import (
 )
 from conformance.authoring.operators.joint import JointSettings
 from conformance.authoring.operators.layout import SHAPES, SOURCES, Layout, TableChanges, WrongVersion, bind, lay_out
+from conformance.authoring.operators.outlines import Outlines
 from conformance.authoring.operators.pairwise import Pairwise
 from conformance.authoring.operators.plan import Plan
 from conformance.authoring.operators.pr_tier import PrTier
@@ -256,11 +257,17 @@ class Operator(Family):
         joint = (
             [] if tier == "quick" else JointSettings(plan, self._versions, effects).rows(self._expansions.empty_batch)
         )
+        outlines = [] if tier == "quick" else Outlines(plan, effects).rows()
         if tier == "full":
-            rows += [*joint, *Pairwise(plan, self._versions, self._expansions, effects).rows(), *variations.rows()]
+            rows += [
+                *joint,
+                *outlines,
+                *Pairwise(plan, self._versions, self._expansions, effects).rows(),
+                *variations.rows(),
+            ]
         if tier == "pr":
             later = plan.settled(value for value in plan.values() if {*value.values()} <= {*self._expansions.later})
-            rows = PrTier(plan, self._versions, effects).rows(rows + later + joint) + variations.pr_rows()
+            rows = PrTier(plan, self._versions, effects).rows(rows + later + joint, outlines) + variations.pr_rows()
         by_id = {check_id(self._id(row)): row for row in [*rows, *self._fault_rows(tier)]}
         return [Entry(case_id, partial(self._build, row)) for case_id, row in sorted(by_id.items())]
 

@@ -14,6 +14,7 @@ from onnx import AttributeProto
 
 from conformance.authoring.cover import Row
 from conformance.authoring.operators.context import Call, Operand
+from conformance.authoring.operators.layout import bind
 from conformance.authoring.operators.plan import Plan
 from conformance.authoring.operators.schemas import Version
 from conformance.core.case import Leeway, Value
@@ -120,6 +121,11 @@ class Effects:
         operands = [each for each in self._call_of(row).positional if each and each.role == "data" and not each.type]
         sizes = [operand.value.size for operand in operands]
         return max(sizes, default=np.inf) if all(sizes) else 0
+
+    def ranks(self, row: Row) -> tuple[int | None, ...]:
+        """Returns the rank of each tensor among the node's inputs. All from 3 on count as one."""
+        inputs = bind(self._versions[row["version"]], self._call_of(row))[0]
+        return tuple(min(len(each.shape), 3) if each and not each.type else None for each in inputs)
 
     def outline(self, row: Row) -> object:
         """Returns all that the row's node shows without its values: the settings, and the shapes of the operands."""

@@ -20,7 +20,7 @@ Kind = tuple[str, str]
 _LABELS_PER_KIND = 3
 
 
-def _kind(setting: Setting) -> Kind:
+def kind_of(setting: Setting) -> Kind:
     return setting.name, setting.choice * (setting.choice[:1].isalpha() or setting.name.endswith("mode"))
 
 
@@ -43,7 +43,7 @@ class JointSettings:
         telling = self._telling_values()
         plain = [
             {},
-            *self._own_values(),
+            *self._plan.own_values(),
             *(a | b for a, b in itertools.combinations(telling, 2) if a.keys() != b.keys()),
         ]
         found = self._witnesses([row for row in plain if len(row) < 2]) + self._witnesses(plain)
@@ -53,7 +53,7 @@ class JointSettings:
             found += self._witnesses(row | {"version": newest.number, JOINT: True} for row in plain)
         for pair, row in self._idle.items():
             thirds = [third for kind in sorted(pair) for third in self._enabling[kind][: 2 * _LABELS_PER_KIND]]
-            thirds += self._own_values()[: 2 * _LABELS_PER_KIND]
+            thirds += self._plan.own_values()[: 2 * _LABELS_PER_KIND]
             for third in (third for third in thirds if third.keys().isdisjoint(row) and pair not in self._shown):
                 found += self._witnesses([row | third | {JOINT: True}], pair)
         for pair, row in self._idle.items():
@@ -61,23 +61,20 @@ class JointSettings:
         rare = [row for row in found if row["version"] > USUAL_OPSET and len(row.keys() & self._plan.own) > 1]
         return found + self._plan.settled(row | {BATCH: 1} for row in rare if has_batch)
 
-    def _own_values(self) -> list[Row]:
-        return [value for value in self._plan.values() if not any(name.startswith("type ") for name in value)]
-
     def _kinds(self, row: Row) -> dict[Kind, Setting]:
         if (key := frozenset(row.items())) not in self._known:
-            self._known[key] = {_kind(each): each for each in self._effects.settings(row) if not each.is_default}
+            self._known[key] = {kind_of(each): each for each in self._effects.settings(row) if not each.is_default}
         return self._known[key]
 
     def _telling_values(self) -> list[Row]:
         """Returns the first few labels that give each kind, of those that the default case lacks."""
         usual, givers = self._kinds(self._plan.settle({}) or {}), defaultdict[Kind, list[Row]](list)
-        for value in self._own_values():
+        for value in self._plan.own_values():
             if (row := self._plan.settle(value)) and self._effects.elements(row):
                 for kind in self._kinds(row).keys() - usual.keys():
                     givers[kind].append(value)
         chosen = [value for values in givers.values() for value in values[:_LABELS_PER_KIND]]
-        return [value for value in self._own_values() if value in chosen]
+        return [value for value in self._plan.own_values() if value in chosen]
 
     def _witnesses(self, candidates: Iterable[Row], only: frozenset[Kind] | None = None) -> list[Row]:
         """Returns the rows in which a pair that is yet to be shown matters, and takes note of what they show."""
@@ -88,7 +85,7 @@ class JointSettings:
             if not (waiting := [pair for pair in waiting if only in (None, pair)]) or not self._effects.elements(row):
                 continue
             asked = [setting for kind, setting in kinds.items() if any(kind in pair for pair in waiting)]
-            mattering = [*map(_kind, self._effects.mattering(row, asked))]
+            mattering = [*map(kind_of, self._effects.mattering(row, asked))]
             shown = [pair for pair in waiting if pair.issubset(mattering)]
             self._shown.update(shown)
             found += [row] if shown else []

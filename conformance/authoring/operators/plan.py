@@ -7,7 +7,7 @@ Ids must outlive additions, so no row may depend on how many values a definition
   fixed, and so are the versions up to `PACKED_UP_TO`. A later version is paired one value at a time.
 - A dtype meets a value of the definition alone. An importer that lacks the dtype would hide the rest.
 
-`pairwise.py`, `joint.py` and `variations.py` add the rows that start from these.
+`pairwise.py`, `joint.py`, `outlines.py` and `variations.py` add the rows that start from these.
 """
 
 import itertools
@@ -44,6 +44,10 @@ class Plan:
 
     def values(self) -> list[Row]:
         return [{name: label} for name, labels in self.own.items() for label in labels]
+
+    def own_values(self) -> list[Row]:
+        """Returns the values without the dtypes of other type variables."""
+        return [value for value in self.values() if not any(name.startswith("type ") for name in value)]
 
     def pairs(self) -> list[Row]:
         return [a | b for a, b in itertools.combinations(self.values(), 2) if a.keys() != b.keys()]

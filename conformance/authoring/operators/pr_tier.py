@@ -25,14 +25,15 @@ class PrTier:
         self._plan, self._versions, self._effects = plan, versions, effects
         self._shown: set[Hashable] = set()
 
-    def rows(self, quick: Sequence[Row]) -> list[Row]:
-        """Returns the quick tier's rows, and then those that each aim adds to the rows before it."""
-        plan, rows = self._plan, list(quick)
+    def rows(self, given: Sequence[Row], at_other_versions: Sequence[Row]) -> list[Row]:
+        """Returns the rows that it is given, and then those that each aim adds to the rows before it."""
+        plan, rows = self._plan, list(given)
         rows += self._plain_witnesses()
         rows += self._witnesses_at_other_dtypes()
-        rows += self._witnesses_at_other_versions()
+        rows += self._witnesses_at_other_versions(at_other_versions)
         rows += self._special_values()
         rows += self._plan.settled(cover([*plan.values(), *plan.pairs()], self._labels, rows, self._hides_no_value))
+        rows += at_other_versions
         forms = self._plan.settled(
             [*plan.versions_alone(), *plan.forms_alone(), *plan.form_pairs(), *plan.packed_versions()]
         )
@@ -41,10 +42,9 @@ class PrTier:
 
     def _special_values(self) -> list[Row]:
         """Returns each label alone that changes only the data, such as ties. Beside another it might lose its point."""
-        usual, *others = [self._plan.settle({}) or {}, *self._singles]
+        usual, *others = [self._plan.settle({}) or {}, *self._plan.settled(self._plan.own_values())]
         others = [row for row in others if (row["version"], row["dtype"]) == (usual["version"], usual["dtype"])]
-        own = (row for row in others if not any(name.startswith("type ") for name in row))
-        return [row for row in own if self._effects.outline(row) == self._effects.outline(usual)]
+        return [row for row in others if self._effects.outline(row) == self._effects.outline(usual)]
 
     def _labels(self, row: Row) -> list[Hashable]:
         labels = {name: row[name] for name in self._plan.own if name in row}
@@ -114,7 +114,7 @@ class PrTier:
         rows = (value | dtype for value in [{}, *self._plan.values()] for dtype in self._plan.dtypes_alone()[1:3])
         return self._witnesses(self._plan.settled(rows), lambda _, setting: self._is_new(setting))
 
-    def _witnesses_at_other_versions(self) -> list[Row]:
+    def _witnesses_at_other_versions(self, held: Sequence[Row]) -> list[Row]:
         """Returns a row for each setting at each other signature, since importers have separate code for those."""
 
         def is_open(row: Row, setting: Setting) -> bool:
@@ -124,6 +124,7 @@ class PrTier:
 
         if len({version.signature for version in self._versions.values()}) == 1:
             return []
+        self._witnesses(held, is_open)
         found = self._witnesses(self._plan.settled(self._plan.versions_alone()), is_open)
         for value in self._plan.values():
             elsewhere = self._plan.settled(value | version for version in self._plan.versions_alone())

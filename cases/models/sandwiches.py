@@ -43,8 +43,11 @@ GRIDS = {
 }
 
 
-_NEAR_A_TIE, _LEAST_SHARE = 0.1, 0.25
-"""A sound kernel may round the other way within a tenth step of a tie. One that truncates errs half the time."""
+_NEAR_A_TIE, _LEAST_SHARE = 0.1, 0.3
+"""A sound kernel may round the other way within a tenth of a step of a tie.
+
+One that truncates has a mean error of half a step. One that does not round at all has a quarter, and is no further off.
+"""
 
 
 def _one_step(grid: Grid, computed: Tensor) -> Within:

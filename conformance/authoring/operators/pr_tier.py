@@ -33,12 +33,12 @@ class PrTier:
         rows += self._witnesses_at_other_versions(at_other_versions)
         rows += self._special_values()
         rows += self._plan.settled(cover([*plan.values(), *plan.pairs()], self._labels, rows, self._hides_no_value))
-        rows += at_other_versions
         forms = self._plan.settled(
             [*plan.versions_alone(), *plan.forms_alone(), *plan.form_pairs(), *plan.packed_versions()]
         )
         rows += cover(forms, lambda row: [(n, row[n]) for n in ("version", "source", "shapes") if n in row], rows)
-        return rows + cover(self._plan.settled(plan.dtypes_alone()), lambda row: [_CLASS_OF.get(row["dtype"])], rows)
+        rows += cover(self._plan.settled(plan.dtypes_alone()), lambda row: [_CLASS_OF.get(row["dtype"])], rows)
+        return [*rows, *at_other_versions]
 
     def _special_values(self) -> list[Row]:
         """Returns each label alone that changes only the data, such as ties. Beside another it might lose its point."""

@@ -23,6 +23,7 @@ class Cost:
     """These are the CPU seconds of the process and all its descendants."""
     memory: int
     """This is the peak resident memory of the process alone, in MiB."""
+    status: int = 0
 
 
 def cost(
@@ -40,7 +41,7 @@ def cost(
             time.sleep(0.02)
     if process.returncode not in statuses:
         sys.exit(f"exit status {process.returncode} from {' '.join(map(str, command))[:200]}")
-    return Cost(time.monotonic() - start, sum(os.times()[2:4]) - sum(before[2:4]), peak)
+    return Cost(time.monotonic() - start, sum(os.times()[2:4]) - sum(before[2:4]), peak, process.returncode)
 
 
 def run_arguments(*arguments: str) -> list[str]:

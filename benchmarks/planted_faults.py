@@ -34,6 +34,7 @@ from conformance.running.importer_runner import ImporterRunner
 from conformance.supervision.supervisor import Supervisor
 
 _ADAPTERS = Path(__file__).resolve().with_name("_planted_tvm.py")
+PLANTED = f"{_ADAPTERS}:Planted"
 _SUITES: dict[str, tuple[str | None, Tier]] = {
     "pr": (None, "pr"),
     "full": (None, "full"),
@@ -59,24 +60,32 @@ def _cases(suite: str, operators: Sequence[str]) -> Iterator[Case]:
 
 class Bench:
     def __init__(self, stack: ExitStack, env: str) -> None:
+        """Raises unless the copy works with no fault in it. Or else each fault would count as caught."""
+        self._scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()), "onnx_frontend.py")
+        os.environ["PLANTED_FRONTEND"] = str(self._scratch)
         target, limits = environments.resolve(env, None), Limits(20)
-        self.screen = stack.enter_context(closing(Supervisor(target, f"{_ADAPTERS}:Screen", limits)))
+        self._screen = stack.enter_context(closing(Supervisor(target, f"{_ADAPTERS}:Screen", limits)))
         self._oracles = stack.enter_context(closing(Oracles(limits)))
-        self._runners = [
-            ImporterRunner(target, "tvm", adapter, limits, {}) for adapter in ("tvm", f"{_ADAPTERS}:Planted")
-        ]
+        self._runners = [ImporterRunner(target, "tvm", adapter, limits, {}) for adapter in ("tvm", PLANTED)]
+        self._source = Path(self._screen.about["settings"]["file"]).read_text(encoding="utf-8")
+        self.possible = faults_of(self._source, in_force())
+        self._scratch.write_text(self._source, encoding="utf-8")
         for runner in self._runners:
             stack.callback(runner.session.close)
-
-    def prove(self) -> None:
-        """Raises unless the copy works with no fault in it. Or else each fault would count as caught."""
-        for runner in self._runners:
             runner.session.prove()
         if self._imports_differently(trivial_case()):
             sys.exit("the screen tells the frontend from an exact copy")
 
+    def draw(self, seed: int, count: int) -> list[Fault]:
+        """Returns at least so many faults, spread evenly over the kinds."""
+        draw, each = random.Random(seed), -(-count // len(KINDS))
+        return [fault for kind in KINDS for fault in draw.sample([f for f in self.possible if f.kind == kind], each)]
+
+    def plant(self, fault: Fault) -> None:
+        self._scratch.write_text(fault.planted_in(self._source), encoding="utf-8")
+
     def _imports_differently(self, case: Case) -> bool:
-        outcome = self.screen.execute(replace(case, inputs=({},)))
+        outcome = self._screen.execute(replace(case, inputs=({},)))
         if outcome.status not in ("ran", "crash", "timeout"):
             sys.exit(f"the screen is broken: {outcome.message}")
         return outcome.status != "ran" or bool(outcome.outputs[0][0])
@@ -105,27 +114,19 @@ def main() -> int:
     options = parser.parse_args()
     caught: dict[str, Counter[str]] = {kind: Counter() for kind in KINDS}
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()), "onnx_frontend.py")
-        os.environ["PLANTED_FRONTEND"] = str(scratch)
         bench = Bench(stack, options.env)
-        source = Path(bench.screen.about["settings"]["file"]).read_text(encoding="utf-8")
-        scratch.write_text(source, encoding="utf-8")
-        bench.prove()
-        possible, draw = faults_of(source, in_force()), random.Random(options.seed)
-        each = -(-options.faults // len(KINDS))
-        drawn = [fault for kind in KINDS for fault in draw.sample([f for f in possible if f.kind == kind], each)]
+        drawn = bench.draw(options.seed, options.faults)
         if max(numbers := options.only or range(1, len(drawn) + 1)) > len(drawn):
             parser.error(f"--only: the draw has {len(drawn)} faults")
         for number in numbers:
-            fault = drawn[number - 1]
-            scratch.write_text(fault.planted_in(source), encoding="utf-8")
+            bench.plant(fault := drawn[number - 1])
             fates = {"pr": bench.fate(fault, "pr")}
             fates["full"] = fates["pr"] if fates["pr"][0] == "caught" else bench.fate(fault, "full")
             fates |= {"official": bench.fate(fault, "official")} if options.official else {}
             caught[fault.kind].update(["planted", *(suite for suite, (fate, _) in fates.items() if fate == "caught")])
             outcomes = " | ".join(f"{suite}: {fate:12}" for suite, (fate, _) in fates.items())
             print(f"{number:3} {outcomes} | {fault} | {fates['full'][1]}", flush=True)
-    print(f"\nDrawn from {len(possible)} possible faults")
+    print(f"\nDrawn from {len(bench.possible)} possible faults")
     columns = ["planted", *list(_SUITES)[: 3 if options.official else 2]]
     for kind, counts in (caught | {"all": sum(caught.values(), Counter[str]())}).items():
         print(f"{kind}: " + ", ".join(f"{column} {counts[column]}" for column in columns))

@@ -15,11 +15,12 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import cache, partial
 from pathlib import Path
 
 from _cost import SHARD, SUITE, Cost, cost, run_arguments
+from planted_faults import PLANTED, Bench
 
 from conformance import environments
 from conformance.cli.options import positive
@@ -37,6 +38,7 @@ Figures = Iterator[tuple[str, float]]
 
 _ALONE, _ONE_CASE = 10, "Sub/14/f32-static"
 _BARE, _TIMED = (Path(__file__).with_name(name) for name in ("_bare_loop.py", "_timed_run.py"))
+_BASELINE = Path(__file__).resolve().parent.parent / "reports" / "baselines" / "linux.toml"
 _BACKEND_TEST = """
 import onnx.backend.test, onnxruntime.backend
 tests = onnx.backend.test.BackendTest(onnxruntime.backend, __name__).include("_cpu$")
@@ -53,10 +55,11 @@ def warm_up(folder: Path, *arguments: str) -> None:
     ours(folder, "checker", *arguments)
 
 
-def cold(folder: Path) -> dict[str, str]:
-    """Returns the variable for a new cache, which has only the environments."""
+def cold(folder: Path, *kept: str) -> dict[str, str]:
+    """Returns the variable for a new cache, which has only the environments and these parts."""
     empty = Path(tempfile.mkdtemp(dir=folder))
-    (empty / "environments").symlink_to(cache_dir() / "environments")
+    for name in ("environments", *kept):
+        (empty / name).symlink_to(cache_dir() / name)
     return {"ONNX_CONFORMANCE_CACHE": str(empty)}
 
 
@@ -142,6 +145,21 @@ def gate(folder: Path, options: argparse.Namespace) -> Figures:
     yield "the pr tier on TVM, cold against cached (at most 2)", first / second
 
 
+def regression(folder: Path, options: argparse.Namespace) -> Figures:
+    """Yields the time for each of ten planted faults that the tier catches. Each run starts with no order learned."""
+    warm_up(folder, "--tier=pr")
+    gated = "--tier=pr", f"--baseline={_BASELINE}", "--gate=regressions", "--exitfirst"
+    with ExitStack() as stack:
+        bench = Bench(stack, "linux")
+        for fault in bench.draw(options.seed, 10):
+            bench.plant(fault)
+            if bench.fate(fault, "pr")[0] == "caught":
+                variables = cold(folder, "corpus", "oracles")
+                command = [*SUITE, *run_arguments("--out=run", f"--importer=tvm={PLANTED}", *gated)]
+                if (spent := cost(command, folder, (0, 1), variables)).status:  # The change may be for the better.
+                    yield "seconds until --exitfirst ends the pr tier on TVM (at most 60)", spent.wall
+
+
 PARTS: dict[str, Callable[[Path, argparse.Namespace], Figures]] = {
     "tvm": partial(overhead, "tvm"),
     "openvino": partial(overhead, "openvino"),
@@ -150,6 +168,7 @@ PARTS: dict[str, Callable[[Path, argparse.Namespace], Figures]] = {
     "list": listing,
     "memory": memory,
     "gate": gate,
+    "regression": regression,
 }
 
 
@@ -158,6 +177,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
     parser.add_argument("--known", type=Path, metavar="RUN", help=f"a linux run to take cases from, not shard {SHARD}")
     parser.add_argument("--cases", type=positive, default=2000, metavar="N", help="how many cases a bare loop runs")
+    parser.add_argument("--seed", type=int, default=1, help="draws the planted faults")
     parser.add_argument("--rounds", type=positive, default=3, metavar="N")
     options = parser.parse_args()
     if not set(options.parts) <= set(PARTS):

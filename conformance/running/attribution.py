@@ -15,10 +15,11 @@ from onnx import numpy_helper
 from conformance.authoring.models import model
 from conformance.core.case import Case, Value
 from conformance.core.dtypes import element_type
-from conformance.core.graph.edit import ML
+from conformance.core.graph.edit import ML, copy_of, prune, refill
 from conformance.core.graph.tensors import tensors_of
-from conformance.core.graph.walk import STANDARD_DOMAINS, made_by
+from conformance.core.graph.walk import STANDARD_DOMAINS, attributes_of, made_by
 from conformance.core.result import Result
+from conformance.core.skeleton import rebuilt
 from conformance.failures.budgets import Within
 from conformance.failures.compare import compare
 from conformance.failures.messages import operators_named
@@ -62,6 +63,21 @@ def _needs_64_bits(array: np.ndarray) -> bool:
 def _operator_of(node: onnx.NodeProto | None) -> str:
     """Returns the node's operator. A call of one of the model's own functions has none."""
     return node.op_type if node and node.domain in (*STANDARD_DOMAINS, ML) else ""
+
+
+def _with_taken_branch(case: Case, node: onnx.NodeProto) -> Case | None:
+    """Returns the case with an If replaced by its branch, if its condition is an input that never changes."""
+    conditions = [feed.get(node.input[0]) for feed in case.inputs] if node.op_type == "If" else [None]
+    if any(each is None for each in conditions) or len(set(map(bool, conditions))) > 1:
+        return None
+    opened, branch = copy_of(case.model), attributes_of(node)["then_branch" if conditions[0] else "else_branch"]
+    results = zip(branch.output, node.output, strict=True)
+    inner = [*branch.node, *(onnx.helper.make_node("Identity", [value.name], [name]) for value, name in results)]
+    outer = case.model.graph.node
+    refill(opened.graph.node, (new for old in outer for new in (inner if old.output == node.output else [old])))
+    opened.graph.initializer.extend(branch.initializer)
+    prune(opened.graph)
+    return rebuilt(case, opened)
 
 
 def _in_single_precision(value: Value) -> Value:
@@ -129,6 +145,8 @@ class Attribution:
         if not (found := search.culprit(any_wrong_answer=True)):
             return ""
         node, part = found
+        if (opened := _with_taken_branch(case, node)) and (again := self._judge(opened)).verdict is result.verdict:
+            return self._failing_node(opened, again)
         groups = Groups(
             self._inspector, part, self._inspector.types(case), partial(search.fails, any_wrong_answer=True)
         )

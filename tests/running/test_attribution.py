@@ -28,8 +28,10 @@ def blamed():
     with closing(Oracles(Limits())) as oracles:
         judge = ModelJudge(environments.resolve(None, None), "Flawed", adapter, Inspector(oracles), Limits())
 
-        def blame(kind, nodes, x=X, output=""):
-            case = Case("m", model(f"g ({kind}[1,3] x) => ({output or kind}[1,3] y) {{ {nodes} }}", 14), ({"x": x},))
+        def blame(kind, nodes, x=X, output="", **flags):
+            inputs = "".join(f", bool {name}" for name in flags)
+            graph = f"g ({kind}[1,3] x{inputs}) => ({output or kind}[1,3] y) {{ {nodes} }}"
+            case = Case("m", model(graph, 14), ({"x": x, **{name: np.array(flag) for name, flag in flags.items()}},))
             result = Attribution(judge).blame(Prepared("m", case, judge.inspector.expect(case)), judge(case))
             return result.verdict, result.blamed
 
@@ -73,3 +75,9 @@ def test_a_random_model_that_tvm_gets_wrong_is_counted_under_its_expand(cli):
     finished = cli("run", "-n1", "--env=linux", "--importer=tvm", "--case=models/random/seed1")
     assert cli.results("reports/runs/linux")["models/random/seed1", "tvm"]["blamed"] == "Expand"
     assert "tvm-expand-" in finished.out
+
+
+def test_an_if_is_not_blamed_for_the_operator_in_the_branch_that_it_takes(blamed):
+    branches = "then_branch = t () => (float[1,3] p) { p = Neg(a) },"
+    branches += "else_branch = e () => (float[1,3] q) { q = Sub(a, x) }"
+    assert blamed("float", f"a = Exp(x) y = If(go) <{branches}>", go=False) == ("wrong-value", "Sub")

@@ -12,7 +12,7 @@ from conformance.core.case import DefinitionError, check_id
 from conformance.core.dtypes import DTYPES
 
 AXES = {"middle": [1], "all": None, "negative": [-1]}
-VARIED = re.compile(r"pairwise|allnamed|rerun|operand\d")
+VARIED = re.compile(r"pairwise|joint|allnamed|rerun|operand\d")
 KEEP = {"keep": None, "drop": 0}
 
 

@@ -18,7 +18,7 @@ from conformance.corpus.selection import families_of
 
 LINES = [line.split() for line in (RELEASED / "fingerprints.txt").read_text(encoding="utf-8").splitlines()]
 ENGINE_LABELS = re.compile(
-    r"^[A-Z].*-(allnamed|rerun|pairwise|joint|widerange|(batch|operand|past|around|tuned|outputs)\d+)(-|$)"
+    r"^[A-Z].*-(allnamed|rerun|pairwise|joint|widerange|batch0|(operand|past|around|tuned|outputs)\d+)(-|$)"
 )
 
 

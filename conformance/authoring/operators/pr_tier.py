@@ -124,8 +124,8 @@ class PrTier:
 
         if len({version.signature for version in self._versions.values()}) == 1:
             return []
-        self._witnesses(held, is_open)
         found = self._witnesses(self._plan.settled(self._plan.versions_alone()), is_open)
+        self._witnesses(held, is_open)  # These come second, since only the default case may show a change of meaning.
         for value in self._plan.values():
             elsewhere = self._plan.settled(value | version for version in self._plan.versions_alone())
             if any(

@@ -77,7 +77,8 @@ def tick(page, name, *values):
 
 
 def follow(link):
-    with link.page.expect_navigation():
+    """Waits for the next page to load. A click also replaces the old page's state, which counts as a navigation."""
+    with link.page.expect_event("load"):
         link.click()
 
 
@@ -163,7 +164,7 @@ def test_the_badge_has_the_front_pages_own_figures(page, site):
 def test_filters_take_several_values_combine_and_stay_in_the_url(page):
     page.visit("index.html")
     page.get_by_label("Search all findings").fill("neg")
-    with page.expect_navigation():
+    with page.expect_event("load"):
         page.keyboard.press("Enter")
     tick(page, "verdict", "error", "crash")
     assert query(page) == {"q": ["neg"], "verdict": ["crash", "error"]}
@@ -230,7 +231,7 @@ def test_the_heat_map_is_one_tab_stop_and_opens_into_dtypes_and_cases_by_keyboar
     for key in ["Tab", *["ArrowDown"] * 5, "ArrowUp", "End", "ArrowLeft", "ArrowRight"]:
         page.keyboard.press(key)
     assert page.locator(".map a:not([tabindex='-1'])").count() == 1
-    with page.expect_navigation():
+    with page.expect_event("load"):
         page.keyboard.press("Enter")
     page.locator("#tables").get_by_role("link", name="f64").click()
     assert (texts(page, "h1"), query(page)) == (["Neg"], {"env": [LINUX], "importer": ["Flawed"], "dtype": ["f64"]})

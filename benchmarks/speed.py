@@ -10,6 +10,7 @@ round. The corpus is cached unless a figure says "cold".
 import argparse
 import json
 import os
+import re
 import statistics
 import sys
 import tempfile
@@ -148,14 +149,16 @@ def gate(folder: Path, options: argparse.Namespace) -> Figures:
 def regression(folder: Path, options: argparse.Namespace) -> Figures:
     """Yields the time for each of ten planted faults that the tier catches. Each run starts with no order learned."""
     warm_up(folder, "--tier=pr")
-    gated = "--tier=pr", f"--baseline={_BASELINE}", "--gate=regressions", "--exitfirst"
+    accepted = re.sub(r"\btvm\b", "planted", _BASELINE.read_text(encoding="utf-8"))  # A plug-in cannot be called tvm.
+    (folder / "planted.toml").write_text(accepted, encoding="utf-8")
+    gated = "--tier=pr", "--baseline=planted.toml", "--gate=regressions", "--exitfirst"
     with ExitStack() as stack:
         bench = Bench(stack, "linux")
         for fault in bench.draw(options.seed, 10):
             bench.plant(fault)
             if bench.fate(fault, "pr")[0] == "caught":
                 variables = cold(folder, "corpus", "oracles")
-                command = [*SUITE, *run_arguments("--out=run", f"--importer=tvm={PLANTED}", *gated)]
+                command = [*SUITE, *run_arguments("--out=run", f"--importer=planted={PLANTED}", *gated)]
                 if (spent := cost(command, folder, (0, 1), variables)).status:  # The change may be for the better.
                     yield "seconds until --exitfirst ends the pr tier on TVM (at most 60)", spent.wall
 

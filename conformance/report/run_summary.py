@@ -107,8 +107,10 @@ def _not_judged(run: Run, counts: _Counts) -> Iterator[str]:
 
 
 def change_of(gate: Gate, result: Result) -> str:
-    """Returns the line for a result that is not as expected."""
-    expected = " or ".join(expectation.states) if (expectation := gate.expected(result)) else "a pass"
+    """Returns the line for a result that differs from its expectation."""
+    expectation = gate.expected(result)
+    assert expectation
+    expected = " or ".join(expectation.states)
     return f"{result.case}  {result.importer}: expected {expected}, got {' and '.join(result.varies or [result.state])}"
 
 

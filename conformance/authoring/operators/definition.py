@@ -188,9 +188,6 @@ class Operator(Family):
             call = with_wide_range(call, self._expansions.wide_range, Draw(f"{self._id(row)} floats"))
         return with_outputs(call, row[OUTPUTS]) if OUTPUTS in row else call, context
 
-    def _first_call(self, row: Row) -> Call:
-        return self._call(row, 0)[0]
-
     def _lay_out(self, row: Row) -> Layout:
         calls, symbols = data_sets(row, partial(self._call, row))
         version = self._versions[row["version"]]
@@ -244,30 +241,27 @@ class Operator(Family):
                     if row := self._settle({"fault": label, **view, **version}):
                         yield from ({**row, "broken": broken} for broken in halves)
 
+    def _beyond_quick(self, tier: Tier, plan: Plan, rows: list[Row]) -> list[Row]:
+        """Returns the plan's rows with those that the pr tier or the full one adds."""
+        versions, expansions = self._versions, self._expansions
+        variations = Variations(plan, versions, expansions, self._lay_out, self._dimensions)
+        # A Loop may never end once its trip count or its condition is dropped.
+        outputs_of = self._outputs_of if self._statement and self.name != "Loop" else None
+        effects = Effects(plan, versions, lambda row: self._call(row, 0)[0], outputs_of)
+        joint = JointSettings(plan, versions, effects).rows(expansions.empty_batch)
+        outlines = Outlines(plan, effects).rows()
+        if tier == "full":
+            return [*rows, *joint, *outlines, *Pairwise(plan, versions, expansions, effects).rows(), *variations.rows()]
+        later = plan.settled(value for value in plan.values() if {*value.values()} <= {*expansions.later})
+        return PrTier(plan, versions, effects).rows(rows + later + joint, outlines) + variations.pr_rows()
+
     def entries(self, tier: Tier) -> list[Entry]:
         if self._settle({}) is None:
             raise DefinitionError(f"{self.name}: the default values make no case")
         own = {name: list(labels)[1:] for name, labels in self._dimensions.items()} | self._other_types
         plan = Plan(list(self._versions), self._dtypes, own, self._settle)
         rows = [*filter(None, map(self._settle, plan.rows() if tier == "full" else [{}, {"shapes": "symbolic"}]))]
-        variations = Variations(plan, self._versions, self._expansions, self._lay_out, self._dimensions)
-        # A Loop may never end once its trip count or its condition is dropped.
-        outputs_of = self._outputs_of if self._statement and self.name != "Loop" else None
-        effects = Effects(plan, self._versions, self._first_call, outputs_of)
-        joint = (
-            [] if tier == "quick" else JointSettings(plan, self._versions, effects).rows(self._expansions.empty_batch)
-        )
-        outlines = [] if tier == "quick" else Outlines(plan, effects).rows()
-        if tier == "full":
-            rows += [
-                *joint,
-                *outlines,
-                *Pairwise(plan, self._versions, self._expansions, effects).rows(),
-                *variations.rows(),
-            ]
-        if tier == "pr":
-            later = plan.settled(value for value in plan.values() if {*value.values()} <= {*self._expansions.later})
-            rows = PrTier(plan, self._versions, effects).rows(rows + later + joint, outlines) + variations.pr_rows()
+        rows = rows if tier == "quick" else self._beyond_quick(tier, plan, rows)
         by_id = {check_id(self._id(row)): row for row in [*rows, *self._fault_rows(tier)]}
         return [Entry(case_id, partial(self._build, row)) for case_id, row in sorted(by_id.items())]
 

@@ -32,7 +32,7 @@ def common_versions(versions: Mapping[int, Version]) -> list[int]:
 class Pairwise:
     def __init__(self, plan: Plan, versions: Mapping[int, Version], expansions: Expansions, effects: Effects) -> None:
         self._plan, self._versions, self._expansions, self._effects = plan, versions, expansions, effects
-        self._own = [(name, label) for name, labels in plan.own.items() if " " not in name for label in labels]
+        self._own = [choice for value in plan.own_values() for choice in value.items()]
 
     def rows(self) -> Iterator[Row]:
         """Yields the arrays of the common versions, and those that pair each value with a kind of shape."""
@@ -72,7 +72,9 @@ class Pairwise:
             else:
                 groups.setdefault(tuple(base.items()), []).append(need)
         for items, needs in groups.items():
-            yield from (rows := list(self._array(base := {**dict(items), PAIRWISE: True}, needs, pairs)))
+            base = {**dict(items), PAIRWISE: True}
+            rows = list(self._array(base, needs, pairs))
+            yield from rows
             yield from self._array(base, self._spent_on_nothing(base, needs, rows), pairs)
 
     def _spent_on_nothing(self, base: Row, needs: Sequence[Need], rows: Sequence[Row]) -> list[Need]:

@@ -111,7 +111,7 @@ class Case:
         return [port_of(value) for value in self.model.graph.output]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     id: str
     build: Callable[[], Case]
@@ -128,6 +128,10 @@ class Family:
 
     def entries(self, tier: Tier) -> list[Entry]:
         raise NotImplementedError
+
+    def indexed(self, tier: Tier) -> list[str] | None:
+        """Returns the ids of the entries, if they are known without planning the family."""
+        return None
 
     def may_contain(self, operator: str) -> bool:
         """Returns False only where it is known, without building a case, that none has the operator."""

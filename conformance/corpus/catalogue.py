@@ -1,6 +1,5 @@
 """The bundled families as the cache knows them, so that a command loads only the definitions that it builds from."""
 
-import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +10,7 @@ import conformance
 from conformance.authoring.operators.schemas import in_force
 from conformance.core.cache import Slot, stamp
 from conformance.core.case import Entry, Family, Tier
-from conformance.corpus import definitions
+from conformance.corpus import definitions, index, sources
 
 _MAKERS = ("authoring", "core", "corpus", "failures", "judging", "running", "supervision", "worker")
 """A built case, its evidence and their stored form depend on these parts of the engine."""
@@ -28,48 +27,40 @@ class Listed(Family):
 
     name: str
     prefix: str
-    file: Path
+    folder: Path
+    file: str
+    sources: str
+    """This hashes all that the file's cases are made from."""
     operators: list[str] | None
     """The family's cases hold no other operators than these. None stands for any."""
     stamp: str = ""
 
     def entries(self, tier: Tier) -> list[Entry]:
-        return next(family for family in definitions.load(self.file) if family.name == self.name).entries(tier)
+        return next(each for each in definitions.load(self.folder / self.file) if each.name == self.name).entries(tier)
+
+    def indexed(self, tier: Tier) -> list[str] | None:
+        by_tier = index.look_up(self.folder, self.sources, f"ids/{self.name}")
+        return by_tier and by_tier[tier]
 
     def may_contain(self, operator: str) -> bool:
         return self.operators is None or operator in self.operators
 
 
-def _data_below(folder: Path) -> list[Path]:
-    found = sorted(folder.rglob("[!.]*"), key=Path.as_posix)
-    return [path for path in found if path.suffix not in (".py", ".pyc") and path.is_file()]
+def families_in(file: Path) -> list[list[Any]]:
+    """Loads a file, and returns the name, the prefix and the possible operators of each of its families."""
+    return [
+        [each.name, each.prefix, None if each.may_contain("") else list(filter(each.may_contain, in_force()))]
+        for each in definitions.load(file)
+    ]
 
 
-def _imported_by(file: Path) -> Iterator[Path]:
-    """Yields the files that a file imports relatively. A package that is imported by name stands for all of its own."""
-    for node in ast.walk(ast.parse(file.read_bytes())):
-        if isinstance(node, ast.ImportFrom) and node.level:
-            origin = file.parents[node.level - 1].joinpath(*(node.module or "").split("."))
-            named = [origin / alias.name for alias in node.names]
-            modules = [origin / "__init__.py", *(path.with_suffix(".py") for path in [origin, *named])]
-            yield from filter(Path.is_file, modules)
-            yield from (path for package in named for path in package.rglob("*.py"))
-
-
-def _index(folder: Path) -> Iterator[list[Any]]:
-    """Yields the fields of each family. Its stamp covers its file, all that this imports, and the data beside it."""
-    imported_by = cache(lambda file: list(_imported_by(file)))
-    for file in definitions.files_in(folder):
-        families, needed = definitions.load(file), [file]
-        for path in needed:
-            needed += {*imported_by(path)}.difference(needed)
-        known = stamp([*needed, *_data_below(file.parent)], engine_stamp())
-        for family in families:
-            operators = None if family.may_contain("") else list(filter(family.may_contain, in_force()))
-            yield [family.name, family.prefix, file.relative_to(folder).as_posix(), operators, known]
+def _rows(folder: Path) -> Iterator[list[Any]]:
+    for file, made_from in sources.hashes_of(definitions.files_in(folder)).items():
+        known = stamp([], engine_stamp() + made_from)
+        for name, prefix, operators in index.look_up(folder, made_from, index.FAMILIES) or families_in(file):
+            yield [name, prefix, file.relative_to(folder).as_posix(), made_from, operators, known]
 
 
 def listed_in(folder: Path) -> list[Listed]:
-    slot = Slot("corpus", stamp([folder, *_data_below(folder)], engine_stamp()), ["catalogue"])
-    rows = slot.get(lambda: list(_index(folder)))
-    return [Listed(name, prefix, folder / file, *rest) for name, prefix, file, *rest in rows]
+    slot = Slot("corpus", stamp([folder, *sources.data_below(folder)], engine_stamp()), ["catalogue"])
+    return [Listed(name, prefix, folder, *rest) for name, prefix, *rest in slot.get(lambda: list(_rows(folder)))]

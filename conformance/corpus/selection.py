@@ -103,15 +103,19 @@ def _planned(family: Family, tier: Tier) -> list[Entry]:
 @lru_cache(maxsize=1)
 def _by_id(family: Family, tier: Tier) -> dict[str, Entry]:
     """Only the latest plan is kept, since a command that lists a whole tier seldom builds from it."""
-    return {entry.id: entry for entry in _planned(family, tier)}
+    planned = {entry.id: entry for entry in _planned(family, tier)}
+    if (indexed := family.indexed(tier)) is not None and (other := planned.keys() ^ indexed):
+        raise SuiteError(f"this machine plans other cases of {family.name} than the index has, such as {min(other)}")
+    return planned
 
 
 def entries_of(family: Family, tier: Tier) -> list[Entry]:
-    """Returns a family's entries. With their ids in the cache, it is planned only when a case has to be built."""
+    """Returns a family's entries. With their ids in the index or the cache, it is planned only to build a case."""
     if not family.stamp:
         return _planned(family, tier)
     planned = cache(lambda: _by_id(family, tier))
-    ids = Slot("corpus", family.stamp, ["ids", family.name, tier]).get(lambda: list(_by_id(family, tier)))
+    if (ids := family.indexed(tier)) is None:
+        ids = Slot("corpus", family.stamp, ["ids", family.name, tier]).get(lambda: list(_by_id(family, tier)))
     return [Entry(case_id, partial(_build, planned, case_id), family.stamp) for case_id in ids]
 
 

@@ -1,4 +1,4 @@
-"""What a command costs, and the commands that speed.py and agreement.py compare."""
+"""What a command costs, and the commands that the benchmarks of speed compare."""
 
 import os
 import subprocess
@@ -21,7 +21,8 @@ class Cost:
     wall: float
     cpu: float
     """These are the CPU seconds of the process and all its descendants."""
-    memory: int
+    own_cpu: float = 0
+    memory: int = 0
     """This is the peak resident memory of the process alone, in MiB."""
     status: int = 0
 
@@ -32,16 +33,16 @@ def cost(
     statuses: Sequence[int] = (0, 1),
     variables: Mapping[str, str] | None = None,
 ) -> Cost:
-    before, start, peak = os.times(), time.monotonic(), 0
+    start, peak, own = time.monotonic(), 0, 0.0
     environment, null = os.environ | _ONE_THREAD | dict(variables or {}), subprocess.DEVNULL
     with psutil.Popen(command, cwd=folder, env=environment, stdout=null, stderr=null) as process:
-        while process.poll() is None:
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             with suppress(psutil.Error):
-                peak = max(peak, process.memory_info().rss >> 20)
-            time.sleep(0.02)
-    if process.returncode not in statuses:
-        sys.exit(f"exit status {process.returncode} from {' '.join(map(str, command))[:200]}")
-    return Cost(time.monotonic() - start, sum(os.times()[2:4]) - sum(before[2:4]), peak, process.returncode)
+                peak, own = max(peak, process.memory_info().rss >> 20), sum(process.cpu_times()[:2])
+            time.sleep(0.01)
+    if (status := os.waitstatus_to_exitcode(ended[1])) not in statuses:
+        sys.exit(f"exit status {status} from {' '.join(map(str, command))[:200]}")
+    return Cost(time.monotonic() - start, ended[2].ru_utime + ended[2].ru_stime, own, peak, status)
 
 
 def run_arguments(*arguments: str) -> list[str]:

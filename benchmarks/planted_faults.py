@@ -28,13 +28,13 @@ from conformance.core.case import Case, Entry, Tier
 from conformance.core.description import Limits
 from conformance.corpus.selection import entries_of, families_of
 from conformance.judging.oracles import Oracles
-from conformance.judging.session import trivial_case
+from conformance.judging.session import ImporterSession, trivial_case
 from conformance.running.batch import prepare
 from conformance.running.importer_runner import ImporterRunner
 from conformance.supervision.supervisor import Supervisor
 
 _ADAPTERS = Path(__file__).resolve().with_name("_planted_tvm.py")
-PLANTED = f"{_ADAPTERS}:Planted"
+_PLANTED = f"{_ADAPTERS}:Planted"
 _SUITES: dict[str, tuple[str | None, Tier]] = {
     "pr": (None, "pr"),
     "full": (None, "full"),
@@ -66,7 +66,10 @@ class Bench:
         target, limits = environments.resolve(env, None), Limits(20)
         self._screen = stack.enter_context(closing(Supervisor(target, f"{_ADAPTERS}:Screen", limits)))
         self._oracles = stack.enter_context(closing(Oracles(limits)))
-        self._runners = [ImporterRunner(target, "tvm", adapter, limits, {}) for adapter in ("tvm", PLANTED)]
+        self._runners = [
+            ImporterRunner(ImporterSession(target, "tvm", adapter, limits, spare=True), {})
+            for adapter in ("tvm", _PLANTED)
+        ]
         self._source = Path(self._screen.about["settings"]["file"]).read_text(encoding="utf-8")
         self.possible = faults_of(self._source, in_force())
         self._scratch.write_text(self._source, encoding="utf-8")
@@ -81,8 +84,10 @@ class Bench:
         draw, each = random.Random(seed), -(-count // len(KINDS))
         return [fault for kind in KINDS for fault in draw.sample([f for f in self.possible if f.kind == kind], each)]
 
-    def plant(self, fault: Fault) -> None:
-        self._scratch.write_text(fault.planted_in(self._source), encoding="utf-8")
+    def plant(self, fault: Fault) -> str:
+        """Puts the fault into the scratch copy, and returns the source with it."""
+        self._scratch.write_text(planted := fault.planted_in(self._source), encoding="utf-8")
+        return planted
 
     def _imports_differently(self, case: Case) -> bool:
         outcome = self._screen.execute(replace(case, inputs=({},)))

@@ -4,13 +4,16 @@ import argparse
 import atexit
 import gc
 import importlib
+import os
 from collections.abc import Sequence
+from types import ModuleType
 
 from conformance import __version__
 from conformance.cli.options import MODEL, RUN, SELECTION, Once, Options, cosine, minutes, positive, with_path_types
 from conformance.cli.output import guarded_streams
 from conformance.core.errors import exit_status
 
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 _ONE_CASE: Options = {
     "subject": {"metavar": "CASE_OR_FINDING", "help": "a case's id, or a finding's for its regressed or smallest case"},
     "--cases": {"metavar": "SOURCE", "help": "where the case is from, if it is not a bundled one"},
@@ -174,8 +177,26 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _command(name: str) -> ModuleType:
+    """Imports a command, without two costs of a tenth of a second each.
+
+    The garbage collector need never look at what imports make. And NumPy's BLAS would start a thread for each core,
+    which spins while a worker starts. Its variable is gone again before a worker can inherit it.
+    """
+    is_unset = _BLAS_THREADS not in os.environ
+    os.environ.setdefault(_BLAS_THREADS, "1")
+    gc.disable()
+    try:
+        return importlib.import_module(f"{__name__}.{name}_command")
+    finally:
+        gc.freeze()
+        gc.enable()
+        if is_unset:
+            del os.environ[_BLAS_THREADS]
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     atexit.register(gc.freeze)  # The last collections would spend a tenth of a second on memory that goes anyway.
     with guarded_streams():
-        return exit_status(lambda: importlib.import_module(f"{__name__}.{options.command}_command").main(options))
+        return exit_status(lambda: _command(options.command).main(options))

@@ -26,23 +26,23 @@ from conformance.reproducers.wording import is_at_memory_cap, under_the_cap
 from conformance.running.attribution import Attribution
 from conformance.running.batch import Prepared
 from conformance.running.job import adapters_of, describe_run
-from conformance.supervision.foreground import run_in_foreground
+from conformance.supervision.foreground import ForegroundWorker
 from conformance.worker.adapters import BUILT_IN
 from conformance.worker.variables import Start
 
 
-def _debug(session: ImporterSession, case: Case, evidence: Evidence, limits: Limits, pdb: bool) -> Result:
+def _debug(session: ImporterSession, foreground: ForegroundWorker, case: Case, evidence: Evidence) -> Result:
     """Only the case itself runs in the foreground, so the importer's prints and breakpoints are all about it."""
+    foreground.start_ahead()
     session.prove()
     if ruled_out := session.ruled_out(case, evidence):
         return ruled_out
     twin = session.execute(case.invalid.twin) if case.invalid and case.invalid.twin else None
-    outcome = run_in_foreground(session.target, session.adapter, case, limits, pdb, session.worker.start)
+    outcome = foreground.show(case)
     if (confirmed := session.confirmed(case, evidence, outcome)).facts.own_threads:
         print("That was on one thread. On its own number of threads, the importer does otherwise:", flush=True)
-        confirmed = run_in_foreground(
-            session.target, session.adapter, case, limits, pdb, session.worker.start, own_threads=True
-        )
+        foreground.own_threads = True
+        confirmed = foreground.show(case)
     outcome = confirmed
     result = verdict.judge(case, evidence, session.importer, outcome, twin)
     if outcome.optimized and outcome.optimized.model:
@@ -86,7 +86,8 @@ def main(options: Namespace) -> int:
     for importer, adapter in about.adapters.items():
         print(f"\n--- {importer} in {about.label} ---", flush=True)
         with closing(ImporterSession(target, importer, adapter, about.limits, start=start)) as session:
-            result = _debug(session, case, evidence, about.limits, options.pdb)
+            with closing(ForegroundWorker(target, adapter, about.limits, options.pdb, start)) as foreground:
+                result = _debug(session, foreground, case, evidence)
             print(f"{importer}: {result.state}{f' ({result.site})' if result.site else ''}\n{result.message}".rstrip())
             if is_at_memory_cap(result):
                 print(under_the_cap(about))

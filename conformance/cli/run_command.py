@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import conformance.running.job_runner  # noqa: F401  The plugin needs it, and here it is loaded faster.
 from conformance.cli.options import RUN, SELECTION, for_plugin
 from conformance.core.errors import SuiteError
 

@@ -21,8 +21,11 @@ def ensure(definition: Definition) -> Target:
     if not definition.pins:
         definition = resolver.of_the_day(definition)
     folder = cache_dir() / "environments" / f"{definition.system}-{definition.digest}"
-    inside = "python/bin/python" if platform.via is Via.QEMU else "venv/bin/python"
-    python = folder / ("python/python.exe" if definition.system == "windows" else inside)
+    if definition.system == "windows":
+        python, site = folder / "python/python.exe", folder / "python/Lib/site-packages"
+    else:
+        home = folder / ("python" if platform.via is Via.QEMU else "venv")
+        python, site = home / "bin/python", home / f"lib/python{definition.python}/site-packages"
     emulator: tuple[str, ...] = ()
     variables = {"PYTHONNOUSERSITE": "1", "PYTHONIOENCODING": "utf-8"}
     if platform.via is Via.WINE:
@@ -35,15 +38,15 @@ def ensure(definition: Definition) -> Target:
     importers = definition.importers
     if importers is not None:
         importers = tuple(name for name in importers if name not in unavailable)
-    target = Target(definition.name, (*emulator, str(python)), variables, platform, importers, unavailable)
-    steps.build_once(folder, lambda: _fill(definition, folder, target), needs=python)
+    target = Target(definition.name, (*emulator, str(python)), variables, platform, importers, unavailable, site)
+    steps.build_once(folder, lambda: _fill(definition, folder, target, site), needs=python)
     if target.under_wine:
-        wine.skip_tvm_stack_walks(python.parent / "Lib" / "site-packages")
+        wine.skip_tvm_stack_walks(site)
     return target
 
 
-def _fill(definition: Definition, folder: Path, target: Target) -> None:
-    started, packages = time.monotonic(), f"lib/python{definition.python}/site-packages"
+def _fill(definition: Definition, folder: Path, target: Target, site: Path) -> None:
+    started = time.monotonic()
     steps.say(f"{definition.name}: building in {folder}")
     if definition.system == "windows" or target.platform.is_emulated:
         # There is no venv: uv cannot start this interpreter, and a venv's python.exe is only a launcher.
@@ -51,10 +54,9 @@ def _fill(definition: Definition, folder: Path, target: Target) -> None:
         if target.under_wine:
             # WMI is off under Wine. Each query by `platform` would take 2 s to find that out.
             (home / "DLLs" / "_wmi.pyd").unlink(missing_ok=True)
-        site = home / ("Lib/site-packages" if definition.system == "windows" else packages)
         place = ["--target", str(site), "--python", sys.executable, *resolver.for_platform(definition)]
     else:
-        site = _make_venv(definition, folder) / packages
+        _make_venv(definition, folder)
         place = ["--python", target.command[-1]]
     _install(definition, folder, place)
     _check_closure(definition, site)
@@ -80,10 +82,9 @@ def _native_python(definition: Definition, folder: Path) -> str | Path:
     return found or _fetch_python(definition, folder, host.own_platform()) / "bin/python"
 
 
-def _make_venv(definition: Definition, folder: Path) -> Path:
+def _make_venv(definition: Definition, folder: Path) -> None:
     base, venv = _native_python(definition, folder), folder / "venv"
     steps.run(f"create '{definition.name}'", steps.uv("venv", "-q", "--no-project", "--python", base, venv), folder)
-    return venv
 
 
 def _install(definition: Definition, folder: Path, place: list[str]) -> None:

@@ -20,6 +20,8 @@ class Target:
     """These importers must work here. None stands for whichever are installed."""
     unavailable: Mapping[str, str] = field(default_factory=dict)
     """These importers cannot run here, each for the reason given."""
+    packages: Path | None = None
+    """The suite has installed all the packages into this folder. It is None for an interpreter of the user's."""
 
     @property
     def under_wine(self) -> bool:

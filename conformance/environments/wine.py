@@ -22,6 +22,8 @@ _UNATTENDED = "mscoree=d;mshtml=d;winedbg.exe=d;winemenubuilder.exe=d"
 _FOR_PYTHON = "wbemprox=d;ucrtbase=n;msvcp140=n;vcruntime140=n;vcruntime140_1=n"
 # Wine would prefer its own DLL to the one from `skip_tvm_stack_walks`.
 _FOR_TVM = "dbghelp=n,b"
+# Wine asks this driver, which is another process, for the volume's serial number in each `stat` of a file.
+_FOR_SPEED = "mountmgr.sys=d"
 _STACK_WALKING = (
     "StackWalk64 SymCleanup SymFromAddr SymFunctionTableAccess64 SymGetLineFromAddr64 SymGetModuleBase64 SymInitialize "
     "SymRefreshModuleList SymSetOptions"
@@ -88,7 +90,7 @@ def wake(target: Target) -> None:
     if not target.under_wine:
         return
     loader, server = _programs()
-    variables = {**target.variables, "WINEDLLOVERRIDES": _UNATTENDED}
+    variables = {**target.variables, "WINEDLLOVERRIDES": f"{_UNATTENDED};{_FOR_SPEED}"}
     with FileLock(f"{variables['WINEPREFIX']}.lock"):
         already_up = _detached([server, "-p120"], variables) != 0
         if not already_up:

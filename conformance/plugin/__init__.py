@@ -32,6 +32,34 @@ def _start_no_idle_process(config: pytest.Config, batches: int) -> None:
         del config.option.tx[batches if batches > 1 else 0 :]
 
 
+def _control(config: pytest.Config, paths: list[str]) -> None:
+    """Plans the job, and registers the plugins of the controlling process."""
+    from conformance.core.project import with_defaults
+    from conformance.plugin.items import Collection
+    from conformance.running.job import plan
+
+    if (given := options.given(config)).finding:
+        from conformance.debugging.debug.choosing import with_finding
+
+        given = with_finding(given, given.finding)
+    job = plan(given := with_defaults(given), paths)
+    config.pluginmanager.register(collection := Collection(config, job))
+    if config.option.collectonly:
+        return
+    _start_no_idle_process(config, len(job.batches))
+    if config.getoption("tx", None):
+        from conformance.plugin.gateways import Gateways
+
+        config.pluginmanager.register(Gateways(config))
+    else:
+        collection.runner.start_ahead()
+
+    from conformance.plugin.recorder import Recorder
+
+    config.pluginmanager.register(recorder := Recorder(config, job, given))
+    collection.runner.job = recorder.recording.job
+
+
 def pytest_configure(config: pytest.Config) -> None:
     paths = _take_case_paths(config)
     asked = config.option.conformance or config.option.conformance_cases or config.option.conformance_finding
@@ -40,26 +68,13 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.args_source != pytest.Config.ArgsSource.ARGS:
         config.args[:] = []
 
-    from conformance.core.project import with_defaults
-    from conformance.debugging.debug.choosing import with_finding
-    from conformance.plugin.gateways import Gateways
     from conformance.plugin.items import PROPERTY, Collection
-    from conformance.plugin.recorder import Recorder
-    from conformance.running.job import Job, plan
+    from conformance.running.job import Job
 
     try:
         if hasattr(config, "workerinput"):
-            job = Job.from_json(config.workerinput[PROPERTY])
+            config.pluginmanager.register(Collection(config, Job.from_json(config.workerinput[PROPERTY])))
         else:
-            given = options.given(config)
-            given = with_defaults(with_finding(given, given.finding) if given.finding else given)
-            job = plan(given, paths)
-            if not config.option.collectonly:
-                _start_no_idle_process(config, len(job.batches))
-                config.pluginmanager.register(recorder := Recorder(config, job, given))
-                if config.getoption("tx", None):
-                    config.pluginmanager.register(Gateways(config))
-                job = recorder.recording.job
-        config.pluginmanager.register(Collection(config, job))
+            _control(config, paths)
     except (SuiteError, OSError) as error:
         raise pytest.UsageError(explained(error)) from None

@@ -25,20 +25,20 @@ class Collection:
         remote = getattr(config, "workerinput", {}).get(REMOTE)
         if remote == "":
             confine.end_with_parent()
-        self._runner = JobRunner(job, remote or "")
+        self.runner = JobRunner(job, remote or "")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Any:
         report = yield
         if isinstance(collector, pytest.Session):
-            for batch in self._runner.job.batches:
+            for batch in self.runner.job.batches:
                 group = BatchGroup.from_parent(collector, name=batch.name, nodeid=batch.name)
-                group.runner, group.batch = self._runner, batch
+                group.runner, group.batch = self.runner, batch
                 report.result.append(group)
         return report
 
     def pytest_unconfigure(self) -> None:
-        self._runner.close()
+        self.runner.close()
 
 
 class BatchGroup(pytest.Collector):

@@ -18,7 +18,7 @@ from conformance.worker import wire
 
 BATCH_SIZE = 48
 """A pytest item costs more than an onnxruntime case, so an item is one importer on this many cases."""
-_FEW = 8
+_FEW, _SAMPLED = 8, 8
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,14 @@ def batched(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
 
 
 def batches_of(chosen: Chosen) -> list[Sequence[Entry]]:
-    """Returns a family's batches. An operator's plainest case gets one of its own, which a run can take early."""
+    """Returns a family's batches. An operator's begin with its plainest case and a sample, which a run takes early."""
     if chosen.family.name not in in_force() or len(chosen.entries) <= _FEW:
         return list(batched(chosen.entries))
     quick = {entry.id for entry in entries_of(chosen.family, "quick")}
     plainest = min(chosen.entries, key=lambda entry: (entry.id not in quick, len(entry.id)))
-    return [[plainest], *batched([entry for entry in chosen.entries if entry is not plainest])]
+    others = [entry for entry in chosen.entries if entry is not plainest]
+    step = max(_SAMPLED, -(-len(others) // BATCH_SIZE))
+    return [[plainest], others[::step], *batched([entry for place, entry in enumerate(others) if place % step])]
 
 
 def prepare(entries: Sequence[Entry], oracles: Oracles) -> list[Prepared]:

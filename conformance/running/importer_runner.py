@@ -5,9 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from conformance.core.case import Case
-from conformance.core.description import Limits
 from conformance.core.result import Result, Standing
-from conformance.environments import Target
 from conformance.failures.budgets import Budget, Unspecified
 from conformance.failures.verdicts import Stage, State, Verdict
 from conformance.judging.evidence import Evidence
@@ -18,7 +16,6 @@ from conformance.results.gate import standing
 from conformance.running.batch import Prepared
 from conformance.running.damage import Attempt, DamageCheck
 from conformance.supervision.outcome import Outcome
-from conformance.worker.variables import USUAL_START, Start
 
 _RERUNS, _STEADY_CHANGES = 2, 3
 """A changed result is run this often again. A restart can take seconds, so that ends once this many changes held."""
@@ -33,16 +30,9 @@ def worth_keeping(result: Result, evidence: Evidence) -> bool:
 
 
 class ImporterRunner:
-    def __init__(
-        self,
-        target: Target,
-        importer: str,
-        adapter: str,
-        limits: Limits,
-        expected: Expectations,
-        start: Start = USUAL_START,
-    ) -> None:
-        self.session = ImporterSession(target, importer, adapter, limits, spare=True, start=start)
+    def __init__(self, session: ImporterSession, expected: Expectations) -> None:
+        """The session should have a spare worker, without which a check for damage needs a restart."""
+        self.session = session
         self._damage = DamageCheck(self.session, expected)
         self._expectations = expected
         self._steady: Counter[bool] = Counter()

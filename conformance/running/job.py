@@ -22,7 +22,7 @@ from conformance.results.expectations import Expectations
 from conformance.running import consent
 from conformance.running.batch import batches_of
 from conformance.supervision import plugins
-from conformance.supervision.supervisor import describe
+from conformance.supervision.describing import describe
 from conformance.worker.adapters import BUILT_IN, STANDARD
 from conformance.worker.host import entry_points
 

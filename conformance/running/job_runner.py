@@ -1,6 +1,7 @@
 """Running a job's batches in one process, which keeps one worker for each importer."""
 
 import random
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from conformance.corpus.selection import entries_of, families_of
 from conformance.judging.inspector import Inspector
 from conformance.judging.model_judge import ModelJudge
 from conformance.judging.oracles import Oracles
+from conformance.judging.session import ImporterSession
 from conformance.results.details import CaseInfo
 from conformance.running.attribution import Attribution
 from conformance.running.batch import Prepared, prepare
@@ -48,7 +50,8 @@ class JobRunner:
     def __init__(self, job: Job, remote: str = "") -> None:
         """`remote` is the address of this machine, if it is not the controlling one."""
         self.job, self._remote, self._remote_cpu = job, remote, ""
-        self._oracles = Oracles(job.about.limits)
+        self._open = ExitStack()
+        self._oracles = self._open.enter_context(closing(Oracles(job.about.limits)))
         self._start = Start(precision=job.about.precision, sources=tuple(job.about.policy.sources))
         self._runners: dict[str, ImporterRunner] = {}
         self._attributions: dict[str, Attribution] = {}
@@ -67,6 +70,20 @@ class JobRunner:
                 raise SuiteError(f"{self._remote} differs from this machine in '{target.name}': {', '.join(other)}")
             self._remote_cpu = here.cpu
         return target
+
+    @cached_property
+    def _sessions(self) -> dict[str, ImporterSession]:
+        target, limits = self._target, self.job.about.limits
+        sessions = {
+            importer: ImporterSession(target, importer, adapter, limits, spare=True, start=self._start)
+            for importer, adapter in self.job.about.adapters.items()
+        }
+        return {importer: self._open.enter_context(closing(session)) for importer, session in sessions.items()}
+
+    def start_ahead(self) -> None:
+        """Starts the importers' workers without waiting for them."""
+        for session in self._sessions.values():
+            session.worker.start_ahead()
 
     def _prepare(self, batch: Batch) -> list[Prepared]:
         if not self._entries.keys() >= set(batch.ids):
@@ -90,10 +107,7 @@ class JobRunner:
         if about.shuffle is not None:
             random.Random(f"{about.shuffle} {batch.name}").shuffle(left)
         if importer not in self._runners:
-            adapter = about.adapters[importer]
-            self._runners[importer] = ImporterRunner(
-                self._target, importer, adapter, about.limits, self.job.expectations, self._start
-            )
+            self._runners[importer] = ImporterRunner(self._sessions[importer], self.job.expectations)
         runner = self._runners[importer]
         results = list(runner.run(left, self._outputs, self._traces))
         results = [self._blamed(prepared, result) for prepared, result in zip(left, results, strict=True)]
@@ -107,12 +121,8 @@ class JobRunner:
         if result.importer not in self._attributions:
             adapter, limits = self.job.about.adapters[result.importer], self.job.about.limits
             judge = ModelJudge(self._target, result.importer, adapter, Inspector(self._oracles), limits, self._start)
-            self._attributions[result.importer] = Attribution(judge)
+            self._attributions[result.importer] = self._open.enter_context(closing(Attribution(judge)))
         return self._attributions[result.importer].blame(prepared, result)
 
     def close(self) -> None:
-        self._oracles.close()
-        for attribution in self._attributions.values():
-            attribution.close()
-        for runner in self._runners.values():
-            runner.session.close()
+        self._open.close()

@@ -47,28 +47,29 @@ def _by_family(batches: Sequence[Batch]) -> list[list[Batch]]:
 
 
 def likeliest_first(batches: Sequence[Batch], paces: Paces, regressed: Collection[str]) -> list[Batch]:
-    """Returns the families that regressed before, one case of each operator, the operators, and then the models.
+    """Returns the families that regressed before, the operators, and then the models.
 
-    Of the operators the quick ones are first, so that most are seen early. Of the models the long ones are, so that
-    no process is left alone with one at the end. With no pace known, the size decides.
+    Each operator first gets its plainest case, then a sample, and then the rest. Those with the most cases go first,
+    since an importer has the most code for them. Of the models the long ones do, so that no process is left alone
+    with one at the end. With no pace known, the size decides.
     """
     usual = {importer: fmean(known.values()) for importer, known in paces.items()}
 
     def length(batch: Batch) -> float:
         return len(batch.ids) * (sum(known.get(batch.family, usual[name]) for name, known in paces.items()) or 1)
 
-    again, probes, operators, models = list[Batch](), list[Batch](), list[list[Batch]](), list[list[Batch]]()
+    again, operators, models = list[Batch](), list[list[Batch]](), list[list[Batch]]()
     for family in _by_family(batches):
         if family[0].family in regressed:
             again += family
         elif family[0].family in in_force():
-            probes.append(family.pop(0))
             operators.append(family)
         else:
             models.append(family)
-    operators.sort(key=lambda family: sum(map(length, family)))
+    operators.sort(key=lambda family: -sum(len(batch.ids) for batch in family))
     models.sort(key=lambda family: -max(map(length, family)))
-    return [*again, *probes, *(batch for family in operators + models for batch in family)]
+    early = [family.pop(0) for _ in ("plainest", "sample") for family in operators if family]
+    return [*again, *early, *(batch for family in operators + models for batch in family)]
 
 
 def shuffled(batches: Sequence[Batch], seed: int) -> list[Batch]:

@@ -1,7 +1,6 @@
-"""One case in a worker that the user watches, and can debug."""
+"""A worker that the user watches, and can debug."""
 
 import math
-from contextlib import closing
 
 from conformance.core.case import Case
 from conformance.core.description import Limits
@@ -11,20 +10,18 @@ from conformance.supervision.outcome import Outcome
 from conformance.worker.variables import USUAL_START, Start
 
 
-def run_in_foreground(
-    target: Target,
-    adapter: str,
-    case: Case,
-    limits: Limits,
-    pdb: bool,
-    start: Start = USUAL_START,
-    own_threads: bool = False,
-) -> Outcome:
-    """Runs the case in a new worker, whose output and traceback appear on this process's stderr as they come.
+class ForegroundWorker(ImporterWorker):
+    """This worker's output and traceback appear on this process's stderr as they come.
 
-    The worker reads this process's stdin, so `breakpoint()` works, and with `pdb` it stops where a refusal was raised.
-    There is no deadline with `pdb`, or once the worker has asked for input.
+    It reads this process's stdin, so `breakpoint()` works, and with `pdb` it stops where a refusal was raised.
     """
-    with closing(ImporterWorker(target, adapter, limits, foreground="pdb" if pdb else "print", start=start)) as worker:
-        worker.own_threads = own_threads
-        return worker.execute(case, math.inf if pdb else None)
+
+    def __init__(self, target: Target, adapter: str, limits: Limits, pdb: bool, start: Start = USUAL_START) -> None:
+        super().__init__(target, adapter, limits, foreground="pdb" if pdb else "print", start=start)
+
+    def show(self, case: Case) -> Outcome:
+        """Runs the case and ends the worker. There is no deadline with `pdb`, or once it has asked for input."""
+        try:
+            return self.execute(case, math.inf if self._foreground == "pdb" else None)
+        finally:
+            self.stop()

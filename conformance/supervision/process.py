@@ -18,6 +18,7 @@ import psutil
 from conformance import worker
 from conformance.core.errors import SuiteError
 from conformance.core.platform import Via
+from conformance.core.storage import cache_dir
 from conformance.environments import Target, wake
 from conformance.supervision import confine, scratch
 from conformance.worker import wire
@@ -54,7 +55,7 @@ class WorkerProcess:
     ) -> None:
         """With `spawns`, the importer is a child of the worker, and is watched and ended with it.
 
-        With `foreground`, what the worker prints is copied to this process's stderr.
+        With `foreground`, what the worker prints is copied to this process's stderr, once a message is awaited.
         """
         under_qemu = target.platform.via is Via.QEMU
         own = start.variables(target.platform.has_glibc, importer, under_qemu)
@@ -66,10 +67,11 @@ class WorkerProcess:
         if target.importers is not None:  # a pinned environment must see its pins alone
             variables = {key: text for key, text in variables.items() if key not in ("PYTHONPATH", "PYTHONHOME")}
         memory += _QEMU_BYTES if under_qemu else 0
+        script, bytecode = Path(worker.__file__).with_name("start.py"), cache_dir() / "bytecode"
         wake(target)
         try:
             self._popen = subprocess.Popen(
-                [*target.command, target.path(Path(worker.__file__).with_name("start.py"))],
+                [*target.command, target.path(script), target.path(bytecode)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -87,7 +89,7 @@ class WorkerProcess:
         self._memory, self._foreground = memory, foreground
         self._in_debugger, self._resident = False, 0
         self._stderr = b""
-        self._caught_up = threading.Event()
+        self._caught_up, self._awaited = threading.Event(), threading.Event()
         self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._drainer = threading.Thread(target=self._drain, daemon=True)
         self._drainer.start()
@@ -104,6 +106,7 @@ class WorkerProcess:
 
     def _drain(self) -> None:
         assert self._popen.stderr
+        self._awaited.wait()
         with self._popen.stderr as stream, suppress(OSError):
             while chunk := os.read(stream.fileno(), 65536):
                 self._stderr = (self._stderr + chunk).rpartition(wire.CASE_STARTS)[2][-_STDERR_KEPT:]
@@ -131,6 +134,7 @@ class WorkerProcess:
 
     def receive(self, started: float, seconds: float, cpu: float = math.inf) -> Any:
         """Returns the next message, which must come within `cpu`, and within `seconds` of the time `started`."""
+        self._awaited.set()
         start = None
         while True:
             try:
@@ -210,6 +214,8 @@ class WorkerProcess:
 
     def kill(self) -> None:
         assert self._popen.stdin
+        self._foreground &= self._awaited.is_set()
+        self._awaited.set()
         for member in reversed(self._family()):
             with suppress(psutil.Error):
                 member.kill()

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -33,30 +32,22 @@ Foreground = Literal["", "print", "pdb"]
 """A worker in the foreground shows its output, and either prints a refusal's traceback or also stops in pdb."""
 
 
-def _greet(
-    start: Callable[[], WorkerProcess], hello: dict[str, Any], who: str, again: bool = True
+def greeted(
+    launch: Callable[[], WorkerProcess], who: str, launched: WorkerProcess | None = None, again: bool = True
 ) -> tuple[WorkerProcess, dict[str, Any]]:
-    process = start()
-    process.send(hello)
+    """Returns a worker that is ready, and what it says of itself. `launch` starts one and sends its first message."""
+    process = launched or launch()
     try:
         reply = process.receive(time.monotonic(), _START_SECONDS)
     except WorkerLost as lost:
         if lost.killed and again:
-            return _greet(start, hello, who, again=False)
+            return greeted(launch, who, again=False)
         hint = "it needs numpy: " if "No module named 'numpy'" in str(lost) else ""
         raise SuiteError(f"{who} does not start: {hint}{str(lost).splitlines()[-1]}") from None
     if reply["status"] != "ready":
         process.kill()
         raise SuiteError(f"{who} does not start: {' '.join(reply['message'].split())}")
     return process, reply["about"]
-
-
-def describe(target: Target) -> dict[str, Any]:
-    """Returns the OS, CPU, Python, packages and installed importers, as read in the target's interpreter."""
-    start = partial(WorkerProcess, target, Limits().memory)
-    process, about = _greet(start, {"adapter": None}, f"the interpreter of '{target.name}'")
-    process.kill()
-    return about
 
 
 class Supervisor:
@@ -74,6 +65,7 @@ class Supervisor:
         self._target, self._adapter, self._limits, self._spare = target, adapter, limits, spare
         self._scratch = scratch.folder()
         self._process: WorkerProcess | None = None
+        self._launched: WorkerProcess | None = None
         self._about: dict[str, Any] = {}
         self.used = False
         self.timed = False
@@ -112,27 +104,30 @@ class Supervisor:
     def is_built_in(self) -> bool:
         return self._adapter in BUILT_IN and self.about["built_in"]
 
+    def _launch(self) -> WorkerProcess:
+        spawns = plugins.is_command(self._adapter)
+        hello = {
+            "adapter": plugins.request(self._adapter, self._target.path),
+            "scratch": self._target.path(Path(self._scratch.name)),
+            "spare": self._spare and not spawns,
+            "foreground": self._foreground,
+            "defaults": self.start.defaults,
+            "sources": self.start.sources,
+        }
+        memory, foreground = self._limits.memory, bool(self._foreground)
+        process = WorkerProcess(self._target, memory, spawns, foreground, self.start, self._adapter)
+        process.send(hello)
+        return process
+
+    def start_ahead(self) -> None:
+        """Lets the worker load its importer while this process does something else."""
+        if not (self._process or self._launched):
+            self._launched = self._launch()
+
     def _start(self) -> WorkerProcess:
         if self._process is None:
-            spawns = plugins.is_command(self._adapter)
-            hello = {
-                "adapter": plugins.request(self._adapter, self._target.path),
-                "scratch": self._target.path(Path(self._scratch.name)),
-                "spare": self._spare and not spawns,
-                "foreground": self._foreground,
-                "defaults": self.start.defaults,
-                "sources": self.start.sources,
-            }
-            start = partial(
-                WorkerProcess,
-                self._target,
-                self._limits.memory,
-                spawns,
-                bool(self._foreground),
-                self.start,
-                self._adapter,
-            )
-            self._process, self._about = _greet(start, hello, f"{self._adapter} in '{self._target.name}'")
+            launched, self._launched = self._launched, None
+            self._process, self._about = greeted(self._launch, f"{self._adapter} in '{self._target.name}'", launched)
             self.used, self.starts = False, self.starts + 1
         return self._process
 
@@ -228,9 +223,9 @@ class Supervisor:
 
     def stop(self) -> None:
         """Ends the worker. The next case starts another."""
-        if self._process is not None:
-            self._process.kill()
-            self._process = None
+        if process := self._process or self._launched:
+            process.kill()
+        self._process = self._launched = None
 
     def close(self) -> None:
         self.stop()

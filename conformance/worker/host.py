@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.machinery
-import importlib.metadata
 import importlib.util
 import platform
 import re
@@ -44,15 +43,21 @@ def _present(module: str) -> bool:
     return spec is not None
 
 
+def _distributions() -> Any:
+    import importlib.metadata  # Most workers never ask, and under Wine this is a sixth of their start.
+
+    return importlib.metadata.distributions()
+
+
 def entry_points() -> dict[str, str]:
     """Returns the location of each adapter that an installed package offers, by the importer's name."""
-    found = [entry for package in importlib.metadata.distributions() for entry in package.entry_points]
+    found = [entry for package in _distributions() for entry in package.entry_points]
     return {e.name: re.sub(r"\s|\[.*", "", e.value) for e in reversed(found) if e.group == "onnx_conformance.importers"}
 
 
 def describe() -> dict[str, Any]:
     packages: dict[str, str] = {}
-    for found in importlib.metadata.distributions():
+    for found in _distributions():
         if found.metadata["Name"]:
             packages.setdefault(re.sub(r"[-_.]+", "-", found.metadata["Name"]).lower(), found.version)
     present = [name for name, importer in BUILT_IN.items() if _present(importer.module)]

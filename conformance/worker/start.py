@@ -1,9 +1,24 @@
-"""The script that starts a worker. It loads this folder as a package, so that nothing is installed."""
+"""The script that starts a worker. It loads this folder as a package, so that nothing is installed.
+
+Its argument is a folder for the bytecode of that package. The environment's own packages are never given any.
+"""
 
 import importlib
 import os
 import sys
 import types
+from importlib.machinery import FileFinder, SourceFileLoader
+from typing import Any
+
+
+class _KeepingBytecode(SourceFileLoader):
+    def get_code(self, fullname: str) -> Any:
+        usual = sys.dont_write_bytecode, sys.pycache_prefix
+        sys.dont_write_bytecode, sys.pycache_prefix = False, _BYTECODE
+        try:
+            return super().get_code(fullname)
+        finally:
+            sys.dont_write_bytecode, sys.pycache_prefix = usual
 
 
 def main() -> None:
@@ -21,6 +36,8 @@ def main() -> None:
 
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(here)]
+    for folder in (here, os.path.join(here, "adapters")):
+        sys.path_importer_cache[folder] = FileFinder(folder, (_KeepingBytecode, [".py"]))
     package = types.ModuleType("conformance_worker")
     package.__path__ = [here]
     sys.modules[package.__name__] = package
@@ -31,4 +48,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    _BYTECODE = sys.argv.pop()
     main()

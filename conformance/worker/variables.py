@@ -47,8 +47,11 @@ class Start(NamedTuple):
         preloaded = f"{os.environ.get('LD_PRELOAD', '')} libc_malloc_debug.so.0".strip()
         # OpenCV would otherwise pad each block by up to 64 bytes, which hide an overrun on some runs.
         checking = {"LD_PRELOAD": preloaded, "MALLOC_CHECK_": "3", "OPENCV_ENABLE_MEMALIGN": "1"}
-        checking = {} if importer in _UNCHECKED and not under_qemu else checking
-        return {**kept, **checking, "MALLOC_PERTURB_": self.fill, "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+        tunables = "glibc.malloc.tcache_count=0"  # Small blocks from the thread's cache would not be filled.
+        if importer in _UNCHECKED and not under_qemu:
+            # They then go through the fast bins, whose atomic steps cost a tenth of its time.
+            checking, tunables = {}, f"{tunables}:glibc.malloc.mxfast=0"
+        return {**kept, **checking, "MALLOC_PERTURB_": self.fill, "GLIBC_TUNABLES": tunables}
 
 
 USUAL_START = Start()

@@ -17,13 +17,13 @@ from conformance.core.description import Limits, RunDescription
 from conformance.core.result import Result
 from conformance.corpus.definitions import load
 from conformance.judging.evidence import Evidence, stated_only
+from conformance.judging.session import ImporterSession
 from conformance.results import run as runs
 from conformance.results.expectations import PASS, fingerprint
 from conformance.running import order
 from conformance.running.batch import Prepared
 from conformance.running.importer_runner import ImporterRunner
 from conformance.running.job import Batch
-from conformance.supervision.supervisor import Supervisor
 
 
 def release(folder):
@@ -124,8 +124,7 @@ def test_without_forks_damage_shows_in_a_case_that_should_pass(tmp_path, monkeyp
     cases = [entry.build() for family in load(SUPPORT / "night_cases.py") for entry in family.entries("full")]
     batch = [Prepared(case.id, case, stated_only(case)) for case in cases]
     target, form = environments.resolve(None, None), f"{SUPPORT / 'night_adapters.py'}:{adapter}"
-    runner = ImporterRunner(target, adapter, form, Limits(), {})
-    runner.session.worker = Supervisor(target, form, Limits(), spare=False)
+    runner = ImporterRunner(ImporterSession(target, adapter, form, Limits(), spare=False), {})
     with closing(runner.session.worker):
         found = {result.case: result.verdict for result in runner.run(batch, {}, {})}
     assert found == (UNBROKEN if adapter == "Held" else dict.fromkeys(UNBROKEN, "pass"))
@@ -143,7 +142,7 @@ def test_damage_to_its_twin_does_not_leave_an_invalid_case_unscored(adapter, exp
     ]
     known = {adapter: {fingerprint("bad", broken.digest): PASS}} if expected else {}
     form = f"{SUPPORT / 'night_adapters.py'}:{adapter}"
-    runner = ImporterRunner(environments.resolve(None, None), adapter, form, Limits(), known)
+    runner = ImporterRunner(ImporterSession(environments.resolve(None, None), adapter, form, Limits(), True), known)
     with closing(runner.session.worker):
         assert [result.verdict for result in runner.run(batch, {}, {})] == ["pass", "pass"]
 

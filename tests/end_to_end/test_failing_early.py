@@ -44,7 +44,7 @@ def test_exitfirst_ends_a_red_run_early_and_leaves_a_green_one_alone(cli, proces
     assert (cli(*RUN, processes, "--resume").status, cli.about("reports/runs/local")["complete"]) == (1, True)
 
 
-def test_the_plainest_case_of_each_operator_comes_first_and_before_it_what_has_regressed(tmp_path, monkeypatch):
+def test_what_has_regressed_comes_first_and_then_the_plainest_case_and_a_sample_of_each_operator(tmp_path, monkeypatch):
     chosen = select(Selection("pr", ["Softmax/*", "Relu/*", "models/conv_add/*"]))
     monkeypatch.setenv("ONNX_CONFORMANCE_CACHE", str(tmp_path))
     batches = [
@@ -55,7 +55,9 @@ def test_the_plainest_case_of_each_operator_comes_first_and_before_it_what_has_r
     job = SimpleNamespace(about=RunDescription("e", importers=("tvm",)), batches=batches)
     planned = order.ordered(job)
     assert sorted(i for batch in planned for i in batch.ids) == sorted(e.id for each in chosen for e in each.entries)
-    assert [batch.ids for batch in planned[:2]] == [["Relu/14/f32-static"], ["Softmax/13/f32-static"]]
+    assert [batch.ids for batch in planned[:2]] == [["Softmax/13/f32-static"], ["Relu/14/f32-static"]]
+    assert [batch.name for batch in planned[2:6]] == ["Softmax[1]", "Relu[1]", "Softmax[2]", "Relu[2]"]
+    assert len({case_id.split("/")[1] for case_id in planned[2].ids}) > 1
     assert planned[-1].family == "models/conv_add"
     order.remember(job, [Result(planned[-1].ids[0], "", "tvm", "error", "run", standing="worse")], is_whole=False)
     assert order.ordered(job)[0] == planned[-1]

@@ -10,7 +10,7 @@ import pytest
 from conformance.core.description import Limits
 from conformance.environments import resolve
 from conformance.judging.session import trivial_case
-from conformance.supervision.foreground import run_in_foreground
+from conformance.supervision.foreground import ForegroundWorker
 from conformance.supervision.supervisor import Supervisor
 
 ADAPTERS = """
@@ -66,7 +66,7 @@ def file(tmp_path):
 
 
 def test_the_importers_prints_and_whole_traceback_are_shown(file, capfd):
-    outcome = run_in_foreground(resolve(None, None), f"{file}:Refuses", trivial_case(), Limits(), pdb=False)
+    outcome = ForegroundWorker(resolve(None, None), f"{file}:Refuses", Limits(), pdb=False).show(trivial_case())
     assert (outcome.status, outcome.stage, outcome.site) == ("refused", "import", "mine.py:9")
     shown = capfd.readouterr().err
     assert shown.startswith("my own print") and f'File "{file}", line 9, in convert' in shown
@@ -76,7 +76,7 @@ def test_the_importers_prints_and_whole_traceback_are_shown(file, capfd):
 @pytest.mark.parametrize("env", TARGETS)
 def test_pdb_stops_at_the_importers_line(file, capfd, monkeypatch, env):
     monkeypatch.setattr(sys, "stdin", io.StringIO("p axis + 1\n"))
-    outcome = run_in_foreground(resolve(env, None), f"{file}:Refuses", trivial_case(), Limits(), pdb=True)
+    outcome = ForegroundWorker(resolve(env, None), f"{file}:Refuses", Limits(), pdb=True).show(trivial_case())
     assert outcome.status == "refused"
     assert "(Pdb) 42" in capfd.readouterr().err
 
@@ -89,7 +89,7 @@ def test_a_breakpoint_works_and_lifts_the_deadline(file, capfd, monkeypatch):
             return super().readline()
 
     monkeypatch.setattr(sys, "stdin", SlowTypist("!__import__('time').sleep(0.2)\np secret * 7\ncontinue\n"))
-    outcome = run_in_foreground(resolve(None, None), f"{file}:Breaks", trivial_case(), Limits(), pdb=False)
+    outcome = ForegroundWorker(resolve(None, None), f"{file}:Breaks", Limits(), pdb=False).show(trivial_case())
     assert outcome.status == "ran"
     assert "(Pdb) 42" in capfd.readouterr().err
 

@@ -98,6 +98,7 @@ class Operator(Family):
         self._faults: dict[str, _Fault] = {}
         self._expansions = Expansions()
         self._settled: dict[frozenset[tuple[str, Any]], Row | None] = {}
+        self._planned: dict[Tier, dict[str, Row]] = {}
 
     def invalid(
         self, label: str, rule: str, *, shown_by: ShownBy, spec: str = "", quick: bool = True
@@ -255,15 +256,19 @@ class Operator(Family):
         later = plan.settled(value for value in plan.values() if {*value.values()} <= {*expansions.later})
         return PrTier(plan, versions, effects).rows(rows + later + joint, outlines) + variations.pr_rows()
 
-    def entries(self, tier: Tier) -> list[Entry]:
+    def _rows_by_id(self, tier: Tier) -> dict[str, Row]:
         if self._settle({}) is None:
             raise DefinitionError(f"{self.name}: the default values make no case")
         own = {name: list(labels)[1:] for name, labels in self._dimensions.items()} | self._other_types
         plan = Plan(list(self._versions), self._dtypes, own, self._settle)
         rows = [*filter(None, map(self._settle, plan.rows() if tier == "full" else [{}, {"shapes": "symbolic"}]))]
         rows = rows if tier == "quick" else self._beyond_quick(tier, plan, rows)
-        by_id = {check_id(self._id(row)): row for row in [*rows, *self._fault_rows(tier)]}
-        return [Entry(case_id, partial(self._build, row)) for case_id, row in sorted(by_id.items())]
+        return {check_id(self._id(row)): row for row in [*rows, *self._fault_rows(tier)]}
+
+    def entries(self, tier: Tier) -> list[Entry]:
+        if tier not in self._planned:  # A run comes back to an operator several times.
+            self._planned[tier] = self._rows_by_id(tier)
+        return [Entry(case_id, partial(self._build, row)) for case_id, row in sorted(self._planned[tier].items())]
 
     def first_labels(self) -> list[Row]:
         """Returns the default case and each label alone. Those that came later are left out, so this list stays."""

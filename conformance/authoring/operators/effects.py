@@ -111,7 +111,11 @@ class Effects:
         outputs_of: Callable[[Row, Call], list[Value]] | None,
     ) -> None:
         """`outputs_of` gives the statement's outputs for a call. Without it, every setting is taken to matter."""
-        self._plan, self._versions, self._call_of, self._outputs_of = plan, versions, call_of, outputs_of
+        self._plan, self._versions, self._outputs_of = plan, versions, outputs_of
+        self._call_with = cache(lambda items: call_of(dict(items)))
+
+    def _call_of(self, row: Row) -> Call:
+        return self._call_with(frozenset(row.items()))
 
     def settings(self, row: Row) -> list[Setting]:
         return _settings_of(self._versions[row["version"]], self._call_of(row))

@@ -27,7 +27,6 @@ def kind_of(setting: Setting) -> Kind:
 class JointSettings:
     def __init__(self, plan: Plan, versions: Mapping[int, Version], effects: Effects) -> None:
         self._plan, self._versions, self._effects = plan, versions, effects
-        self._known: dict[frozenset[object], dict[Kind, Setting]] = {}
         self._shown: set[frozenset[Kind]] = set()
         self._idle: dict[frozenset[Kind], Row] = {}
         """Each of these pairs has met in this row, but not both have mattered there."""
@@ -62,9 +61,7 @@ class JointSettings:
         return found + self._plan.settled(row | {BATCH: 1} for row in rare if has_batch)
 
     def _kinds(self, row: Row) -> dict[Kind, Setting]:
-        if (key := frozenset(row.items())) not in self._known:
-            self._known[key] = {kind_of(each): each for each in self._effects.settings(row) if not each.is_default}
-        return self._known[key]
+        return {kind_of(each): each for each in self._effects.settings(row) if not each.is_default}
 
     def _telling_values(self) -> list[Row]:
         """Returns the first few labels that give each kind, of those that the default case lacks."""

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from _cost import SHARD, SUITE, run_arguments
 
-from conformance.results import baseline_file, run
+from conformance.results import baseline_file, places, run
+from conformance.results.expectations import expected_of
 
 
 def one_run(folder: Path, *arguments: str) -> run.Run:
@@ -27,12 +28,12 @@ def main() -> int:
     shard = f"--shard={options.shard}"
     runs = [one_run(options.out / "first", shard), one_run(options.out / "second", shard)]
     runs.append(one_run(options.out / "shuffled", shard, "--shuffle=1"))
-    expected = baseline_file.read(baseline_file.default_path(runs[0].about))
+    expected = baseline_file.read(places.baseline_path(runs[0].about)).expected
     unmarked = 0
     for result in runs[-1].in_order():
         states = [each.results[result.key].state for each in runs]
         if len(set(states)) > 1:
-            marked = bool((found := expected.expectation(result)) and set(states) <= set(found.states))
+            marked = bool((found := expected_of(expected, result)) and set(states) <= set(found.states))
             unmarked += not marked
             print(f"{result.case}  {result.importer}: {', '.join(states)}{' (marked unstable)' * marked}")
     print(f"{unmarked} of {len(runs[-1].results):,} verdicts differ and are not marked unstable")

@@ -8,6 +8,7 @@ Each figure is the median of three rounds, with the lowest and the highest. The 
 """
 
 import argparse
+import math
 import os
 import shutil
 import statistics
@@ -42,7 +43,7 @@ _ROOT = Path(__file__).resolve().parent.parent
 _ALONE, _ONE_CASE = 10, "Sub/14/f32-static"
 _BARE, _REPLAYED = (Path(__file__).with_name(name) for name in ("_bare_loop.py", "_replayed.py"))
 _BASELINE = _ROOT / "reports" / "baselines" / "linux.toml"
-_GATED = ("--tier=pr", f"--baseline={_BASELINE}", "--gate=regressions")
+_GATED = ("--tier=pr", f"--baseline={_BASELINE}", "--gate=baseline")
 _FRONTEND = "tvm/relax/frontend/onnx/onnx_frontend.py"
 _BACKEND_TEST = """
 import onnx.backend.test, onnxruntime.backend
@@ -172,7 +173,10 @@ def gate(folder: Path, options: argparse.Namespace) -> Figures:
 
 
 def regression(folder: Path, options: argparse.Namespace) -> Figures:
-    """Plants faults in a copy of the environment. Each run starts with no order learned, and gets the whole tier."""
+    """Plants faults in a copy of the environment. Each run starts with no order learned, and gets the whole tier.
+
+    A fault that makes a verdict better ends the run too.
+    """
     warm_up(folder, "--tier=pr")
     site = environments.resolve("linux", None).packages
     assert site
@@ -190,8 +194,7 @@ def regression(folder: Path, options: argparse.Namespace) -> Figures:
                 shutil.rmtree(copy / "paces", ignore_errors=True)
                 spent = ours(folder, "tvm", *_GATED, "--exitfirst", variables={"ONNX_CONFORMANCE_CACHE": str(copy)})
                 print(f"  {spent.wall:.0f} s, exit status {spent.status}: {fault}", flush=True)
-                if spent.status:  # Or else the change is for the better.
-                    yield "seconds until --exitfirst ends the pr tier on TVM", spent.wall
+                yield "seconds until --exitfirst ends the pr tier on TVM", spent.wall if spent.status else math.inf
 
 
 def bootstrap(folder: Path, options: argparse.Namespace) -> Figures:

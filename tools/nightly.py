@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from conformance.cli.options import positive
-from conformance.core.description import RunDescription
+from conformance.core.description import RunDescription, Selection
 from conformance.core.errors import SuiteError, exit_status
 from conformance.core.platform import ARM64
 from conformance.core.storage import write_atomically
@@ -25,19 +25,10 @@ from conformance.results.run import began, read_description
 from conformance.results.shards import folders_in
 from conformance.worker.adapters import BUILT_IN
 from tools import history_branch
+from tools.night_length import minutes_of_a_shard, shards_for, tier_of
 
 RUNNERS = {"linux": "ubuntu-24.04", "windows": "windows-2025", "macos": "macos-15"}
-_VERSION_ROW = re.compile(r"(onnx[\d.]+|previous|relay)-\w+")
-_SLOW = ("extra-linux", "providers-linux")
-"""These compile each case, IREE for about a second, so their full tier would take longer than a night."""
-_SHARDS = 4
 _LONGEST_NIGHT = timedelta(hours=20)
-
-
-def tier_of(env: Definition) -> str:
-    """Returns `pr` for slow importers, under QEMU and for the older releases, which do not change, and else `full`."""
-    is_slow = env.name in _SLOW or (env.system == "linux" and env.machine == ARM64 != host.own_platform().machine)
-    return "pr" if _VERSION_ROW.fullmatch(env.name) or is_slow else "full"
 
 
 @dataclass(frozen=True)
@@ -61,7 +52,7 @@ def plan(envs: Sequence[str], total: int | None = None, only: str | None = None)
     shards = []
     for env in dict.fromkeys(envs):
         loaded = definition.load(env)
-        parts = total or (1 if _VERSION_ROW.fullmatch(loaded.name) else _SHARDS)
+        parts = total or shards_for(loaded)
         shards += [
             Shard(env, loaded, part) for part in ([only] if only else (f"{i + 1}/{parts}" for i in range(parts)))
         ]
@@ -158,7 +149,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--step", choices=["plan", "run", "report"], help="only this step (default: run, then report)")
     add("--env", action="append", metavar="NAME", help="repeats (default: all that this host can run)")
     split = parser.add_mutually_exclusive_group()
-    split.add_argument("--shards", type=positive, metavar="N", help="per env (default: 4, or 1 for older releases)")
+    split.add_argument("--shards", type=positive, metavar="N", help="per env (default: so that none takes two hours)")
     split.add_argument("--shard", metavar="I/N", help="only this shard")
     add("--out", type=Path, default=Path("reports/nightly"), metavar="DIR", help="default: reports/nightly")
     add("--keep-history", action="store_true", help=f"in the branch {history_branch.NAME} of the remote origin")
@@ -173,9 +164,12 @@ def night(options: argparse.Namespace, extra: Sequence[str]) -> int:
     if options.keep_history and options.step != "report":
         history_branch.fetch(site / "history")
     if options.step == "plan":
-        jobs = [shard.as_job() for shard in plan(options.env or definition.names(), options.shards, options.shard)]
-        write_atomically(options.out / "plan.json", json.dumps(jobs) + "\n")
-        print(f"nightly: {len(jobs)} jobs in {options.out / 'plan.json'}")
+        shards = plan(options.env or definition.names(), options.shards, options.shard)
+        write_atomically(options.out / "plan.json", json.dumps([shard.as_job() for shard in shards]) + "\n")
+        for shard in shards:
+            parts = Selection(shard=shard.part).shard_numbers[1]
+            print(f"{shard.name}: about {minutes_of_a_shard(shard.definition, parts):.0f} min on two cores")
+        print(f"nightly: {len(shards)} jobs in {options.out / 'plan.json'}")
         return 0
     if options.step == "report":
         return report(of_tonight(runs), site, options.keep_history, options.forget)

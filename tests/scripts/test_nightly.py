@@ -14,7 +14,7 @@ from paths import ROOT
 from conformance.cli import _parser
 from conformance.core.errors import SuiteError
 from conformance.environments import names
-from tools import history_branch, nightly
+from tools import history_branch, night_length, nightly
 
 WORKFLOWS = sorted(ROOT.glob(".github/workflows/*.yml"))
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -29,6 +29,21 @@ def test_the_plan_has_every_shard_of_every_environment_on_its_own_os(tmp_path):
     assert {job["env"] for job in jobs if job["unpinned"]} == {"upstream-linux"}
 
 
+def test_no_job_is_planned_for_two_hours_and_more_cases_get_more_shards(tmp_path, monkeypatch, capsys):
+    def estimates():
+        assert nightly.main(["--step", "plan", "--out", str(tmp_path)]) == 0
+        found = re.findall(r"(?m)^(\S+)-\d+of\d+: about (\d+) min", capsys.readouterr().out)
+        assert {env for env, _ in found} == set(names())
+        assert all(int(minutes) <= 80 for _, minutes in found)
+        return [env for env, _ in found]
+
+    today = estimates()
+    assert today.count("linux") > today.count("onnx1.8-linux") == 1
+    real = night_length._cases_in
+    monkeypatch.setattr(night_length, "_cases_in", lambda tier: 3 * real(tier))
+    assert estimates().count("linux") > 2 * today.count("linux")
+
+
 def test_every_environment_is_gated_against_its_history_once_it_has_one(tmp_path, monkeypatch):
     calls = []
     monkeypatch.setattr(nightly, "suite", lambda *arguments: calls.append(" ".join(map(str, arguments))) or 0)
@@ -36,14 +51,14 @@ def test_every_environment_is_gated_against_its_history_once_it_has_one(tmp_path
     (tmp_path / "site/history").mkdir(parents=True)
     for name in ("linux", "previous-linux", "onnx1.8-windows", "onnx1.8-windows-wine"):
         (tmp_path / f"site/history/{name}.json.gz").touch()
-    assert nightly.main(["--step", "run", *envs, "--out", str(tmp_path)]) == 0
+    assert nightly.main(["--step", "run", *envs, "--shards=2", "--out", str(tmp_path)]) == 0
     gate = f"--gate regressions --history {tmp_path / 'site/history'}"
     assert [call.partition(" --out")[0] for call in calls] == [
-        *(f"run --env linux --tier full --shard {index}/4 {gate}" for index in range(1, 5)),
-        *(f"run --env macos --tier full --shard {index}/4 --gate baseline" for index in range(1, 5)),
-        f"run --env previous-linux --tier pr --shard 1/1 {gate}",
-        f"run --env onnx1.8-windows --tier pr --shard 1/1 {gate}",
-        *(f"run --env extra-linux --tier pr --shard {index}/4 --gate baseline" for index in range(1, 5)),
+        *(f"run --env linux --tier full --shard {index}/2 {gate}" for index in (1, 2)),
+        *(f"run --env macos --tier full --shard {index}/2 --gate baseline" for index in (1, 2)),
+        *(f"run --env previous-linux --tier pr --shard {index}/2 {gate}" for index in (1, 2)),
+        *(f"run --env onnx1.8-windows --tier pr --shard {index}/2 {gate}" for index in (1, 2)),
+        *(f"run --env extra-linux --tier pr --shard {index}/2 --gate baseline" for index in (1, 2)),
     ]
 
 

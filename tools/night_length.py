@@ -14,15 +14,15 @@ from conformance.environments.definition import Definition
 LONGEST_MINUTES = 120
 _OLDER = re.compile(r"(onnx[\d.]+|previous|relay)-\w+")
 _SLOW = ("extra-linux", "providers-linux")
-"""These compile each case, IREE for about a second, so their full tier would take longer than a night."""
+"""These compile each case, IREE for about a second, so their full tier would take many hours."""
 _SECONDS_PER_CASE = {
-    "linux": 0.1,
-    "windows": 0.1,
-    "arm64-linux": 0.1,
-    "extra-linux": 0.1,
-    "providers-linux": 0.1,
-    "optimizers-linux": 0.1,
-    "relay-linux": 0.1,
+    "linux": 0.119,
+    "windows": 0.162,
+    "arm64-linux": 0.437,
+    "extra-linux": 0.438,
+    "providers-linux": 0.073,
+    "optimizers-linux": 0.034,
+    "relay-linux": 0.281,
 }
 """`benchmarks/night.py` measures these, Windows under Wine and ARM64 under QEMU. Others go by their OS, or by Linux."""
 _BUILDING_SECONDS, _SET_UP_MINUTES = 0.02, 5

@@ -61,11 +61,10 @@ def warm_up(folder: Path, *arguments: str) -> None:
     ours(folder, "checker", *arguments)
 
 
-def cold(folder: Path, *kept: str) -> dict[str, str]:
-    """Returns the variable for a new cache, which has only the environments and these parts."""
+def cold(folder: Path) -> dict[str, str]:
+    """Returns the variable for a new cache, which has only the environments."""
     empty = Path(tempfile.mkdtemp(dir=folder))
-    for name in ("environments", *kept):
-        (empty / name).symlink_to(cache_dir() / name)
+    (empty / "environments").symlink_to(cache_dir() / "environments")
     return {"ONNX_CONFORMANCE_CACHE": str(empty)}
 
 

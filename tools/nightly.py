@@ -52,10 +52,11 @@ def plan(envs: Sequence[str], total: int | None = None, only: str | None = None)
     shards = []
     for env in dict.fromkeys(envs):
         loaded = definition.load(env)
-        parts = total or shards_for(loaded)
-        shards += [
-            Shard(env, loaded, part) for part in ([only] if only else (f"{i + 1}/{parts}" for i in range(parts)))
-        ]
+        if only:
+            shards.append(Shard(env, loaded, only))
+        else:
+            parts = total or shards_for(loaded)
+            shards += [Shard(env, loaded, f"{i + 1}/{parts}") for i in range(parts)]
     return shards
 
 

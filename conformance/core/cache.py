@@ -34,6 +34,12 @@ def stamp(paths: Iterable[Path], earlier: str = "") -> str:
     return hashlib.sha256(wire.encode([earlier or toolchain(), content])).hexdigest()[:16]
 
 
+@cache
+def worker_stamp() -> str:
+    """Returns a stamp of the worker's code and the toolchain, on which each answer of a worker depends."""
+    return stamp([Path(wire.__file__).parent])
+
+
 def _is_ours(path: Path) -> bool:
     with suppress(OSError, zlib.error), path.open("rb") as file:
         return (

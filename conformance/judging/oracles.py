@@ -1,10 +1,8 @@
 """Asks the checker and the two runtimes about cases, in workers of the driver's own interpreter."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
-from pathlib import Path
 
-from conformance.core.cache import Slot, stamp
+from conformance.core.cache import Slot, worker_stamp
 from conformance.core.case import Case, Leeway
 from conformance.core.description import Limits
 from conformance.environments import resolve
@@ -15,7 +13,6 @@ from conformance.judging.budget import budgets_of
 from conformance.judging.evidence import Evidence
 from conformance.supervision.outcome import Outcome
 from conformance.supervision.supervisor import Supervisor
-from conformance.worker import wire
 from conformance.worker.adapters.onnxruntime import UNOPTIMIZED
 from conformance.worker.adapters.reference import FRUGAL
 
@@ -28,12 +25,6 @@ _ADAPTERS = {
 }
 _CACHE_BYTES = 256 << 20
 """The answers for the full tier take a small part of this. Those for a user's cases can be of any number and size."""
-
-
-@cache
-def _stamp() -> str:
-    """Returns a stamp of everything that an oracle's answer depends on, apart from the case."""
-    return stamp([Path(wire.__file__).parent])
 
 
 class Oracles:
@@ -58,7 +49,7 @@ class Oracles:
         """
         twins = [case.invalid.twin for case in cases if case.invalid and case.invalid.twin]
         ordered = {case.id: case for case in sorted([*twins, *cases], key=lambda case: case.invalid is not None)}
-        slot = Slot("oracles", _stamp(), ordered)
+        slot = Slot("oracles", worker_stamp(), ordered)
         stored, keep = slot.load() or {}, {}
         found: dict[str, Evidence] = {}
         for case in ordered.values():

@@ -6,12 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from conformance.core.cache import Slot, stamp
+from conformance.core.cache import Slot, worker_stamp
 from conformance.core.description import Limits
 from conformance.environments import Target
 from conformance.supervision.process import WorkerProcess
 from conformance.supervision.supervisor import greeted
-from conformance.worker import host
 
 _CPU_INFO = Path("/proc/cpuinfo")
 _ABOUT_THE_CPU = re.compile(r"(?m)^(?:model name|flags|Features|CPU (?:implementer|part))\s*:.*")
@@ -30,7 +29,7 @@ def _slot(target: Target) -> Slot | None:
         installed = [f"{path} {path.stat().st_mtime_ns}" for path in files]
         variables = [f"{name}={text}" for name, text in os.environ.items() if name.startswith(("NPY_", "QEMU_"))]
         key = [*target.command, repr(target.variables), *variables, *cpu, *installed]
-        return Slot("descriptions", stamp([Path(host.__file__).parent]), key) if cpu else None
+        return Slot("descriptions", worker_stamp(), key) if cpu else None
     return None
 
 
